@@ -35,6 +35,8 @@ driver_part(cuda libcuda.so.1)
 driver_part(smi "")
 driver_part(mps_control "")
 driver_part(mps_server "")
+driver_part(modprobe "")
+target_link_options(sim-modprobe PRIVATE -static LINKER:--gc-sections)
 
 file(GLOB sources CONFIGURE_DEPENDS probe/*.c)
 add_executable(cuda-probe ${sources})

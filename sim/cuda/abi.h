@@ -13,6 +13,7 @@
     X(INVALID_CONTEXT, 201)                                                                                  \
     X(ECC_UNCORRECTABLE, 214)                                                                                \
     X(LAUNCH_FAILED, 719)                                                                                    \
+    X(SYSTEM_NOT_READY, 802)                                                                                 \
     X(SYSTEM_DRIVER_MISMATCH, 803)                                                                           \
     X(MPS_CONNECTION_FAILED, 805)                                                                            \
     X(MPS_RPC_FAILURE, 806)                                                                                  \

@@ -11,20 +11,41 @@
 static int connection = -1;
 static struct mps_welcome welcome;
 static struct mps_limits own;
+static bool memory_limits_lifted;
 
-/* A key that is a UUID is accepted, and ignored. */
-static void read_own_limits(void)
+enum {
+    FIRST_BRANCH_WITH_UUID_KEYS = 615
+};
+
+/* The ordinal of the visible device that a key names, or NONE. */
+static int find_key(const struct state *state, const struct devices *visible, const char *key)
+{
+    unsigned ordinal;
+
+    if (parse_number(key, MAX_DEVICES - 1, &ordinal))
+        return ordinal < visible->count ? (int)ordinal : NONE;
+    for (unsigned i = 0; i < visible->count && state_branch(state) >= FIRST_BRANCH_WITH_UUID_KEYS; i++)
+        if (streq(key, UUID_TEXT(state, visible->items[i])))
+            return (int)i;
+    return NONE;
+}
+
+/* Older drivers ignore a key that they cannot use. On 615 it lifts every memory limit, the daemon's too. */
+void mps_client_read_limits(const struct state *state, const struct devices *visible)
 {
     const char *sizes = getenv("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT");
     const char *percent = getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
-    CLEANUP(free_text) char *copy = sizes ? strdup(sizes) : NULL;
-    unsigned ordinal;
+    CLEANUP(free_text) char *copy = sizes && *sizes ? strdup(sizes) : NULL;
 
     if (percent)
         mps_parse_percent(percent, &own.compute_percent);
-    for (char *rest = copy, *item; (item = strsep(&rest, ","));)
-        if (parse_number(strsep(&item, "="), MAX_DEVICES - 1, &ordinal) && item)
+    for (char *rest = copy, *item; (item = strsep(&rest, ","));) {
+        int ordinal = find_key(state, visible, strsep(&item, "="));
+
+        if (ordinal != NONE && item)
             mps_parse_size(item, &own.memory_mib[ordinal]);
+        memory_limits_lifted |= ordinal == NONE && state_branch(state) >= FIRST_BRANCH_WITH_UUID_KEYS;
+    }
 }
 
 CUresult mps_client_join(const struct state *state, struct devices *devices)
@@ -39,7 +60,6 @@ CUresult mps_client_join(const struct state *state, struct devices *devices)
         close_fd(&connection);
         return welcome.result;
     }
-    read_own_limits();
     devices->count = 0;
     for (unsigned i = 0; i < welcome.devices.count; i++)
         if (access_target(state, welcome.devices.items[i]))
@@ -59,7 +79,7 @@ static double lower(double a, double b)
 
 unsigned mps_client_memory_mib(CUdevice ordinal, struct target target)
 {
-    for (unsigned i = 0; i < welcome.devices.count; i++)
+    for (unsigned i = 0; i < welcome.devices.count && !memory_limits_lifted; i++)
         if (memcmp(&welcome.devices.items[i], &target, sizeof target) == 0)
             return (unsigned)lower(welcome.limits.memory_mib[i], own.memory_mib[ordinal]);
     return 0;

@@ -6,6 +6,8 @@
 /* If a control daemon answers, replaces `devices` with those of its server. If none does, that is no error:
  * the process runs without MPS, and no limit applies. It may wait for another user's clients to leave. */
 CUresult mps_client_join(const struct state *state, struct devices *devices);
+/* Reads the limits in the environment. `visible` are the devices that are left after CUDA_VISIBLE_DEVICES. */
+void mps_client_read_limits(const struct state *state, const struct devices *visible);
 bool mps_client_joined(void);
 
 /* The lower of the daemon's limit and the environment's. Zero is none. */

@@ -25,7 +25,9 @@ static CUresult open_session(void)
     if (session.devices.count > 0 && (result = mps_client_join(&session.born, &session.devices)))
         return result;
     store_read(&session.born);
-    return compute_choose(&session.born, &session.devices);
+    result = compute_choose(&session.born, &session.devices);
+    mps_client_read_limits(&session.born, &session.devices);
+    return result;
 }
 
 static void initialise(void)

@@ -18,6 +18,11 @@ CUresult compute_driver(const struct state *state)
     if (status)
         return status == NVML_ERROR_DRIVER_NOT_LOADED ? CUDA_ERROR_NO_DEVICE
                                                       : CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
+    for (const struct card *card = state->cards; card < state->cards + MAX_CARDS; card++)
+        if (card->present && access_target(state, whole_card((int)(card - state->cards))) &&
+            (card->registration == REGISTRATION_NOT_STARTED ||
+             card->registration == REGISTRATION_IN_PROGRESS))
+            return CUDA_ERROR_SYSTEM_NOT_READY;
     return access_uvm() ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
 }
 
@@ -108,7 +113,8 @@ CUresult compute_choose(const struct state *state, struct devices *devices)
 
 uint64_t compute_free_memory(const struct state *state, struct target target)
 {
-    return target_memory_mib(state, target) * MIB - lease_memory(state, target);
+    return (target_memory_mib(state, target) - target_reserved_mib(state, target)) * MIB -
+           lease_memory(state, target);
 }
 
 /* The mode binds an MPS server, and not its clients. */

@@ -18,7 +18,8 @@ struct model {
     const char *key, *name;
     const char *estimated; /* the figures for which no public reading was found, or NULL */
     unsigned pci_device, memory_mib, multiprocessors;
-    int major, minor; /* compute capability */
+    unsigned reserved_mib; /* the part of memory_mib that the driver keeps for itself */
+    int major, minor;      /* compute capability */
     nvmlDeviceArchitecture_t architecture;
     nvmlBrandType_t brand;
     bool vga;                       /* has the PCI class of a display controller */

@@ -2,6 +2,8 @@
 
 #include "driver/store.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,6 +12,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define LOG_TO_OUTPUT "GPUCARVE_SIM_MPS_FOREGROUND"
 
 static const char *setting(const char *name, const char *fallback)
 {
@@ -33,9 +37,12 @@ bool mps_address(struct sockaddr_un *out)
 int mps_connect(void)
 {
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    char greeting[sizeof MPS_GREETING + 1] = "";
     struct sockaddr_un address;
 
-    if (!mps_address(&address) || connect(connection, (struct sockaddr *)&address, sizeof address) < 0)
+    if (!mps_address(&address) || connect(connection, (struct sockaddr *)&address, sizeof address) < 0 ||
+        TEMP_FAILURE_RETRY(recv(connection, greeting, sizeof MPS_GREETING, 0)) != sizeof MPS_GREETING ||
+        !streq(greeting, MPS_GREETING))
         close_fd(&connection);
     return connection;
 }
@@ -76,19 +83,22 @@ bool mps_outlived(const struct state *born, const struct state *state)
     return store_is_removed() || state->boots != born->boots;
 }
 
-void mps_log(const char *name, const char *format, ...)
+void mps_log_to_output(void)
 {
-    char path[PATH_MAX];
+    setenv(LOG_TO_OUTPUT, "1", 1);
+}
+
+void mps_log(const char *name, const char *source, const char *format, ...)
+{
+    char path[PATH_MAX], message[512];
     va_list args;
 
     format_into(path, sizeof path, "%s/%s", setting("CUDA_MPS_LOG_DIRECTORY", "/var/log/nvidia-mps"), name);
-    FILE *log = fopen(path, "ae");
-    if (!log)
-        return;
-    fprintf(log, "[%d] ", getpid());
+    CLEANUP(close_fd)
+    int log = getenv(LOG_TO_OUTPUT) ? dup(STDERR_FILENO)
+                                    : open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     va_start(args, format);
-    vfprintf(log, format, args);
+    vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    fputc('\n', log);
-    fclose(log);
+    dprintf(log, "[2025-07-27 07:14:19.000 %s %5d] %s\n", source, getpid(), message);
 }

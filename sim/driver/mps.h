@@ -1,5 +1,5 @@
 /* What the MPS control daemon, its server and their clients say to one another. Each packet on the daemon's
- * socket is a command as people type it, or MPS_HELLO. */
+ * socket is a command as people type it, or MPS_HELLO. The daemon first sends MPS_GREETING. */
 #pragma once
 
 #include "driver/compute.h"
@@ -8,6 +8,9 @@
 #include <sys/un.h>
 
 #define MPS_HELLO "\001"
+/* As the real daemon's. The real libcuda runs without MPS unless it receives this, and fails if the
+ * connection ends afterwards. */
+#define MPS_GREETING "OUTBHELL"
 
 enum {
     MPS_PACKET_SIZE = 1 << 14
@@ -32,7 +35,7 @@ struct mps_welcome {
 const char *mps_pipe_directory(void);
 /* False if the path is too long for a socket. */
 bool mps_address(struct sockaddr_un *out);
-/* Below zero if no daemon listens. */
+/* Below zero if nothing listens, or what listens sends no greeting. */
 int mps_connect(void);
 /* Which file system /dev/shm is. A server and its clients must have the same. */
 dev_t mps_shared_memory(void);
@@ -43,5 +46,7 @@ bool mps_parse_percent(const char *text, double *percent);
 
 /* Whether the machine that was `born` has been restarted or removed, which no process outlives. */
 bool mps_outlived(const struct state *born, const struct state *state);
-/* Adds a line to the log of that name, such as "control.log". */
-void mps_log(const char *name, const char *format, ...) PRINTF(2, 3);
+/* Makes this process and its servers log to standard error, as the real ones do under -f. */
+void mps_log_to_output(void);
+/* Adds a line to the log of that name, such as "control.log". `source` is "Control", "Server" or "Other". */
+void mps_log(const char *name, const char *source, const char *format, ...) PRINTF(3, 4);

@@ -2,10 +2,17 @@
 
 #include "driver/state.h"
 
+#include <stdlib.h>
+
 /* Not const, or the compiler would take the version to be empty. */
 char version_stamp[sizeof STAMP_MARK + VERSION_SIZE] = STAMP_MARK;
 
 const char *own_version(void)
 {
     return version_stamp + sizeof STAMP_MARK - 1;
+}
+
+unsigned own_branch(void)
+{
+    return (unsigned)strtoul(own_version(), NULL, 10);
 }

@@ -4,3 +4,5 @@
 #define STAMP_MARK "gpucarve-sim driver version: "
 
 const char *own_version(void);
+/* Its first number. */
+unsigned own_branch(void);

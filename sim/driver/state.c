@@ -89,6 +89,11 @@ char *target_uuid_text(const struct state *state, struct target target, char tex
     return text;
 }
 
+unsigned target_reserved_mib(const struct state *state, struct target target)
+{
+    return target.gi == NONE ? model_of(&state->cards[target.slot])->reserved_mib : 0;
+}
+
 unsigned target_memory_mib(const struct state *state, struct target target)
 {
     const struct card *card = &state->cards[target.slot];

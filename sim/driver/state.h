@@ -23,6 +23,7 @@ enum quirk {
     QUIRK_FRESH_MIG_UUIDS = 1 << 3,
     QUIRK_NO_CAPABILITY_NODES = 1 << 4,
     QUIRK_WRONG_INSTANCE_COUNT = 1 << 5,
+    QUIRK_MPS_SHORT_OPTION_ONLY = 1 << 6,
 };
 
 struct uuid {
@@ -42,6 +43,14 @@ struct gpu_instance {
     struct compute_instance cis[MAX_CIS]; /* by id */
 };
 
+/* How far Fabric Manager has come with a card. */
+enum registration {
+    REGISTRATION_COMPLETE,
+    REGISTRATION_NOT_STARTED,
+    REGISTRATION_IN_PROGRESS,
+    REGISTRATION_FAILED, /* the card works, without peer access */
+};
+
 struct card {
     bool present, lost;
     uint8_t model, minor;
@@ -50,7 +59,7 @@ struct card {
     struct uuid uuid;
     bool mig, mig_pending, persistence;
     uint8_t compute_mode, timeslice, recovery_action;
-    uint8_t creations;
+    uint8_t creations, registration;
     struct gpu_instance gis[MAX_GIS]; /* by id */
 };
 
@@ -80,6 +89,8 @@ struct event {
 struct state {
     char module_version[VERSION_SIZE], files_version[VERSION_SIZE];
     bool loaded, log_calls;
+    bool uvm_on_demand; /* nothing loads nvidia-uvm at boot */
+    bool gpudirect;     /* the modules of GDRCopy, GPUDirect Storage and InfiniBand are there */
     uint8_t layout, virtualization;
     unsigned quirks, seed;
     unsigned cards_made, boots;
@@ -124,6 +135,8 @@ struct uuid target_uuid(const struct state *state, struct target target);
 #define UUID_TEXT(state, target) target_uuid_text(state, target, (char[UUID_SIZE]){0})
 char *target_uuid_text(const struct state *state, struct target target, char text[UUID_SIZE]);
 unsigned target_memory_mib(const struct state *state, struct target target);
+/* The part of that which no program can have. A slice's figure leaves it out already. */
+unsigned target_reserved_mib(const struct state *state, struct target target);
 
 struct pci_address {
     unsigned domain, bus, root_bus, numa_node;

@@ -7,7 +7,8 @@
 #include <sys/socket.h>
 
 enum {
-    MAX_WORDS = 4
+    MAX_WORDS = 4,
+    FIRST_BRANCH_WITH_SERVER_STATUS = 550,
 };
 
 struct order {
@@ -30,7 +31,10 @@ static void get_server_list(const struct order *order)
 
 static void get_server_status(const struct order *order)
 {
-    fputs(server_has_fault(order->daemon) ? "FAULT\n" : "ACTIVE\n", order->reply);
+    if (order->daemon->server.starting >= 0)
+        fputs("INITIALIZING\n", order->reply);
+    else
+        fputs(server_has_fault(order->daemon) ? "FAULT\n" : "ACTIVE\n", order->reply);
 }
 
 static void get_client_list(const struct order *order)
@@ -169,14 +173,17 @@ static void dispatch(struct daemon *daemon, char **words, unsigned count, FILE *
 
     while (command < end && !streq(command->name, words[0]))
         command++;
-    if (command == end || count <= command->least_arguments)
+    if (command == end ||
+        (command->run == get_server_status && daemon->branch < FIRST_BRANCH_WITH_SERVER_STATUS))
+        fprintf(reply, "Unknown command \"%s\"\n", words[0]);
+    else if (count <= command->least_arguments)
         fputs("Invalid command\n", reply);
     else if (!command->takes_server)
         command->run(&(struct order){daemon, words + 1, &daemon->defaults, reply});
     else if (server->pid && streq(words[1], FORMAT("%d", server->pid)))
         command->run(&(struct order){daemon, words + 2, &server->welcome.limits, reply});
     else
-        fputs("Server not found\n", reply);
+        fprintf(reply, "Server %s not found\n", words[1]);
 }
 
 void daemon_obey(struct daemon *daemon, char *line, char reply[MPS_PACKET_SIZE])

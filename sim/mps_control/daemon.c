@@ -1,6 +1,7 @@
 #include "mps_control/daemon.h"
 
 #include "driver/fault.h"
+#include "driver/stamp.h"
 #include "driver/store.h"
 
 #include <fcntl.h>
@@ -101,6 +102,7 @@ static void accept_peers(struct daemon *daemon, int listener)
         struct ucred who = {0};
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who});
         daemon->peers[daemon->peer_count++] = (struct peer){fd, PEER_COMMANDS, who.pid, who.uid};
+        send(fd, MPS_GREETING, sizeof MPS_GREETING, MSG_NOSIGNAL | MSG_DONTWAIT);
     }
 }
 
@@ -132,12 +134,15 @@ static void hear(struct daemon *daemon, struct peer *peer)
 
 static void take_turn(struct daemon *daemon, int listener)
 {
-    struct pollfd watched[1 + MAX_PEERS] = {{listener, daemon->peer_count < MAX_PEERS ? POLLIN : 0, 0}};
+    struct pollfd watched[2 + MAX_PEERS] = {{listener, daemon->peer_count < MAX_PEERS ? POLLIN : 0, 0}};
     unsigned count = daemon->peer_count, kept = 0;
 
     for (unsigned i = 0; i < count; i++)
         watched[1 + i] = (struct pollfd){daemon->peers[i].fd, POLLIN, 0};
-    poll(watched, 1 + count, TICK_MS);
+    watched[1 + count] = (struct pollfd){daemon->server.starting, POLLIN, 0};
+    poll(watched, 2 + count, TICK_MS);
+    if (watched[1 + count].revents)
+        server_finish_start(daemon);
     server_reap(daemon);
     for (unsigned i = 0; i < count; i++)
         if (watched[1 + i].revents)
@@ -162,10 +167,13 @@ static bool is_done(const struct daemon *daemon, const struct state *born)
 int daemon_run(bool multiuser, bool foreground)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGCHLD};
-    static struct daemon daemon = {.defaults.compute_percent = 100};
+    static struct daemon daemon = {.defaults.compute_percent = 100, .server.starting = -1};
     struct state born;
 
     daemon.multiuser = multiuser;
+    daemon.branch = own_branch();
+    if (foreground)
+        mps_log_to_output();
     if (multiuser && geteuid() != 0)
         fail(1, "A multi-user server must be run as root");
     if (store_find() < 0)

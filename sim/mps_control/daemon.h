@@ -3,7 +3,7 @@
 
 #include "driver/mps.h"
 
-#define LOG(...) mps_log("control.log", __VA_ARGS__)
+#define LOG(...) mps_log("control.log", "Control", __VA_ARGS__)
 
 enum {
     MAX_PEERS = 512
@@ -23,6 +23,7 @@ struct peer {
 struct server {
     pid_t pid; /* 0 if none runs */
     uid_t uid;
+    int starting;      /* the pipe on which it will say how its start went; below zero once it has */
     struct state born; /* or when it last had no client */
     struct mps_welcome welcome;
 };
@@ -35,6 +36,7 @@ struct spelling {
 
 struct daemon {
     bool multiuser;
+    unsigned branch;  /* of the driver, such as 535 */
     uint64_t quit_at; /* 0 until it is told to quit */
     struct server server;
     struct mps_limits defaults;
@@ -51,8 +53,11 @@ void daemon_obey(struct daemon *daemon, char *line, char reply[MPS_PACKET_SIZE])
 
 unsigned server_client_count(const struct daemon *daemon);
 bool server_has_fault(const struct daemon *daemon);
-/* Makes sure of a server that serves this user. False if that has to wait for another user's clients. */
+/* Starts a server for this user unless there is one. False while it is starting, or has to wait for another
+ * user's clients. A server that cannot start is listed until it has exited. */
 bool server_provide(struct daemon *daemon, uid_t uid);
+/* Reads the report of a server that was starting. If it failed, the clients that wait for it are refused. */
+void server_finish_start(struct daemon *daemon);
 void server_stop(struct daemon *daemon);
 /* Notices a server that has died. */
 void server_reap(struct daemon *daemon);

@@ -1,10 +1,16 @@
 /* nvidia-cuda-mps-control: the daemon, or with no option the front end that passes commands to it. */
 #include "driver/arguments.h"
+#include "driver/stamp.h"
+#include "driver/store.h"
 #include "mps_control/daemon.h"
 
 #include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+enum {
+    FIRST_BRANCH_WITH_MULTIUSER = 555
+};
 
 static int pass_commands(void)
 {
@@ -25,12 +31,31 @@ static int pass_commands(void)
     return 0;
 }
 
+/* Drivers 535 to 555 are as their real programs. The first driver that takes -M is not known. */
+static const char *multiuser_options(void)
+{
+    struct state state = {0};
+
+    if (store_find() == 0)
+        store_read(&state);
+    if (state.quirks & QUIRK_MPS_SHORT_OPTION_ONLY)
+        return "-M";
+    return own_branch() == FIRST_BRANCH_WITH_MULTIUSER ? "-multiuser-server" : "-M|-multiuser-server";
+}
+
 int main(int argc, char **argv)
 {
     struct arguments args = {argc - 1, argv + 1};
-    bool multiuser = take_flag(&args, "-M|-multiuser-server|--multiuser-server");
+
+    if (own_branch() < FIRST_BRANCH_WITH_MULTIUSER && args.count > 1)
+        return pass_commands();
+
+    bool multiuser = own_branch() >= FIRST_BRANCH_WITH_MULTIUSER && take_flag(&args, multiuser_options());
     bool foreground = take_flag(&args, "-f"), background = take_flag(&args, "-d");
 
-    take_end(&args);
+    if (args.count > 0) {
+        puts("CUDA MPS Control for Linux/Unix.");
+        return 1;
+    }
     return foreground || background ? daemon_run(multiuser, foreground) : pass_commands();
 }

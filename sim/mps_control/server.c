@@ -36,6 +36,7 @@ static void forget(struct daemon *daemon)
 {
     LOG("Server %d exited", daemon->server.pid);
     daemon->server.pid = 0;
+    close_fd(&daemon->server.starting);
     for (struct peer *peer = daemon->peers; peer < daemon->peers + daemon->peer_count; peer++)
         if (peer->role == PEER_CLIENT)
             peer->role = PEER_COMMANDS;
@@ -71,17 +72,41 @@ static void start(struct daemon *daemon, uid_t uid)
     if (child == 0)
         become_server(ends[1]);
     close(ends[1]);
-    CLEANUP(close_fd) int input = ends[0];
-    if (child < 0)
+    if (child < 0) {
+        close(ends[0]);
         return;
-
+    }
     LOG("Starting new server %d for user %u", child, uid);
     server->pid = child;
     server->uid = uid;
-    if (TEMP_FAILURE_RETRY(read(input, &server->welcome, sizeof server->welcome)) != sizeof server->welcome ||
-        server->welcome.result)
-        server_stop(daemon);
-    server->welcome.limits = daemon->defaults;
+    server->starting = ends[0];
+    server->welcome = (struct mps_welcome){.limits = daemon->defaults};
+}
+
+static void answer_client(struct peer *peer, const struct mps_welcome *answer)
+{
+    LOG("Client %d of user %u is %s", peer->pid, peer->uid, answer->result ? "refused" : "connected");
+    peer->role = answer->result ? PEER_COMMANDS : PEER_CLIENT;
+    send(peer->fd, answer, sizeof *answer, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void server_finish_start(struct daemon *daemon)
+{
+    struct server *server = &daemon->server;
+    struct mps_welcome report;
+
+    if (TEMP_FAILURE_RETRY(read(server->starting, &report, sizeof report)) == sizeof report &&
+        !report.result) {
+        report.limits = server->welcome.limits;
+        server->welcome = report;
+        close_fd(&server->starting);
+        LOG("NEW SERVER %d: Ready", server->pid);
+        return;
+    }
+    server_stop(daemon);
+    for (struct peer *peer = daemon->peers; peer < daemon->peers + daemon->peer_count; peer++)
+        if (peer->role == PEER_WAITING)
+            answer_client(peer, &(struct mps_welcome){.result = CUDA_ERROR_MPS_CONNECTION_FAILED});
 }
 
 bool server_provide(struct daemon *daemon, uid_t uid)
@@ -93,7 +118,7 @@ bool server_provide(struct daemon *daemon, uid_t uid)
     }
     if (!daemon->server.pid)
         start(daemon, uid);
-    return true;
+    return daemon->server.starting < 0;
 }
 
 /* Only root can start a server for another user. */
@@ -111,15 +136,13 @@ static bool admit(struct daemon *daemon, struct peer *peer)
         else if (daemon->server.pid)
             answer = daemon->server.welcome;
     }
-    LOG("Client %d of user %u is %s", peer->pid, peer->uid, answer.result ? "refused" : "connected");
-    peer->role = answer.result ? PEER_COMMANDS : PEER_CLIENT;
-    send(peer->fd, &answer, sizeof answer, MSG_NOSIGNAL | MSG_DONTWAIT);
+    answer_client(peer, &answer);
     return true;
 }
 
 void server_reap(struct daemon *daemon)
 {
-    if (daemon->server.pid && waitpid(daemon->server.pid, NULL, WNOHANG) > 0)
+    if (daemon->server.pid && daemon->server.starting < 0 && waitpid(daemon->server.pid, NULL, WNOHANG) > 0)
         forget(daemon);
 }
 

@@ -47,17 +47,17 @@ int main(void)
         fail(1, "The MPS server is started by nvidia-cuda-mps-control");
     welcome.result = open_devices(&born, &welcome.devices);
     if (welcome.result)
-        mps_log("server.log", "Failed to start: CUDA error %d", welcome.result);
+        mps_log("server.log", "Other", "Failed to start : CUDA error %d", welcome.result);
     if (write(STDOUT_FILENO, &welcome, sizeof welcome) != sizeof welcome || welcome.result)
         return 1;
 
-    mps_log("server.log", "Server has started");
+    mps_log("server.log", "Server", "Server has started");
     for (;;) {
         unsigned generation = store_read(&state);
         if (!has_devices(&born, &state, &welcome.devices))
             break;
         store_wait(generation, UINT32_MAX);
     }
-    mps_log("server.log", "A device has gone; exiting");
+    mps_log("server.log", "Server", "A device has gone; exiting");
     return 1;
 }

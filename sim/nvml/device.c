@@ -107,12 +107,24 @@ EXPORT nvmlReturn_t nvmlDeviceGetTopologyCommonAncestor(nvmlDevice_t device, nvm
 
 /* A board with NVSwitches and no NVLink to other nodes has finished its probe, with a cluster UUID of zero.
  */
+static nvmlGpuFabricInfo_t fabric_info(const struct card *card)
+{
+    static const nvmlGpuFabricInfo_t infos[] = {
+        [REGISTRATION_COMPLETE] = {.state = NVML_GPU_FABRIC_STATE_COMPLETED},
+        [REGISTRATION_NOT_STARTED] = {.state = NVML_GPU_FABRIC_STATE_NOT_STARTED},
+        [REGISTRATION_IN_PROGRESS] = {.state = NVML_GPU_FABRIC_STATE_IN_PROGRESS},
+        [REGISTRATION_FAILED] = {.state = NVML_GPU_FABRIC_STATE_COMPLETED, .status = NVML_ERROR_UNKNOWN},
+    };
+
+    return infos[card->registration];
+}
+
 EXPORT nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *info)
 {
     CALL(device, ON_CARD, info);
     if (!call.model->nvswitch)
         return NVML_ERROR_NOT_SUPPORTED;
-    *info = (nvmlGpuFabricInfo_t){.state = NVML_GPU_FABRIC_STATE_COMPLETED};
+    *info = fabric_info(call.card);
     return NVML_SUCCESS;
 }
 
@@ -123,7 +135,8 @@ EXPORT nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabr
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     if (!call.model->nvswitch)
         return NVML_ERROR_NOT_SUPPORTED;
-    nvmlGpuFabricInfoV_t newest = {.version = info->version, .state = NVML_GPU_FABRIC_STATE_COMPLETED};
+    nvmlGpuFabricInfo_t first = fabric_info(call.card);
+    nvmlGpuFabricInfoV_t newest = {.version = info->version, .status = first.status, .state = first.state};
     /* The low bytes of a version are the size of the caller's structure. */
     memcpy(info, &newest, info->version & 0xffffff);
     return NVML_SUCCESS;

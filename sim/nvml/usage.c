@@ -10,6 +10,7 @@ static bool hidden_by_mig(const struct call *call)
     return call->card->mig && call->target.gi == NONE && !access_monitor();
 }
 
+/* The first version of the call counts the driver's reserve as used. */
 static nvmlReturn_t read_memory(const struct call *call, nvmlMemory_t *memory)
 {
     if (call->model->shares_memory)
@@ -17,7 +18,8 @@ static nvmlReturn_t read_memory(const struct call *call, nvmlMemory_t *memory)
     if (hidden_by_mig(call))
         return NVML_ERROR_NO_PERMISSION;
     memory->total = target_memory_mib(&call->state, call->target) * MIB;
-    memory->used = lease_memory(&call->state, call->target);
+    memory->used =
+        lease_memory(&call->state, call->target) + target_reserved_mib(&call->state, call->target) * MIB;
     memory->free = memory->total - memory->used;
     return NVML_SUCCESS;
 }
@@ -36,8 +38,9 @@ EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v
     if (memory->version != nvmlMemory_v2)
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     nvmlReturn_t status = read_memory(&call, &plain);
+    uint64_t reserved = target_reserved_mib(&call.state, call.target) * MIB;
     if (status == NVML_SUCCESS)
-        *memory = (nvmlMemory_v2_t){nvmlMemory_v2, plain.total, 0, plain.free, plain.used};
+        *memory = (nvmlMemory_v2_t){nvmlMemory_v2, plain.total, reserved, plain.free, plain.used - reserved};
     return status;
 }
 

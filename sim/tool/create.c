@@ -12,9 +12,9 @@
 #include <sys/stat.h>
 
 /* In the order of their bits. */
-static const char *const quirk_names[] = {"no-profiles-while-off", "idle-handle-blocks",
-                                          "reset-not-supported",   "fresh-mig-uuids",
-                                          "no-capability-nodes",   "wrong-instance-count"};
+static const char *const quirk_names[] = {
+    "no-profiles-while-off", "idle-handle-blocks",   "reset-not-supported",  "fresh-mig-uuids",
+    "no-capability-nodes",   "wrong-instance-count", "mps-short-option-only"};
 
 static void add_cards(struct state *state, char *list, bool mig)
 {
@@ -58,6 +58,8 @@ void create_command(struct arguments *args)
     set_version(state.module_version, state.files_version);
     state.layout = (uint8_t)take_choice(args, "--layout", layout_names, COUNT_OF(layout_names), 0);
     state.virtualization = (uint8_t)take_choice(args, "--vm", machines, COUNT_OF(machines), 0);
+    state.uvm_on_demand = take_flag(args, "--no-uvm");
+    state.gpudirect = take_flag(args, "--gpudirect");
     take_number(args, "--seed", UINT32_MAX, &state.seed);
     for (const char *quirk; (quirk = take_value(args, "--quirk"));)
         state.quirks |= 1U << choose("--quirk", quirk, quirk_names, COUNT_OF(quirk_names));
@@ -72,6 +74,10 @@ void create_command(struct arguments *args)
     written(store_create(root, &state));
     written(
         tree_print(root, "sys/class/dmi/id/product_name", "%s\n", product ? product : "Simulated Server"));
+    if (state.layout == LAYOUT_WSL) {
+        install_wsl(root, &state);
+        return;
+    }
     kernel_publish(root, &state);
     install_driver(root, &state);
 }

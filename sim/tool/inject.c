@@ -81,6 +81,16 @@ static void lose_card(struct machine *machine, struct arguments *args)
     machine->state.cards[machine_card(machine, take_word(args, "CARD"))].lost = true;
 }
 
+static void set_registration(struct machine *machine, struct arguments *args)
+{
+    static const char *const states[] = {"complete", "not-started", "in-progress", "failed"};
+    struct card *card = &machine->state.cards[machine_card(machine, take_word(args, "CARD"))];
+
+    if (!model_of(card)->nvswitch)
+        fail(1, "%s reports no NVLink fabric", model_of(card)->key);
+    card->registration = (uint8_t)choose("STATE", take_word(args, "STATE"), states, COUNT_OF(states));
+}
+
 static void start_log(struct machine *machine, struct arguments *args)
 {
     take_end(args);
@@ -105,6 +115,7 @@ static void clear(struct machine *machine, struct arguments *args)
     for (int slot = 0; slot < MAX_CARDS; slot++) {
         machine->state.cards[slot].lost = false;
         machine->state.cards[slot].recovery_action = 0;
+        machine->state.cards[slot].registration = REGISTRATION_COMPLETE;
     }
 }
 
@@ -123,6 +134,7 @@ void fault_command(struct arguments *args)
         {"xid", FAULT_UNUSED, raise_xid},
         {"ecc", FAULT_UNUSED, raise_ecc},
         {"lost", FAULT_UNUSED, lose_card},
+        {"nvlink", FAULT_UNUSED, set_registration},
         {"log", FAULT_UNUSED, start_log},
         {"calls", FAULT_UNUSED, print_log},
         {"clear", FAULT_UNUSED, clear},

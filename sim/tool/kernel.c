@@ -1,10 +1,15 @@
 #include "tool/kernel.h"
 
 #include "driver/capability.h"
+#include "driver/modules.h"
 #include "driver/tree.h"
 #include "tool/tool.h"
 
 #include <stdio.h>
+
+enum {
+    MAJOR_DRM = 226
+};
 
 #define PCI_PATH(address)                                                                                    \
     FORMAT("devices/pci%04x:%02x/%s", (address).domain, (address).root_bus, KERNEL_BUS_ID(address))
@@ -30,6 +35,22 @@ static void publish_pci_device(int root, const struct state *state, int slot)
                          FORMAT("../../../%s", path)));
 }
 
+/* DRM numbers follow the bus, and a server's own display controller is card0. */
+#define DRM_CARD(slot) FORMAT("card%d", (slot) + 1)
+#define DRM_RENDER(slot) FORMAT("renderD%d", (slot) + 128)
+
+static void publish_drm(int root, const struct state *state, int slot)
+{
+    const char *path = PCI_PATH(card_address(state, slot));
+    unsigned card = (unsigned)slot + 1, render = (unsigned)slot + 128;
+
+    written(tree_print(root, FORMAT("sys/%s/drm/%s/dev", path, DRM_CARD(slot)), "%d:%u\n", MAJOR_DRM, card));
+    written(
+        tree_print(root, FORMAT("sys/%s/drm/%s/dev", path, DRM_RENDER(slot)), "%d:%u\n", MAJOR_DRM, render));
+    written(tree_node(root, FORMAT("dev/dri/%s", DRM_CARD(slot)), 0660, MAJOR_DRM, card));
+    written(tree_node(root, FORMAT("dev/dri/%s", DRM_RENDER(slot)), 0660, MAJOR_DRM, render));
+}
+
 void kernel_publish_card(int root, const struct state *state, int slot)
 {
     const struct card *card = &state->cards[slot];
@@ -38,6 +59,7 @@ void kernel_publish_card(int root, const struct state *state, int slot)
     publish_pci_device(root, state, slot);
     if (!state->loaded)
         return;
+    publish_drm(root, state, slot);
     written(tree_node(root, FORMAT("dev/nvidia%u", card->minor), 0666, MAJOR_NVIDIA, card->minor));
     written(tree_print(root, FORMAT("proc/driver/nvidia/gpus/%s/information", bus_id),
                        "Model: \t\t %s\nGPU UUID: \t %s\nBus Location: \t %s\nDevice Minor: \t %u\n",
@@ -52,6 +74,8 @@ void kernel_remove_card(int root, const struct state *state, int slot)
     unsigned minor = state->cards[slot].minor;
 
     written(tree_remove(root, FORMAT("dev/nvidia%u", minor)));
+    written(tree_remove(root, FORMAT("dev/dri/%s", DRM_CARD(slot))));
+    written(tree_remove(root, FORMAT("dev/dri/%s", DRM_RENDER(slot))));
     written(tree_remove(root, FORMAT(CAPABILITIES_DIR "/gpu%u", minor)));
     written(tree_remove(root, FORMAT("proc/driver/nvidia/gpus/%s", KERNEL_BUS_ID(address))));
     written(tree_remove(root, FORMAT("sys/bus/pci/devices/%s", KERNEL_BUS_ID(address))));
@@ -74,22 +98,9 @@ static void publish_mig_minors(int root)
     written(tree_write(root, "proc/driver/nvidia-caps/mig-minors", 0444, table, (size_t)(end - table)));
 }
 
-static void publish_lists(int root, const char *majors, const char *modules)
-{
-    written(tree_print(root, "proc/devices",
-                       "Character devices:\n  1 mem\n  5 /dev/tty\n%s\nBlock devices:\n  7 loop\n", majors));
-    written(tree_print(root, "proc/modules", "%sloop 32768 0 - Live 0x0000000000000000\n", modules));
-}
-
 void kernel_publish_version(int root, const struct state *state)
 {
-    publish_lists(root,
-                  FORMAT("%d %s\n%d nvidia-modeset\n%d nvidiactl\n%d nvidia-uvm\n%d "
-                         "nvidia-caps-imex-channels\n%d nvidia-caps\n",
-                         MAJOR_NVIDIA, state_branch(state) < 550 ? "nvidia-frontend" : "nvidia", MAJOR_NVIDIA,
-                         MAJOR_NVIDIA, MAJOR_UVM, MAJOR_IMEX, MAJOR_CAPS),
-                  "nvidia_uvm 2097152 0 - Live 0x0000000000000000\nnvidia 14680064 1 nvidia_uvm, Live "
-                  "0x0000000000000000\n");
+    written(modules_publish(root, state));
     written(tree_print(root, "sys/module/nvidia/version", "%s\n", state->module_version));
     written(tree_print(root, "proc/driver/nvidia/version",
                        "NVRM version: NVIDIA UNIX x86_64 Kernel Module  %s  Sun Jul 27 07:14:19 UTC "
@@ -97,12 +108,26 @@ void kernel_publish_version(int root, const struct state *state)
                        state->module_version));
 }
 
+static void publish_gpudirect(int root)
+{
+    written(tree_node(root, "dev/gdrdrv", 0666, 506, 0));
+    written(tree_node(root, "dev/nvidia-fs0", 0666, 505, 0));
+    written(tree_node(root, "dev/nvidia-fs1", 0666, 505, 1));
+    written(tree_node(root, "dev/infiniband/uverbs0", 0666, 231, 192));
+    written(tree_node(root, "dev/infiniband/rdma_cm", 0666, 10, 58));
+    written(tree_node(root, "dev/infiniband/umad0", 0600, 231, 0));
+    written(tree_print(root, "etc/cufile.json", "{}\n"));
+    written(tree_make_parents(root, "run/udev/data/"));
+}
+
 static void publish_module(int root, const struct state *state)
 {
     written(tree_node(root, "dev/nvidiactl", 0666, MAJOR_NVIDIA, MINOR_CONTROL));
     written(tree_node(root, "dev/nvidia-modeset", 0666, MAJOR_NVIDIA, MINOR_MODESET));
-    written(tree_node(root, "dev/nvidia-uvm", 0666, MAJOR_UVM, 0));
-    written(tree_node(root, "dev/nvidia-uvm-tools", 0666, MAJOR_UVM, 1));
+    if (!state->uvm_on_demand)
+        written(modules_load_uvm(root, state));
+    if (state->gpudirect)
+        publish_gpudirect(root);
     written(tree_node(root, CAPABILITY_NODE(CAPABILITY_CONFIG), 0400, MAJOR_CAPS, CAPABILITY_CONFIG));
     written(tree_node(root, CAPABILITY_NODE(CAPABILITY_MONITOR), 0444, MAJOR_CAPS, CAPABILITY_MONITOR));
     written(capability_describe(root, CAPABILITIES_DIR "/mig/config", CAPABILITY_CONFIG, 0400));
@@ -132,5 +157,5 @@ void kernel_remove_module(int root)
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         written(tree_remove(root, paths[i]));
     written(tree_make_parents(root, "dev/"));
-    publish_lists(root, "", "");
+    written(modules_publish(root, &(struct state){.loaded = false}));
 }

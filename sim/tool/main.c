@@ -9,7 +9,8 @@ static const struct {
 } commands[] = {
     {"create", create_command,
      "DIR --gpus MODEL:N[,...]|none [--driver-version V] [--mig on] [--seed N]\n"
-     "        [--minors reversed|N,...] [--shuffle SEED] [--layout debian|lib64|gke]\n"
+     "        [--minors reversed|N,...] [--shuffle SEED] [--no-uvm] [--gpudirect]\n"
+     "        [--layout debian|lib64|gke|talos|talos-1.13|bottlerocket|wsl]\n"
      "        [--vm passthrough|vgpu] [--machine NAME] [--quirk NAME]..."},
     {"models", models_command, ""},
     {"show", show_command, "DIR [-o json]"},
@@ -23,6 +24,7 @@ static const struct {
      "DIR error CALL CODE | delay CALL MS | hang CALL | kill-before CALL | kill-after CALL\n"
      "        [--card CARD] [--nth N] [--times N]\n"
      "    fault DIR xid CARD XID [--gi ID [--ci ID]] [--recovery ACTION] | ecc CARD | lost CARD\n"
+     "    fault DIR nvlink CARD not-started|in-progress|failed|complete\n"
      "    fault DIR log | calls | clear"},
     {"serve", serve_command, "DIR [--detach]"},
 };

@@ -15,6 +15,8 @@ PROFILE_WORDS |= {"decoders": 6, "encoders": 7, "jpeg": 8, "ofa": 9, "memory_mib
 ESTIMATES = {
     "pci_device_id": "PCI id",
     "total_memory_mib": "memory",
+    "reserved_mib": "reserve",
+    "copy_engines": "copy",
     "compute_capability": "compute capability",
 }
 ESTIMATES |= {"memory_mib": "memory", "sm_count": "SMs", "starts": "placements", "size": "placements"}
@@ -55,6 +57,7 @@ def test_a_model_has_its_published_figures_and_holds_as_many_slices_as_it_says(m
         "product_name": nvml.text("DeviceGetName", card),
         "pci_device_id": f"0x{nvml.get('DeviceGetPciInfo_v3', card)[7] >> 16:04X}",
         "total_memory_mib": (memory[1] << 32 | memory[0]) >> 20,
+        "reserved_mib": memory[4] >> 20,  # The first version of the call counts it as used.
         "compute_capability": f"{major[0]}.{minor[0]}",
     }
     assert_known_figures_match(found, model)

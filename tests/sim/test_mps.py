@@ -3,9 +3,11 @@
 import os
 import signal
 
+import pytest
+
 from .machine import CONTEXT_MIB, IN_USE, SERVER_MIB, end, last_words, next_report, run, wait_for
 
-L4_MIB = 23034
+L4_MIB, L4_RESERVE_MIB = 23034, 470
 ONE_GIB = {"MPS_PINNED_DEVICE_MEM_LIMIT": "0=1G"}
 
 
@@ -21,7 +23,10 @@ def test_a_client_that_cannot_reach_the_daemon_runs_with_no_limit(machine):
 
     machine.start_mps()
     assert machine.room(**ONE_GIB) == 1024
-    assert machine.room(**ONE_GIB, MPS_PIPE_DIRECTORY=str(machine.folder)) == L4_MIB - SERVER_MIB
+    assert (
+        machine.room(**ONE_GIB, MPS_PIPE_DIRECTORY=str(machine.folder))
+        == L4_MIB - L4_RESERVE_MIB - SERVER_MIB
+    )
 
 
 def test_limits_are_per_process_and_the_environment_can_only_lower_them(machine):
@@ -50,10 +55,10 @@ def test_limits_by_uuid_and_late_defaults_are_accepted_and_do_nothing(machine):
     machine.start_mps()
     machine.tell_mps(f"set_default_device_pinned_mem_limit {uuid} 1024M")
     assert machine.tell_mps(f"get_default_device_pinned_mem_limit {uuid}") == "1024M"
-    assert machine.room(MPS_PINNED_DEVICE_MEM_LIMIT=f"{uuid}=1G") == L4_MIB - SERVER_MIB
+    assert machine.room(MPS_PINNED_DEVICE_MEM_LIMIT=f"{uuid}=1G") == L4_MIB - L4_RESERVE_MIB - SERVER_MIB
 
     machine.tell_mps("set_default_device_pinned_mem_limit 0 1G")
-    assert machine.room() == L4_MIB - SERVER_MIB
+    assert machine.room() == L4_MIB - L4_RESERVE_MIB - SERVER_MIB
     machine.tell_mps(f"set_device_pinned_mem_limit {machine.tell_mps('get_server_list')} 0 2G")
     assert machine.room() == 2048
 
@@ -164,3 +169,41 @@ def test_a_daemon_with_too_long_a_socket_path_seems_to_start_and_exits(machine):
     machine.start_mps(MPS_PIPE_DIRECTORY=str(machine.folder / ("x" * 100)))
     wait_for(lambda: not machine.show()["mps_daemons"])
     assert "Cannot listen" in (machine.folder / "control.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("driver", "option", "complaint"),
+    [
+        ("535.261.03", "-M", "Cannot find MPS control daemon process"),
+        ("550.163.01", "-multiuser-server", "Cannot find MPS control daemon process"),
+        ("555.58.02", "-M", "CUDA MPS Control for Linux"),
+    ],
+)
+def test_older_drivers_reject_the_options_for_all_users(machine, driver, option, complaint):
+    machine.create("l4", "--driver-version", driver)
+    program = machine.root / "usr/bin/nvidia-cuda-mps-control"
+    result = run(program, "-f", option, env=machine.env({}), check=False)
+    assert result.returncode == 1 and complaint in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("driver", "status"), [("535.261.03", "Unknown command"), ("550.163.01", "INITIALIZING")]
+)
+def test_a_server_that_cannot_start_is_listed_until_it_has_failed(machine, driver, status):
+    machine.create("l4", "--driver-version", driver)
+    machine.start_mps()
+    machine.sim("fault", "hang", "nvidia-cuda-mps-server")
+    server = machine.tell_mps("start_server -uid 0", "get_server_list")
+    assert status in machine.tell_mps(f"get_server_status {server}")
+
+    os.kill(int(server), signal.SIGKILL)
+    wait_for(lambda: not machine.tell_mps("get_server_list"))
+
+
+def test_on_driver_615_an_entry_for_a_device_out_of_sight_lifts_every_memory_limit(machine):
+    machine.create("l4", "--driver-version", "615.20")
+    (uuid,) = machine.uuids()
+    machine.start_mps()
+    machine.tell_mps("set_default_device_pinned_mem_limit 0 4G")
+    assert [machine.room(MPS_PINNED_DEVICE_MEM_LIMIT=f"{key}=1G") for key in (0, uuid)] == [1024, 1024]
+    assert machine.room(MPS_PINNED_DEVICE_MEM_LIMIT="0=1G,1=1G") == L4_MIB - L4_RESERVE_MIB - SERVER_MIB
