@@ -50,7 +50,7 @@ hardware-check:
 demo:
 	@scripts/setup build cluster
 	@scripts/build gpucarve gpucarve-sim cuda-probe
-	@scripts/demo
+	@scripts/demo $(ARGS)
 
 image package:
 	@scripts/setup build

@@ -11,7 +11,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl")
 PROVIDE = """source scripts/lib/common.sh; source scripts/setup.d/fetch.sh; source scripts/setup.d/tools.sh
     conda_install() { false; }
-    provide_kubernetes"""
+    provide_kubernetes
+    kubelet --version"""
 
 
 @pytest.fixture
@@ -36,8 +37,9 @@ def tools(tmp_path):
     return folder
 
 
-def provide(site, tools):
+def provide(site, tools, kubernetes=""):
     settings = {
+        "GPUCARVE_KUBERNETES": kubernetes,
         "PATH": "/usr/bin:/bin",
         "GPUCARVE_TOOLS": tools.parent,
         "GPUCARVE_KUBERNETES_URL": site.parents[3].as_uri(),
@@ -60,3 +62,28 @@ def test_a_download_with_the_wrong_checksum_is_not_kept(site, tools):
     assert result.returncode != 0
     assert "kube-proxy has the SHA-256" in result.stderr
     assert not list(tools.parent.rglob("kube-proxy*"))
+
+
+def test_another_version_is_downloaded_beside_the_default(site, tools):
+    provide(site, tools)
+    other = Path(str(site).replace("1.34.3", "1.36.2"))
+    other.mkdir(parents=True)
+    for program in PROGRAMS:
+        content = b"#!/bin/sh\necho Kubernetes v1.36.2\n"
+        (other / program).write_bytes(content)
+        (other / f"{program}.sha256").write_text(hashlib.sha256(content).hexdigest())
+
+    assert provide(site, tools, "1.36.2").stdout == "Kubernetes v1.36.2\n"
+    again = provide(site, tools, "v1.36.2")
+    assert (again.stdout, again.stderr) == ("Kubernetes v1.36.2\n", "")
+    assert provide(site, tools).stdout == "Kubernetes v1.34.3\n"
+
+
+def test_a_folder_of_programs_is_used_as_it_is(site, tools):
+    for program in PROGRAMS[1:]:
+        (site / program).chmod(0o755)
+    assert "which has no kube-apiserver" in provide(site, tools, str(site)).stderr
+
+    (site / PROGRAMS[0]).chmod(0o755)
+    assert provide(site, tools, str(site)).stdout == "Kubernetes v1.34.3\n"
+    assert "1.33.0" in (tools / "kubelet").read_text()

@@ -47,6 +47,7 @@ tlsPrivateKeyFile: pki/server.key
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failSwapOn: false
+failCgroupV1: false
 oomScoreAdj: 0
 makeIPTablesUtilChains: false
 evictionHard: {memory.available: 100Mi}

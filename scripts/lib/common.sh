@@ -8,9 +8,23 @@ GPUCARVE_TOOLS=$(realpath -m "${GPUCARVE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/
 if [[ -z ${NVML_HEADER:-} && -e $GPUCARVE_TOOLS/include/nvml.h ]]; then
     NVML_HEADER=$GPUCARVE_TOOLS/include/nvml.h
 fi
-PATH=$GPUCARVE_TOOLS/bin:$PATH:/usr/sbin:/sbin
+
+# GPUCARVE_KUBERNETES is a version such as 1.36.2, or a folder that has Kubernetes' programs.
+DEFAULT_KUBERNETES=1.34.3
+GPUCARVE_KUBERNETES=${GPUCARVE_KUBERNETES:-$DEFAULT_KUBERNETES}
+if [[ ! $GPUCARVE_KUBERNETES =~ ^v?[0-9]+\.[0-9]+\.[0-9]+$ ]]; then
+    GPUCARVE_KUBERNETES=$(realpath -m "$GPUCARVE_KUBERNETES")
+    KUBERNETES_BIN=$GPUCARVE_KUBERNETES
+elif [[ ${GPUCARVE_KUBERNETES#v} == "$DEFAULT_KUBERNETES" ]]; then
+    KUBERNETES_BIN=$GPUCARVE_TOOLS/bin
+else
+    KUBERNETES_BIN=$GPUCARVE_TOOLS/kubernetes-${GPUCARVE_KUBERNETES#v}/bin
+fi
+
+# GPUCARVE_CONTAINERD is a folder that has another containerd, with its shim and ctr.
+PATH=$KUBERNETES_BIN:${GPUCARVE_CONTAINERD:+$(realpath -m "$GPUCARVE_CONTAINERD"):}$GPUCARVE_TOOLS/bin:$PATH:/usr/sbin:/sbin
 GO_ARCH=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
-export GPUCARVE_BUILD GPUCARVE_TOOLS NVML_HEADER PATH GO_ARCH
+export GPUCARVE_BUILD GPUCARVE_TOOLS GPUCARVE_KUBERNETES NVML_HEADER PATH GO_ARCH
 
 say() {
     printf '%s\n' "$@" >&2

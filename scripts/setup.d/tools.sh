@@ -2,7 +2,7 @@
 # One function for each tool. Each takes the first source that has a usable version, and links the
 # programs into $GPUCARVE_TOOLS/bin, so that the scripts find the same ones under sudo.
 
-KUBERNETES_VERSION=1.34.3
+KUBERNETES_VERSION=${GPUCARVE_KUBERNETES#v}
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
 ETCD_VERSION=3.6.5
 CONTAINERD_VERSION=1.7.28
@@ -51,21 +51,35 @@ kubernetes_is_on_path() {
     done
 }
 
+require_kubernetes_in() {
+    local program
+    for program in "${KUBERNETES_PROGRAMS[@]}"; do
+        [[ -x $1/$program ]] || die "GPUCARVE_KUBERNETES names $1, which has no $program" \
+            "  give a version such as $DEFAULT_KUBERNETES, or a folder with ${KUBERNETES_PROGRAMS[*]}"
+    done
+}
+
+# Only the default version is linked. The others stay in their own folders, which common.sh puts on PATH.
 provide_kubernetes() {
-    local folder=$GPUCARVE_TOOLS/kubernetes program url
-    if kubernetes_is_on_path; then
-        link_from_path "${KUBERNETES_PROGRAMS[@]}"
+    local name=kubernetes-$KUBERNETES_VERSION program url
+    local bin=$GPUCARVE_TOOLS/$name/bin
+    if [[ $GPUCARVE_KUBERNETES == /* ]]; then
+        require_kubernetes_in "$GPUCARVE_KUBERNETES"
         return
     fi
-    if ! conda_install kubernetes kubernetes-{server,node,client}=$KUBERNETES_VERSION; then
-        empty_folder "$folder/bin"
+    if kubernetes_is_on_path; then
+        [[ $KUBERNETES_VERSION != "$DEFAULT_KUBERNETES" ]] || link_from_path "${KUBERNETES_PROGRAMS[@]}"
+        return
+    fi
+    if ! conda_install "$name" kubernetes-{server,node,client}="$KUBERNETES_VERSION"; then
+        empty_folder "$bin"
         for program in "${KUBERNETES_PROGRAMS[@]}"; do
             url=$KUBERNETES_URL/v$KUBERNETES_VERSION/bin/linux/$GO_ARCH/$program
-            download "$url" "$url.sha256" "$folder/bin"
-            chmod +x "$folder/bin/$program"
+            download "$url" "$url.sha256" "$bin"
+            chmod +x "$bin/$program"
         done
     fi
-    link_from "$folder/bin" "${KUBERNETES_PROGRAMS[@]}"
+    [[ $KUBERNETES_VERSION != "$DEFAULT_KUBERNETES" ]] || link_from "$bin" "${KUBERNETES_PROGRAMS[@]}"
 }
 
 provide_etcd() {

@@ -35,18 +35,28 @@ def assert_nothing_is_left(temporary):
     wait_for("the demo's processes to end", lambda: not processes_of(temporary), timeout=10)
 
 
+def check_output(output):
+    steps = dict(re.findall(r"^== (\w+ ?\w*).*\n((?:(?!== ).*\n)*)", output, re.MULTILINE))
+    assert len(set(re.findall(r"MIG 3g\.40gb .*(MIG-[-0-9a-f]+)", steps["A pod"]))) == 8
+    assert all(pod in steps["Smaller pods"] for pod in ("eight-slices", "inference", "notebook"))
+    assert "270Gi of 640Gi free" in steps["Smaller pods"]
+    assert all(text in steps["An L40S"] for text in ('"mps": true', '"allocated_mib": 4096', "limit refused"))
+    assert "640Gi of 640Gi free" in steps["Before"] and "685Gi of 685Gi free" in steps["After"]
+    assert (steps["After"].count("UUID: GPU-"), steps["After"].count("UUID: MIG-")) == (9, 0)
+
+
+def test_the_demo_runs_on_talos_with_driver_535(temporary):
+    options = ("--layout", "talos", "--driver-version", "535.261.03", "--no-uvm")
+    check_output(run("env", f"TMPDIR={temporary}", ROOT / "scripts/demo", *options, timeout=600).stdout)
+
+
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
 def test_a_fresh_clone_builds_and_runs_the_demo(tmp_path, temporary):
     run("git", "clone", ROOT.as_uri(), tmp_path / "clone")
     afresh = ["env", "--unset=GPUCARVE_BUILD", "--unset=MAKEFLAGS", f"TMPDIR={temporary}"]
     output = run(*afresh, "make", "-C", tmp_path / "clone", "demo", timeout=900).stdout
 
-    steps = dict(re.findall(r"^== (\w+ ?\w*).*\n((?:(?!== ).*\n)*)", output, re.MULTILINE))
-    assert len(set(re.findall(r"MIG 3g\.40gb .*(MIG-[-0-9a-f]+)", steps["A pod"]))) == 8
-    assert all(pod in steps["Smaller pods"] for pod in ("eight-slices", "inference", "notebook"))
-    assert "270Gi of 640Gi free" in steps["Smaller pods"]
-    assert all("640Gi of 640Gi free" in steps[step] for step in ("Before", "After"))
-    assert (steps["After"].count("UUID: GPU-"), steps["After"].count("UUID: MIG-")) == (8, 0)
+    check_output(output)
     assert_nothing_is_left(temporary)
 
 
