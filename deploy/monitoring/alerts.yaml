@@ -25,6 +25,14 @@ groups:
       summary: "{{ $labels.node }} has no working NVIDIA driver."
       description: The node's NoDriver event gives the cause.
 
+  - alert: GpucarveMPSSupervisorDown
+    expr: gpucarve_mps_outage == 1
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: The MPS supervisor on {{ $labels.node }} is down, and pods there have MPS shares.
+      description: Their CUDA processes fail until it is back. Check the node's gpucarve-mps pod.
+
   - alert: GpucarveCardUnhealthy
     expr: gpucarve_card_healthy == 0 unless on (node) gpucarve_driver_up == 0
     for: 2m

@@ -167,3 +167,13 @@ int directory_remove(const char *path, struct error *err)
         return error_errno(err, "cannot remove %s", path);
     return 0;
 }
+
+strings directory_names(const char *path)
+{
+    strings names = {0};
+    ERROR(ignored);
+
+    if (path)
+        directory_list(path, &names, &ignored);
+    return names;
+}

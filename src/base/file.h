@@ -35,5 +35,7 @@ int file_remove(const char *path, struct error *err);
 int directory_make(const char *path, mode_t mode, struct error *err);
 /* The sorted names in a directory, less "." and "..". */
 int directory_list(const char *path, strings *out, struct error *err);
+/* The same, with no names for NULL or for a directory that cannot be read. */
+strings directory_names(const char *path);
 /* Removes a tree, following no link and crossing no mount. Succeeds if it is not there. */
 int directory_remove(const char *path, struct error *err);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #define OUTPUT_LIMIT 65536
+#define RUN_POLL_US 5000
 
 struct process {
     LIST_ENTRY(process) entry;
@@ -97,7 +98,7 @@ static void become(const struct process_options *options, pid_t parent, int inpu
         return;
     if (options->set_up && options->set_up(options->context) < 0)
         return;
-    execve(options->argv[0], (char *const *)options->argv,
+    execve(options->path ? options->path : options->argv[0], (char *const *)options->argv,
            options->env ? (char *const *)options->env : environ);
 }
 
@@ -147,6 +148,21 @@ int process_start(struct event_base *loop, const struct process_options *options
         timer_set(process->deadline, options->deadline_ms);
     *out = process;
     return 0;
+}
+
+bool process_run(const struct process_options *options)
+{
+    CLEANUP(close_fd) int input_fd = memory_file(""), output_fd = memory_file("");
+    pid_t pid = spawn(options, input_fd, output_fd);
+    int64_t deadline = now_ms() + options->deadline_ms;
+    int status = -1;
+
+    while (pid > 0 && waitpid(pid, &status, WNOHANG) == 0) {
+        if (options->deadline_ms && now_ms() >= deadline)
+            kill(pid, SIGKILL);
+        usleep(RUN_POLL_US);
+    }
+    return status == 0;
 }
 
 void process_signal(const struct process *process, int signal_number)

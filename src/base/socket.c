@@ -43,10 +43,10 @@ static int take_fd(int *fd)
 }
 
 /* `join` is bind or connect. A path that is too long for an address is reached through its open directory. */
-static int open_socket(const char *path, __typeof__(bind) *join)
+static int open_socket(const char *path, int type, __typeof__(bind) *join)
 {
     CLEANUP(close_fd)
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), directory_fd = -1;
+    int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), directory_fd = -1;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     const int room = sizeof(address.sun_path);
 
@@ -70,9 +70,32 @@ static int open_socket(const char *path, __typeof__(bind) *join)
 
 int socket_connect(const char *path, struct error *err)
 {
-    int fd = open_socket(path, connect);
+    int fd = open_socket(path, SOCK_STREAM, connect);
 
     return fd < 0 ? error_errno(err, "cannot connect to %s", path) : fd;
+}
+
+bool packet_socket_has_listener(const char *path)
+{
+    CLEANUP(close_fd) int fd = open_socket(path, SOCK_SEQPACKET, connect);
+
+    return fd >= 0 || errno == EAGAIN;
+}
+
+/* Others can write to the directory, so no call here follows a link, as chmod would. */
+int packet_socket_listen(const char *path, struct error *err)
+{
+    CLEANUP_FREE char *draft = xasprintf("%s.%d", path, getpid());
+    mode_t mask = umask(0111);
+
+    unlink(draft);
+
+    CLEANUP(close_fd) int fd = open_socket(draft, SOCK_SEQPACKET, bind);
+
+    umask(mask);
+    if (fd < 0 || listen(fd, SOMAXCONN) < 0 || rename(draft, path) < 0)
+        return error_errno(err, "cannot listen at %s", path);
+    return take_fd(&fd);
 }
 
 static void on_incoming(evutil_socket_t listening, UNUSED short what, void *context)
@@ -103,7 +126,7 @@ static int start_listening(struct listener *listener, struct error *err)
     if (directory_make(directory, 0755, err) < 0 || file_remove(listener->path, err) < 0)
         return -1;
 
-    CLEANUP(close_fd) int fd = open_socket(listener->path, bind);
+    CLEANUP(close_fd) int fd = open_socket(listener->path, SOCK_STREAM, bind);
     if (fd < 0 || chmod(listener->path, 0600) < 0 || stat(listener->path, &listener->identity) < 0 ||
         listen(fd, SOMAXCONN) < 0)
         return error_errno(err, "cannot listen at %s", listener->path);

@@ -1,4 +1,4 @@
-/* Unix stream sockets, at paths of any length. */
+/* Unix sockets, at paths of any length. */
 #pragma once
 
 #include "base/error.h"
@@ -15,3 +15,8 @@ void listener_free(struct listener *listener);
 
 /* Gives a non-blocking descriptor at once, or fails with errno as the code. */
 int socket_connect(const char *path, struct error *err);
+
+/* Sockets of the type SOCK_SEQPACKET, which MPS uses. */
+bool packet_socket_has_listener(const char *path);
+/* Listens for every user, and replaces what was at `path` in one step. Gives a non-blocking descriptor. */
+int packet_socket_listen(const char *path, struct error *err);

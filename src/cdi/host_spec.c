@@ -3,10 +3,13 @@
 static void add_card(json_t *spec, json_t *all, const struct driver_files *files, const struct card *card)
 {
     CLEANUP_FREE char *index = xasprintf("%u", card->index);
+    json_t *by_index = cdi_spec_add_device(spec, index);
+    json_t *devices[] = {by_index, cdi_spec_add_device(spec, card->uuid), all};
 
-    cdi_edit_card(cdi_spec_add_device(spec, index), files, card);
-    cdi_edit_card(cdi_spec_add_device(spec, card->uuid), files, card);
-    cdi_edit_card(all, files, card);
+    for (size_t i = 0; i < COUNT_OF(devices); i++) {
+        cdi_edit_card(devices[i], files, card);
+        cdi_edit_graphics(devices[i], files, card);
+    }
 }
 
 static void add_slices(json_t *spec, json_t *all, const struct driver_files *files, const struct card *card)

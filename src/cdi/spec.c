@@ -7,6 +7,10 @@
 #define CAPABILITIES_PER_SLICE 9
 #define CAPABILITIES_PER_CARD 135
 
+/* Takes the place of CONTAINER_LIBRARY_DIR when the hook runs. CUDA's images have that directory in
+ * LD_LIBRARY_PATH, where the host's libcuda would outrank the newer one that the hook puts in ld.so.cache. */
+#define HOOK_LIBRARY_DIR "/usr/lib/nvidia-host"
+
 static json_t *list_of(json_t *edits, const char *key)
 {
     return json_ensure(edits, key, json_array());
@@ -54,21 +58,27 @@ static void edit_hook(json_t *edits, const char *hook, const char *verb, const c
 
 json_t *cdi_spec_new(const char *kind, const struct driver_files *files, const char *hook)
 {
+    const char *library_dir = hook ? HOOK_LIBRARY_DIR : CONTAINER_LIBRARY_DIR;
     json_t *edits = json_object();
 
-    VEC_FOREACH(node, &files->control_nodes)
+    VEC_FOREACH(node, &files->common_nodes)
         edit_node(edits, node);
-    VEC_FOREACH(mount, &files->mounts)
-        cdi_edit_mount(edits, mount->host_path, mount->container_path, mount->writable);
+    VEC_FOREACH(mount, &files->mounts) {
+        const char *rest = after_prefix(mount->container_path, CONTAINER_LIBRARY_DIR);
+        CLEANUP_FREE char *path =
+            rest ? xasprintf("%s%s", library_dir, rest) : xstrdup(mount->container_path);
+
+        cdi_edit_mount(edits, mount->host_path, path, mount->mode);
+    }
 
     /* CUDA's images say "all", at which NVIDIA's runtime would add every card. */
     cdi_edit_env(edits, "NVIDIA_VISIBLE_DEVICES", "void");
     /* Triton would ask `ldconfig -p`, which knows nothing of mounts. */
-    cdi_edit_env(edits, "TRITON_LIBCUDA_PATH", CONTAINER_LIBRARY_DIR);
+    cdi_edit_env(edits, "TRITON_LIBCUDA_PATH", "%s", library_dir);
 
     if (hook) {
         edit_hook(edits, hook, "enable-cuda-compat", "--host-driver-version", files->version);
-        edit_hook(edits, hook, "update-ldcache", "--folder", CONTAINER_LIBRARY_DIR);
+        edit_hook(edits, hook, "update-ldcache", "--folder", library_dir);
     }
     return json_build("{s:s, s:s, s:[], s:o}", "cdiVersion", "0.5.0", "kind", kind, "devices",
                       "containerEdits", edits);
@@ -86,6 +96,13 @@ json_t *cdi_spec_add_device(json_t *spec, const char *name)
 void cdi_edit_card(json_t *edits, const struct driver_files *files, const struct card *card)
 {
     edit_numbered_node(edits, files, "nvidia", NVIDIA_MAJOR, card->minor);
+}
+
+void cdi_edit_graphics(json_t *edits, const struct driver_files *files, const struct card *card)
+{
+    VEC_FOREACH(drm, &files->drm_nodes)
+        if (streq(drm->pci_bus_id, card->pci_bus_id))
+            edit_node(edits, &drm->node);
 }
 
 void cdi_edit_slice(json_t *edits, const struct driver_files *files, const struct card *card,
@@ -118,10 +135,13 @@ void cdi_edit_env(json_t *edits, const char *name, const char *format, ...)
     json_array_append_new(list_of(edits, "env"), json_from_text(setting.data));
 }
 
-void cdi_edit_mount(json_t *edits, const char *host_path, const char *container_path, bool writable)
+void cdi_edit_mount(json_t *edits, const char *host_path, const char *container_path, enum mount_mode mode)
 {
+    static const char *const options[] = {
+        [MOUNT_READ_ONLY] = "ro", [MOUNT_WRITABLE] = "rw", [MOUNT_SOCKET] = "noexec"};
+
     json_array_append_new(list_of(edits, "mounts"),
                           json_build("{s:o, s:o, s:[s, s, s, s, s]}", "hostPath", json_from_text(host_path),
                                      "containerPath", json_from_text(container_path), "options",
-                                     writable ? "rw" : "ro", "nosuid", "nodev", "rbind", "rprivate"));
+                                     options[mode], "nosuid", "nodev", "rbind", "rprivate"));
 }

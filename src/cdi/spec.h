@@ -12,6 +12,8 @@ json_t *cdi_spec_add_device(json_t *spec, const char *name);
 
 /* Each of these leaves out a node that the edits already have. */
 void cdi_edit_card(json_t *edits, const struct driver_files *files, const struct card *card);
+/* The card's /dev/dri nodes. A slice gets none. */
+void cdi_edit_graphics(json_t *edits, const struct driver_files *files, const struct card *card);
 /* The parent's node, and the capabilities of the slice and of one compute instance. */
 void cdi_edit_slice(json_t *edits, const struct driver_files *files, const struct card *card,
                     const struct slice *slice, const struct compute_instance *instance);
@@ -19,4 +21,4 @@ void cdi_edit_slice(json_t *edits, const struct driver_files *files, const struc
 void cdi_edit_mig_access(json_t *edits, const struct driver_files *files, bool configure);
 
 void cdi_edit_env(json_t *edits, const char *name, const char *format, ...) PRINTF(3, 4);
-void cdi_edit_mount(json_t *edits, const char *host_path, const char *container_path, bool writable);
+void cdi_edit_mount(json_t *edits, const char *host_path, const char *container_path, enum mount_mode mode);

@@ -77,8 +77,7 @@ static void render(struct checker *checker)
     const struct inventory *inventory = &checker->inventory;
     struct finding *finding = &checker->finding;
 
-    if (driver_files_find(&checker->source->root, inventory->driver_version, &checker->files,
-                          &finding->failure) < 0)
+    if (spec_find_files(checker->source, inventory->driver_version, &checker->files, &finding->failure) < 0)
         return;
     finding->driver_version = inventory->driver_version;
     finding->spec = spec_render(checker->source, inventory, &checker->files, &finding->problems);
@@ -131,7 +130,8 @@ static void discover(struct checker *checker)
     if (driver_root_loaded(checker->source->root.path)) {
         gpu_discover(checker->gpu, on_discovered, checker);
     } else {
-        error_format(&unloaded, GPU_NO_DRIVER, "NVIDIA's kernel module is not loaded");
+        if (driver_root_refuse_wsl(checker->source->root.path, &unloaded) == 0)
+            error_format(&unloaded, GPU_NO_DRIVER, "NVIDIA's kernel module is not loaded");
         on_discovered(NULL, &unloaded, checker);
     }
 }

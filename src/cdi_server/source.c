@@ -2,7 +2,15 @@
 
 #include "base/log.h"
 #include "cdi/host_spec.h"
+#include "gpu/device_nodes.h"
 #include "gpu/once.h"
+
+int spec_find_files(const struct spec_source *source, const char *version, struct driver_files *out,
+                    struct error *err)
+{
+    load_uvm_if_missing(source->root.path);
+    return driver_files_find(&source->root, version, source->gpudirect, out, err);
+}
 
 char *spec_render(const struct spec_source *source, const struct inventory *inventory,
                   const struct driver_files *files, strings *problems)
@@ -24,7 +32,7 @@ int spec_generate(const struct spec_source *source, char **out, struct error *er
     CLEANUP(strings_clear) strings problems = {0};
 
     if (gpu_discover_once(source->root.path, &inventory, err) < 0 ||
-        driver_files_find(&source->root, inventory.driver_version, &files, err) < 0)
+        spec_find_files(source, inventory.driver_version, &files, err) < 0)
         return -1;
     *out = spec_render(source, &inventory, &files, &problems);
     VEC_FOREACH(problem, &problems)

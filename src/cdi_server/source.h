@@ -2,12 +2,17 @@
 #pragma once
 
 #include "core/card.h"
-#include "gpu/driver_root.h"
+#include "gpu/driver_search.h"
 
 struct spec_source {
     struct driver_root root;
     const char *hook; /* as for cdi_spec_new */
+    unsigned gpudirect;
 };
+
+/* driver_files_find, after loading nvidia-uvm if that is missing. */
+int spec_find_files(const struct spec_source *source, const char *version, struct driver_files *out,
+                    struct error *err);
 
 /* Adds a line to `problems` for each card that had to be left out. */
 char *spec_render(const struct spec_source *source, const struct inventory *inventory,

@@ -30,7 +30,7 @@ void visits_free(struct visits *visits)
 
 bool visits_take(struct visits *visits)
 {
-    CLEANUP_FREE char *node = driver_root_system_file(visits->root, "dev/nvidiactl");
+    CLEANUP_FREE char *node = root_system_file(visits->root, "dev/nvidiactl");
     char events[4096];
     bool any = false;
 

@@ -10,6 +10,7 @@
 static const char *driver_root = "/";
 static const char *directory = "/var/run/cdi";
 static const char *hook;
+static strings gpudirect_words;
 
 static int print_spec(const struct spec_source *source, UNUSED const char *dir, struct error *err)
 {
@@ -43,6 +44,10 @@ static int run(const strings *operands, struct error *err)
         fputs("gpucarve cdi: give one of print, sync and serve\n  see gpucarve cdi --help\n", stderr);
         return EXIT_USAGE;
     }
+    unsigned gpudirect;
+
+    if (gpudirect_parse(&gpudirect_words, &gpudirect, err) < 0)
+        return -1;
     if (hook && (*hook != '/' || access(hook, X_OK) < 0))
         return error_set(err, "--hook %s is not the absolute path of a program", hook);
 
@@ -56,7 +61,7 @@ static int run(const strings *operands, struct error *err)
     CLEANUP_FREE char *root = path_join(here, driver_root);
 
     umask(022); /* a rootless runtime reads the spec too */
-    return verb->run(&(struct spec_source){{root, root}, hook}, directory, err);
+    return verb->run(&(struct spec_source){{root, root}, hook, gpudirect}, directory, err);
 }
 
 const struct command cdi_command = {
@@ -72,6 +77,8 @@ const struct command cdi_command = {
             {"dir", "DIR", "Where sync and serve put the spec", .text = &directory},
             {"hook", "PATH", "Run this nvidia-cdi-hook, for ldconfig and CUDA forward compatibility",
              .text = &hook},
+            {"gpudirect", "NAME,...", "Also give containers these: gdrcopy, storage, rdma",
+             .list = &gpudirect_words},
             LOG_FORMAT_OPTION,
             {0},
         },

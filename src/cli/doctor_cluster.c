@@ -3,6 +3,7 @@
 #include "controller/registration.h"
 #include "core/claim.h"
 #include "core/pool.h"
+#include "kube/version.h"
 #include "view/digest.h"
 
 #define RESOURCE_API "/apis/resource.k8s.io/v1"
@@ -208,7 +209,7 @@ char *examine_cluster(report *findings, const struct session_options *connection
         return NULL;
     }
 
-    const char *name = json_string_at(version, "gitVersion"), *minor = json_string_at(version, "minor");
+    const char *name = json_string_at(version, "gitVersion");
     CLEANUP(visit_clear)
     struct visit visit = {
         .findings = findings,
@@ -227,5 +228,5 @@ char *examine_cluster(report *findings, const struct session_options *connection
 
     report_add(findings, CHECK_CLUSTER, LEVEL_OK, "Kubernetes %s at %s",
                name ? name : "of an unknown version", kube_server(session.kube));
-    return examine_lists(&visit, minor ? (unsigned)strtoul(minor, NULL, 10) : 0, node);
+    return examine_lists(&visit, kube_minor_version(version), node);
 }

@@ -1,7 +1,7 @@
 #include "cli/doctor.h"
 
 #include "base/file.h"
-#include "gpu/driver_root.h"
+#include "gpu/driver_search.h"
 #include "gpu/once.h"
 #include "view/settings.h"
 
@@ -76,7 +76,7 @@ static char *find_driver_root(const struct host_options *options)
         return xstrdup(options->driver_root);
     for (size_t i = 0; i < COUNT_OF(usual); i++) {
         CLEANUP_FREE char *root = path_join(host_root(options), usual[i]);
-        CLEANUP_FREE char *library = driver_root_library(root, "libnvidia-ml.so.1");
+        CLEANUP_FREE char *library = driver_root_nvml(root);
 
         if (library)
             return TAKE(root);
@@ -94,7 +94,7 @@ static int look_at_driver(const char *given, struct inventory *out, struct error
     if (gpu_discover_once(root, out, err) < 0)
         return -1;
 
-    int result = driver_files_find(&(struct driver_root){root, root}, out->driver_version, &files, err);
+    int result = driver_files_find(&(struct driver_root){root, root}, out->driver_version, 0, &files, err);
 
     driver_files_clear(&files);
     return result;

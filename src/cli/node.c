@@ -17,7 +17,7 @@ static struct node_options options = {
 };
 static const char *api = "dra";
 static const char *poll_interval = "2", *collect_interval = "30", *fault_hold = "600";
-static strings fatal_xids, ignored_xids;
+static strings fatal_xids, ignored_xids, gpudirect;
 
 static int read_seconds(const char *option, const char *text, int64_t *ms, struct error *err)
 {
@@ -60,6 +60,7 @@ static int run(UNUSED const strings *operands, struct error *err)
         read_seconds("poll-interval", poll_interval, &options.poll_ms, err) < 0 ||
         read_seconds("collect-interval", collect_interval, &options.collect_ms, err) < 0 ||
         read_seconds("fault-hold", fault_hold, &options.fault_hold_ms, err) < 0 ||
+        gpudirect_parse(&gpudirect, &options.gpudirect, err) < 0 ||
         xid_overrides_parse(&fatal_xids, &ignored_xids, &options.xids, err) < 0)
         return -1;
 
@@ -88,10 +89,14 @@ const struct command node_command = {
              .text = &options.mig_config},
             {"api", "API", "How the kubelet is served", .text = &api,
              .choices = (const char *const[]){"dra", "device-plugin", NULL}},
-            {"workarounds", "WHEN", "Publish free room, for schedulers before 1.36",
+            {"workarounds", "WHEN", "Publish free room, so that the scheduler refuses quickly; auto means on",
              .text = &options.workarounds, .choices = (const char *const[]){"auto", "on", "off", NULL}},
             {"hook", "FILE", "The host's nvidia-cdi-hook, for ldconfig and CUDA compatibility",
              .text = &options.hook},
+            {"gpudirect", "NAME,...", "Also give containers these: gdrcopy, storage, rdma",
+             .list = &gpudirect},
+            {"ignore-nvlink-state", NULL, "Offer cards that Fabric Manager has not registered yet",
+             .flag = &options.ignore_nvlink_state},
             {"fatal-xids", "N,...", "Xids that close a card, whatever the catalogue says",
              .list = &fatal_xids},
             {"ignored-xids", "N,...", "Xids that never do", .list = &ignored_xids},

@@ -4,6 +4,7 @@
 #include "core/labels.h"
 #include "core/models.h"
 #include "core/plugin_api.h"
+#include "core/share_warnings.h"
 #include "core/template.h"
 #include "gpu/driver_root.h"
 #include "gpu/once.h"
@@ -103,17 +104,17 @@ static int find_cards(const struct preview_options *options, struct preview *pre
                    ? -1
                    : error_mend(err, "to plan without the cards, name them, as in --gpus h100-80gb:8");
 
-    CLEANUP_FREE char *dmi = driver_root_system_file(root, "sys/class/dmi/id/product_name");
+    CLEANUP_FREE char *dmi = root_system_file(root, "sys/class/dmi/id/product_name");
     preview->machine = file_first_line(dmi);
     return 0;
 }
 
 static struct card_preview preview_card(const struct card *card, struct plan *plan, const char *reason,
-                                        bool overlap)
+                                        const struct circumstances *circumstances)
 {
     struct card_preview preview = {.card = card, .plan = plan, .reason = reason};
 
-    plan_adapt(plan, card, &(struct circumstances){.overlap = overlap}, &preview.notes);
+    plan_adapt(plan, card, circumstances, &preview.notes);
     preview.offers = offers_make(card, plan);
     if (plan->layout == LAYOUT_ON_DEMAND)
         offers_respect(&preview.offers, card, card->slices.items, card->slices.count);
@@ -138,10 +139,14 @@ int preview_make(const struct preview_options *options, struct preview *out, str
     }
     if (options->device_plugin && plugin_api_check(&preview.inventory, decisions, err) < 0)
         return -1;
+
+    struct circumstances circumstances = {.overlap = !options->device_plugin && !options->no_overlap,
+                                          .lacks_mps = preview.inventory.lacks_mps};
+
+    warn_of_unusable_shares(decisions, &preview.inventory, circumstances.overlap);
     for (size_t i = 0; i < preview.inventory.cards.count; i++)
-        VEC_PUSH(&preview.cards,
-                 preview_card(&preview.inventory.cards.items[i], &decisions->plans.items[i],
-                              decisions->reasons.items[i], !options->device_plugin && !options->no_overlap));
+        VEC_PUSH(&preview.cards, preview_card(&preview.inventory.cards.items[i], &decisions->plans.items[i],
+                                              decisions->reasons.items[i], &circumstances));
     *out = TAKE(preview);
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "controller/registration.h"
 #include "controller/sweeper.h"
 #include "controller/webhook.h"
+#include "kube/version.h"
 
 /* From Kubernetes 1.36 the scheduler tries cards in order. */
 #define FIRST_MINOR_WITHOUT_WORKAROUNDS 36
@@ -42,7 +43,7 @@ static void controller_clear(struct controller *controller)
 static void on_version(json_t *reply, const struct error *failure, void *context)
 {
     struct controller *controller = context;
-    const char *minor = json_string_at(reply, "minor"); /* "34", or "34+" on some clouds */
+    unsigned minor = kube_minor_version(reply);
 
     if (!minor) {
         log_warning("cannot learn the version of Kubernetes: %s",
@@ -51,9 +52,9 @@ static void on_version(json_t *reply, const struct error *failure, void *context
         return;
     }
 
-    bool workarounds = strtol(minor, NULL, 10) < FIRST_MINOR_WITHOUT_WORKAROUNDS;
+    bool workarounds = minor < FIRST_MINOR_WITHOUT_WORKAROUNDS;
     if (!controller->options_known || workarounds != controller->admission.claims.workarounds)
-        log_info("Kubernetes is 1.%s, so the scheduler workarounds are %s", minor,
+        log_info("Kubernetes is 1.%u, so the scheduler workarounds are %s", minor,
                  workarounds ? "on" : "off");
     controller->admission.claims.workarounds = workarounds;
     controller->options_known = true;

@@ -34,6 +34,7 @@ static const struct field slice_fields[] = {
 };
 
 static const char *const mig_words[] = {"unsupported", "off", "on", NULL};
+static const char *const nvlink_words[] = {"ready", "waiting", "failed", NULL};
 static const char *const virtualization_words[] = {"none", "passthrough", "vgpu", NULL};
 
 const struct field card_fields[] = {
@@ -49,6 +50,7 @@ const struct field card_fields[] = {
     FIELD(struct card, compute_major, "computeMajor"),
     FIELD(struct card, compute_minor, "computeMinor"),
     FIELD(struct card, memory_mib, "memoryMiB"),
+    FIELD(struct card, reserved_mib, "reservedMiB"),
     FIELD_ENUM(struct card, virtualization, "virtualization", virtualization_words),
     FIELD(struct card, pci_bus_id, "pciBusId"),
     FIELD(struct card, pcie_root, "pcieRoot"),
@@ -57,6 +59,7 @@ const struct field card_fields[] = {
     FIELD(struct card, pci_subsystem_id, "pciSubsystemId"),
     FIELD(struct card, pci_class, "pciClass"),
     FIELD(struct card, clique, "clique"),
+    FIELD_ENUM(struct card, nvlink, "nvlink", nvlink_words),
     FIELD_ENUM(struct card, mig, "mig", mig_words),
     FIELD_ENUM(struct card, mig_pending, "migPending", mig_words),
     FIELD(struct card, exclusive, "exclusive"),

@@ -53,6 +53,13 @@ enum virtualization {
     VIRTUALIZATION_VGPU,
 };
 
+/* A card behind NVSwitches can run CUDA only after Fabric Manager has registered it. */
+enum nvlink_state {
+    NVLINK_READY,   /* registered, or it reports no such fabric */
+    NVLINK_WAITING, /* CUDA fails with error 802 */
+    NVLINK_FAILED,  /* CUDA works, without peer access */
+};
+
 struct card {
     char *uuid;
     char *failure; /* why NVML could not describe it. Then all else may be missing, the UUID too */
@@ -66,7 +73,8 @@ struct card {
     char *architecture;    /* likewise: "Hopper", "Ada Lovelace" */
     char *addressing_mode; /* likewise, or NULL */
     unsigned compute_major, compute_minor;
-    uint64_t memory_mib; /* 0 if it cannot be reported */
+    uint64_t memory_mib;   /* 0 if it cannot be reported */
+    uint64_t reserved_mib; /* the part of it that the driver keeps for itself; 0 if unknown */
     enum virtualization virtualization;
 
     char *pci_bus_id;                         /* as sysfs spells it: "0000:65:00.0" */
@@ -75,6 +83,7 @@ struct card {
     uint32_t pci_device_id, pci_subsystem_id; /* device, then vendor: 0x20B010DE */
     uint32_t pci_class;                       /* 0x0302 for a 3D controller; 0 if unknown */
     char *clique;                             /* "CLUSTER-UUID.ID" on an NVLink fabric, or NULL */
+    enum nvlink_state nvlink;
 
     enum mig_mode mig, mig_pending;
     bool exclusive;      /* its compute mode lets in one process */
@@ -88,6 +97,7 @@ struct card {
 struct inventory {
     char *driver_version;   /* "580.65.06" */
     unsigned cuda_version;  /* 13000 for 13.0 */
+    bool lacks_mps;         /* the driver is installed without its MPS programs */
     VEC(struct card) cards; /* by index */
 };
 

@@ -118,7 +118,8 @@ static uint64_t lower_cap(uint64_t a, uint64_t b)
     return a && b ? MIN(a, b) : MAX(a, b);
 }
 
-static int configure(struct grant *grant, struct piece *piece, const struct opaque *config, struct error *err)
+static int configure(struct grant *grant, struct piece *piece, const struct card *card,
+                     const struct opaque *config, struct error *err)
 {
     enum sharing wanted = config->group ? SHARING_MPS : config->sharing;
     bool own_daemon = wanted == SHARING_MPS && piece->sharing == SHARING_NONE;
@@ -135,9 +136,12 @@ static int configure(struct grant *grant, struct piece *piece, const struct opaq
     if (piece->sharing != SHARING_MPS)
         return 0;
 
-    /* What is left for the server is already out of a share, but not out of a card or a slice. */
-    if (own_daemon && piece->cap.memory_mib)
-        piece->cap.memory_mib -= piece->place.sliced ? MPS_SERVER_MIB_SLICE : MPS_SERVER_MIB_CARD;
+    const struct profile *profile = piece->place.sliced ? card_profile(card, piece->place.profile_id) : NULL;
+
+    /* A share's memory leaves out the driver's reserve and the MPS server. That of a card or slice does not.
+     */
+    if (own_daemon)
+        piece->cap.memory_mib = share_source_of(card, profile, piece->cap.memory_mib).mps_mib;
     piece->cap.memory_mib = lower_cap(piece->cap.memory_mib, config->cap.memory_mib);
     piece->cap.compute_percent = (unsigned)lower_cap(piece->cap.compute_percent, config->cap.compute_percent);
     if (own_daemon)
@@ -194,7 +198,8 @@ static int add_result(struct grant *grant, const struct catalog *catalog, json_t
 
     for (const struct piece *other = grant->pieces.items; other < piece; other++)
         target.position += streq(other->request, piece->request);
-    if (opaque_read(entries, &target, &config, err) < 0 || configure(grant, piece, &config, err) < 0)
+    if (opaque_read(entries, &target, &config, err) < 0 ||
+        configure(grant, piece, listing->card, &config, err) < 0)
         return -1;
     return check_company(grant, config.different_cards, err);
 }

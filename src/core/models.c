@@ -91,6 +91,62 @@ static const struct known_profile b200[] = {
     {0},
 };
 
+/* For the next five, only the names of the profiles are published. The rest is estimated from like models. */
+static const struct known_profile gh200[] = {
+    {"1g.12gb",        19, 1, 7,  11264, { 16,  1, 1, 0, 1, 0},  1, 0x07f},
+    {"2g.24gb",        14, 2, 3,  23552, { 32,  2, 2, 0, 2, 0},  2, 0x015},
+    {"3g.48gb",         9, 3, 2,  47616, { 60,  3, 3, 0, 3, 0},  4, 0x011},
+    {"4g.48gb",         5, 4, 1,  47616, { 64,  4, 4, 0, 4, 0},  4, 0x001},
+    {"7g.96gb",         0, 7, 1,  95232, {132,  8, 7, 0, 7, 1},  8, 0x001},
+    {"1g.12gb+me",     20, 1, 1,  11264, { 16,  1, 1, 0, 1, 1},  1, 0x07f},
+    {"1g.24gb",        15, 1, 4,  23552, { 26,  1, 1, 0, 1, 0},  2, 0x055},
+    {0},
+};
+
+static const struct known_profile gh200_144gb[] = {
+    {"1g.18gb",        19, 1, 7,  16384, { 16,  1, 1, 0, 1, 0},  1, 0x07f},
+    {"2g.36gb",        14, 2, 3,  33792, { 32,  2, 2, 0, 2, 0},  2, 0x015},
+    {"3g.72gb",         9, 3, 2,  72192, { 60,  3, 3, 0, 3, 0},  4, 0x011},
+    {"4g.72gb",         5, 4, 1,  72192, { 64,  4, 4, 0, 4, 0},  4, 0x001},
+    {"7g.144gb",        0, 7, 1, 145920, {132,  8, 7, 0, 7, 1},  8, 0x001},
+    {"1g.18gb+me",     20, 1, 1,  16384, { 16,  1, 1, 0, 1, 1},  1, 0x07f},
+    {"1g.36gb",        15, 1, 4,  33792, { 26,  1, 1, 0, 1, 0},  2, 0x055},
+    {0},
+};
+
+static const struct known_profile gb200[] = {
+    {"1g.23gb",        19, 1, 7,  21760, { 18,  2, 1, 0, 1, 0},  1, 0x07f},
+    {"2g.47gb",        14, 2, 3,  46848, { 36,  4, 2, 0, 2, 0},  2, 0x015},
+    {"3g.93gb",         9, 3, 2,  94464, { 72,  6, 3, 0, 3, 0},  4, 0x011},
+    {"4g.93gb",         5, 4, 1,  94464, { 72,  8, 4, 0, 4, 0},  4, 0x001},
+    {"7g.186gb",        0, 7, 1, 188672, {152, 16, 7, 0, 7, 1},  8, 0x001},
+    {"1g.23gb+me",     20, 1, 1,  21760, { 18,  2, 1, 0, 1, 1},  1, 0x07f},
+    {"1g.47gb",        15, 1, 4,  46848, { 30,  2, 1, 0, 1, 0},  2, 0x055},
+    {0},
+};
+
+static const struct known_profile b300[] = {
+    {"1g.34gb",        19, 1, 7,  31488, { 18,  2, 1, 0, 1, 0},  1, 0x07f},
+    {"2g.67gb",        14, 2, 3,  68096, { 36,  4, 2, 0, 2, 0},  2, 0x015},
+    {"3g.135gb",        9, 3, 2, 136960, { 72,  6, 3, 0, 3, 0},  4, 0x011},
+    {"4g.135gb",        5, 4, 1, 136960, { 72,  8, 4, 0, 4, 0},  4, 0x001},
+    {"7g.269gb",        0, 7, 1, 274048, {148, 16, 7, 0, 7, 1},  8, 0x001},
+    {"1g.34gb+me",     20, 1, 1,  31488, { 18,  2, 1, 0, 1, 1},  1, 0x07f},
+    {"1g.67gb",        15, 1, 4,  68096, { 30,  2, 1, 0, 1, 0},  2, 0x055},
+    {0},
+};
+
+static const struct known_profile gb300[] = {
+    {"1g.35gb",        19, 1, 7,  32512, { 18,  2, 1, 0, 1, 0},  1, 0x07f},
+    {"2g.70gb",        14, 2, 3,  70400, { 36,  4, 2, 0, 2, 0},  2, 0x015},
+    {"3g.139gb",        9, 3, 2, 141568, { 72,  6, 3, 0, 3, 0},  4, 0x011},
+    {"4g.139gb",        5, 4, 1, 141568, { 72,  8, 4, 0, 4, 0},  4, 0x001},
+    {"7g.278gb",        0, 7, 1, 283136, {152, 16, 7, 0, 7, 1},  8, 0x001},
+    {"1g.35gb+me",     20, 1, 1,  32512, { 18,  2, 1, 0, 1, 1},  1, 0x07f},
+    {"1g.70gb",        15, 1, 4,  70400, { 30,  2, 1, 0, 1, 0},  2, 0x055},
+    {0},
+};
+
 static const struct known_profile rtx_pro_6000[] = {
     {"1g.24gb",        14, 1, 4,  24192, { 46,  1, 1, 1, 1, 0},  3, 0x249},
     {"2g.48gb",         5, 2, 2,  48512, { 94,  2, 2, 2, 2, 0},  6, 0x041},
@@ -106,47 +162,58 @@ static const struct known_profile rtx_pro_6000[] = {
     {0},
 };
 
-/* Brands, PCI classes and some PCI ids are what is usual for the model; no listing confirms them. */
+/* Brands, PCI classes and some PCI ids are what is usual for the model; no listing confirms them.
+ * `gpucarve-sim models` names the figures that are estimates. */
 static const struct model {
     const char *key, *product, *brand, *architecture;
     unsigned compute_major, compute_minor;
-    uint64_t memory_mib;
+    uint64_t memory_mib, reserved_mib;
     uint32_t pci_device, pci_class;
     const struct known_profile *profiles;
 } models[] = {
     {"a100-40gb", "NVIDIA A100-SXM4-40GB", "Nvidia", "Ampere",
-     8, 0, 40960, 0x20b0, PCI_CLASS_3D, a100_40gb},
+     8, 0, 40960, 518, 0x20b0, PCI_CLASS_3D, a100_40gb},
     {"a100-80gb", "NVIDIA A100-SXM4-80GB", "Nvidia", "Ampere",
-     8, 0, 81920, 0x20b2, PCI_CLASS_3D, a100_80gb},
+     8, 0, 81920, 765, 0x20b2, PCI_CLASS_3D, a100_80gb},
     {"a30", "NVIDIA A30", "Nvidia", "Ampere",
-     8, 0, 24576, 0x20b7, PCI_CLASS_3D, a30},
+     8, 0, 24576, 411, 0x20b7, PCI_CLASS_3D, a30},
     {"h100-80gb", "NVIDIA H100 80GB HBM3", "Nvidia", "Hopper",
-     9, 0, 81559, 0x2330, PCI_CLASS_3D, h100_80gb},
+     9, 0, 81559, 480, 0x2330, PCI_CLASS_3D, h100_80gb},
     {"h100-nvl", "NVIDIA H100 NVL", "Nvidia", "Hopper",
-     9, 0, 95830, 0x2321, PCI_CLASS_3D, h100_nvl},
+     9, 0, 95830, 530, 0x2321, PCI_CLASS_3D, h100_nvl},
     {"h200", "NVIDIA H200", "Nvidia", "Hopper",
-     9, 0, 143771, 0x2335, PCI_CLASS_3D, h200},
+     9, 0, 143771, 614, 0x2335, PCI_CLASS_3D, h200},
     {"b200", "NVIDIA B200", "Nvidia", "Blackwell",
-     10, 0, 183359, 0x2901, PCI_CLASS_3D, b200},
+     10, 0, 183359, 728, 0x2901, PCI_CLASS_3D, b200},
+    {"gh200", "NVIDIA GH200 480GB", "Nvidia", "Hopper",
+     9, 0, 97871, 600, 0x2342, PCI_CLASS_3D, gh200},
+    {"gh200-144gb", "NVIDIA GH200 144G HBM3e", "Nvidia", "Hopper",
+     9, 0, 146831, 650, 0x2348, PCI_CLASS_3D, gh200_144gb},
+    {"gb200", "NVIDIA GB200", "Nvidia", "Blackwell",
+     10, 0, 189471, 742, 0x2941, PCI_CLASS_3D, gb200},
+    {"b300", "NVIDIA B300 SXM6 AC", "Nvidia", "Blackwell",
+     10, 3, 275040, 926, 0x3182, PCI_CLASS_3D, b300},
+    {"gb300", "NVIDIA GB300", "Nvidia", "Blackwell",
+     10, 3, 284208, 947, 0x31c2, PCI_CLASS_3D, gb300},
     {"rtx-pro-6000-blackwell", "NVIDIA RTX PRO 6000 Blackwell Server Edition", "Nvidia", "Blackwell",
-     12, 0, 97887, 0x2bb5, PCI_CLASS_3D, rtx_pro_6000},
+     12, 0, 97887, 638, 0x2bb5, PCI_CLASS_3D, rtx_pro_6000},
     {"t4", "Tesla T4", "Nvidia", "Turing",
-     7, 5, 15360, 0x1eb8, PCI_CLASS_3D, NULL},
+     7, 5, 15360, 448, 0x1eb8, PCI_CLASS_3D, NULL},
     {"l4", "NVIDIA L4", "Nvidia", "Ada Lovelace",
-     8, 9, 23034, 0x27b8, PCI_CLASS_3D, NULL},
+     8, 9, 23034, 470, 0x27b8, PCI_CLASS_3D, NULL},
     {"l40s", "NVIDIA L40S", "Nvidia", "Ada Lovelace",
-     8, 9, 46068, 0x26b9, PCI_CLASS_3D, NULL},
+     8, 9, 46068, 609, 0x26b9, PCI_CLASS_3D, NULL},
     {"rtx-2080", "NVIDIA GeForce RTX 2080", "GeForce", "Turing",
-     7, 5, 8192, 0x1e82, PCI_CLASS_VGA, NULL},
+     7, 5, 8192, 220, 0x1e82, PCI_CLASS_VGA, NULL},
     {"rtx-3090", "NVIDIA GeForce RTX 3090", "GeForce", "Ampere",
-     8, 6, 24576, 0x2204, PCI_CLASS_VGA, NULL},
+     8, 6, 24576, 320, 0x2204, PCI_CLASS_VGA, NULL},
     {"titan-rtx", "NVIDIA TITAN RTX", "Titan", "Turing",
-     7, 5, 24576, 0x1e02, PCI_CLASS_VGA, NULL},
+     7, 5, 24576, 360, 0x1e02, PCI_CLASS_VGA, NULL},
     /* Its brand, architecture and memory are estimates. */
     {"dgx-display", "NVIDIA DGX Display", "NvidiaRTX", "Turing",
-     7, 5, 4096, 0x1fb0, PCI_CLASS_VGA, NULL},
+     7, 5, 4096, 150, 0x1fb0, PCI_CLASS_VGA, NULL},
     {"gb10", "NVIDIA GB10", "NvidiaRTX", "Blackwell",
-     12, 1, 0, 0x2e12, PCI_CLASS_VGA, NULL},
+     12, 1, 0, 0, 0x2e12, PCI_CLASS_VGA, NULL},
 };
 /* clang-format on */
 
@@ -169,6 +236,7 @@ static struct card make_card(const struct model *model, unsigned index)
         .compute_major = model->compute_major,
         .compute_minor = model->compute_minor,
         .memory_mib = model->memory_mib,
+        .reserved_mib = model->reserved_mib,
         .pci_bus_id = xasprintf("0000:%02x:00.0", index + 1),
         .numa_node = -1,
         .pci_device_id = model->pci_device << 16 | NVIDIA_VENDOR,

@@ -95,8 +95,9 @@ static void add_shares(struct offers *offers, const struct offer *whole, const s
                        const struct division *division, struct span span)
 {
     size_t first = offers->list.count;
-    unsigned clients =
-        division->crowded ? counters_add(&offers->counters, MPS_MOST_CLIENTS, "clients-%u", whole->start) : 0;
+    unsigned clients = division->client_limit ? counters_add(&offers->counters, division->client_limit,
+                                                             "clients-%u", whole->start)
+                                              : 0;
 
     VEC_FOREACH(size, &division->sizes) {
         struct offer share = {
@@ -114,7 +115,7 @@ static void add_shares(struct offers *offers, const struct offer *whole, const s
         MEMORY(&share) = size->rated_mib;
         for (unsigned i = 0; i < span.count; i++)
             share.usage.of[span.first + i] = size->part;
-        if (division->crowded)
+        if (division->client_limit)
             share.usage.of[clients] = 1;
 
         for (unsigned i = 0; i < size->count; i++) {
@@ -203,10 +204,11 @@ static void add_card(struct offers *offers, const struct card *card, const struc
     if (plan->layout == LAYOUT_ON_DEMAND)
         geometry = geometry_of(card);
 
+    struct share_source source =
+        share_source_of(card, plan->through_slice ? card_full_profile(card) : NULL, whole.memory_mib);
     CLEANUP(division_clear)
-    struct division division =
-        division_make(&plan->shares, whole.memory_mib, plan->through_slice,
-                      OFFERS_MOST_OVERLAPPING - 1 - (unsigned)geometry.placements.count);
+    struct division division = division_make(
+        &plan->shares, &source, OFFERS_MOST_OVERLAPPING - 1 - (unsigned)geometry.placements.count);
     struct span span =
         add_on_demand(offers, card, &geometry, MAX(division.budget, 1), !division.replaces_whole);
 
@@ -235,9 +237,10 @@ static void add_layout(struct offers *offers, const struct card *card, const str
 
     VEC_FOREACH(whole, &slices) {
         const struct slice_plan *slice = plan_slice(plan, whole->profile->id, whole->start);
+        struct share_source source = share_source_of(card, whole->profile, whole->memory_mib);
         CLEANUP(division_clear)
-        struct division division = division_make(&slice->shares, whole->memory_mib, true,
-                                                 OFFERS_MOST_OVERLAPPING / (unsigned)slices.count - 1);
+        struct division division =
+            division_make(&slice->shares, &source, OFFERS_MOST_OVERLAPPING / (unsigned)slices.count - 1);
 
         whole->resource_name = xstrdup(slice->resource_name);
         whole->sized = true;

@@ -1,5 +1,7 @@
 #include "core/plan.h"
 
+#include <sys/param.h>
+
 const char *const sharing_words[] = {"none", "mps", "time-slicing", NULL};
 const char *const interval_words[] = {"default", "short", "medium", "long", NULL};
 static const char *const layout_words[] = {"whole", "on-demand", "fixed", "kept", NULL};
@@ -38,6 +40,14 @@ const struct field plan_fields[] = {
     FIELD(struct plan, memory_mib, "memoryMiB"),
     {0},
 };
+
+unsigned mps_client_limit(const struct card *card, const struct profile *profile)
+{
+    if (!profile)
+        return MPS_MOST_CLIENTS;
+    return MAX(1,
+               MPS_MOST_CLIENTS * profile->compute_slices / MAX(card_full_profile(card)->compute_slices, 1));
+}
 
 void plan_clear(struct plan *plan)
 {
@@ -196,6 +206,46 @@ static void forbid_overlap(struct share_plan *shares, strings *notes)
     }
 }
 
+/* Why the card can have no MPS shares, or NULL. */
+static const char *why_no_mps(const struct plan *plan, const struct card *card,
+                              const struct circumstances *circumstances)
+{
+    if (circumstances->lacks_mps)
+        return "the driver is installed without nvidia-cuda-mps-control and nvidia-cuda-mps-server";
+    if (card->compute_major < 7)
+        return "MPS cannot limit memory before Volta";
+    if (!card->memory_mib && !plan->memory_mib)
+        return "it cannot report its memory; write \"memory:\" in its rule";
+    return NULL;
+}
+
+static void adapt_mps(struct plan *plan, const struct card *card, const struct circumstances *circumstances,
+                      strings *notes)
+{
+    const char *obstacle = why_no_mps(plan, card, circumstances);
+    bool dropped = false;
+
+    if (TAKE(plan->shares_unless_sliced) && plan->layout == LAYOUT_WHOLE && !obstacle &&
+        circumstances->overlap)
+        plan->shares.sharing = SHARING_MPS;
+    if (plan->shares.sharing == SHARING_MPS && obstacle) {
+        drop_shares(&plan->shares);
+        dropped = true;
+    }
+    VEC_FOREACH(slice, &plan->slices) {
+        if (slice->shares.sharing != SHARING_MPS)
+            continue;
+        slice->shares.replicas =
+            MIN(slice->shares.replicas, mps_client_limit(card, card_profile(card, slice->profile_id)));
+        if (circumstances->lacks_mps) {
+            drop_shares(&slice->shares);
+            dropped = true;
+        }
+    }
+    if (dropped)
+        NOTE(notes, "no MPS shares: %s", obstacle);
+}
+
 void plan_adapt(struct plan *plan, const struct card *card, const struct circumstances *circumstances,
                 strings *notes)
 {
@@ -204,19 +254,7 @@ void plan_adapt(struct plan *plan, const struct card *card, const struct circums
     if (card->mig_pending != card->mig)
         NOTE(notes, "a change of its MIG mode is pending until a reset; it is offered as it is now");
     adapt_layout(plan, card, circumstances, notes);
-
-    /* MPS limits memory only from Volta on. */
-    bool can_limit = (card->memory_mib || plan->memory_mib) && card->compute_major >= 7;
-
-    if (TAKE(plan->shares_unless_sliced) && plan->layout == LAYOUT_WHOLE && can_limit &&
-        circumstances->overlap)
-        plan->shares.sharing = SHARING_MPS;
-    if (plan->shares.sharing == SHARING_MPS && !can_limit) {
-        NOTE(notes, "no MPS shares: %s",
-             card->compute_major < 7 ? "MPS cannot limit memory before Volta"
-                                     : "it cannot report its memory; write \"memory:\" in its rule");
-        drop_shares(&plan->shares);
-    }
+    adapt_mps(plan, card, circumstances, notes);
     if (circumstances->overlap)
         return;
     forbid_overlap(&plan->shares, notes);

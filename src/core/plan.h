@@ -5,8 +5,11 @@
 
 #define RESOURCE_GPU "nvidia.com/gpu"
 
-/* The most clients that an MPS server takes, and so the most shares of one card or slice. */
+/* The most clients that an MPS server takes on a whole card, and so the most shares of one. */
 #define MPS_MOST_CLIENTS 48
+
+/* The same for a slice, which gets its part of the card's. `profile` is NULL for the card itself. */
+unsigned mps_client_limit(const struct card *card, const struct profile *profile);
 
 enum sharing {
     SHARING_NONE,
@@ -84,6 +87,7 @@ bool plans_agree_on_slice(const struct plan *a, const struct plan *b, unsigned p
 struct circumstances {
     bool overlap;       /* offers may overlap: the cluster has shared counters */
     bool reset_refused; /* a change of this card's MIG mode was tried, and failed */
+    bool lacks_mps;     /* the driver is installed without its MPS programs */
 };
 
 /* Whether gpucarve may change the card's MIG mode under this plan. */

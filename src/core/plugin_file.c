@@ -264,9 +264,16 @@ int plugin_file_decide(const struct plugin_file *file, const struct inventory *i
             if (take_listed(replication, *device, &all, &out->warnings, err) < 0)
                 return -1;
     }
-    VEC_FOREACH(unit, &all)
-        if (unit->taken_by && share(unit, err) < 0)
+    VEC_FOREACH(unit, &all) {
+        if (!unit->taken_by)
+            continue;
+        if (share(unit, err) < 0)
             return -1;
+        if (unit->shares->sharing == SHARING_MPS)
+            replace_string(&out->share_sources.items[unit->card - inventory->cards.items],
+                           unit->taken_by->where);
+    }
+    out->gpudirect = file->gpudirect;
     warn_if_ambiguous(file, &all, &out->warnings);
     return 0;
 }

@@ -29,6 +29,7 @@ struct replication {
 struct plugin_file {
     char *where; /* of the strategy, or else of the file */
     enum mig_strategy strategy;
+    unsigned gpudirect; /* bits of `enum gpudirect` */
     VEC(struct naming) namings;
     VEC(struct replication) replications; /* those of MPS first */
 };

@@ -1,5 +1,7 @@
 #include "core/plugin_file.h"
 
+#include "core/driver_files.h"
+
 #include <strings.h>
 
 /* As in the plugin, keys outside a sharing block match in any letter case. */
@@ -45,9 +47,9 @@ static const struct key flag_keys[] = {
     INERT("mpsRoot", VALUE_TEXT),
     IDLE("nvidiaDriverRoot", VALUE_TEXT, "/", BY_DRIVER_ROOT),
     IDLE("nvidiaDevRoot", VALUE_TEXT, "/", BY_DRIVER_ROOT),
-    IDLE("gdrcopyEnabled", VALUE_BOOL, "false", NOT_INJECTED),
-    IDLE("gdsEnabled", VALUE_BOOL, "false", NOT_INJECTED),
-    IDLE("mofedEnabled", VALUE_BOOL, "false", NOT_INJECTED),
+    OUTER("gdrcopyEnabled", VALUE_BOOL, .no_effect = NULL),
+    OUTER("gdsEnabled", VALUE_BOOL, .no_effect = NULL),
+    OUTER("mofedEnabled", VALUE_BOOL, .no_effect = NULL),
     INERT("useNodeFeatureAPI", VALUE_BOOL),
     IDLE("deviceDiscoveryStrategy", VALUE_TEXT, "auto", "cards are found through NVML"),
     OUTER("plugin", VALUE_MAP, .keys = plugin_keys),
@@ -242,6 +244,9 @@ int plugin_file_read(struct config *config, struct plugin_file **out, struct err
     const struct yaml *flags = yaml_get(&config->root, "flags"), *strategy = yaml_get(flags, "migStrategy");
     file->where = config_where(config, strategy ? strategy : &config->root);
     file->strategy = config_choice(flags, "migStrategy", strategies);
+    file->gpudirect = (config_bool(flags, "gdrcopyEnabled", false) ? GPUDIRECT_GDRCOPY : 0) |
+                      (config_bool(flags, "gdsEnabled", false) ? GPUDIRECT_STORAGE : 0) |
+                      (config_bool(flags, "mofedEnabled", false) ? GPUDIRECT_RDMA : 0);
     if (read_namings(config, "gpus", file, err) < 0 || read_namings(config, "mig", file, err) < 0 ||
         read_block(config, "mps", file, err) < 0 || read_block(config, "timeSlicing", file, err) < 0)
         return -1;

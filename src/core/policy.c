@@ -71,6 +71,7 @@ void decisions_clear(struct decisions *decisions)
 {
     plans_clear(&decisions->plans);
     strings_clear(&decisions->reasons);
+    strings_clear(&decisions->share_sources);
     VEC_FREE(&decisions->by_mig_config);
     VEC_FREE(&decisions->asks_on_demand);
     strings_clear(&decisions->warnings);
@@ -93,6 +94,7 @@ static void start_decisions(const struct inventory *inventory, struct decisions 
 
         VEC_PUSH(&out->plans, {.excluded = reason != NULL, .resource_name = xstrdup(RESOURCE_GPU)});
         VEC_PUSH(&out->reasons, xstrdup(reason));
+        VEC_PUSH(&out->share_sources, NULL);
         VEC_PUSH(&out->by_mig_config, false);
         VEC_PUSH(&out->asks_on_demand, false);
     }

@@ -23,13 +23,15 @@ void plans_clear(plans *list);
 
 /* What the policy makes of each card of an inventory, in its order. */
 struct decisions {
-    plans plans;     /* before plan_adapt. Display cards and those with a failure are excluded */
-    strings reasons; /* which file, line and rule decided */
+    plans plans;           /* before plan_adapt. Display cards and those with a failure are excluded */
+    strings reasons;       /* which file, line and rule decided */
+    strings share_sources; /* the file and line that say how the card is shared, or NULL */
     /* For each card, whether a config of mig-parted sets its layout. */
     VEC(bool) by_mig_config;
     /* For each card, whether its rule says "mig: on-demand", and does not merely leave it at that. */
     VEC(bool) asks_on_demand;
-    strings warnings; /* such as of a rule that matches nothing */
+    unsigned gpudirect; /* the bits of `enum gpudirect` that a device plugin file asks for */
+    strings warnings;   /* such as of a rule that matches nothing */
 };
 
 void decisions_clear(struct decisions *decisions);

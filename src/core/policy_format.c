@@ -52,7 +52,7 @@ int read_resource_name(struct config *config, const struct yaml *node, const cha
     return 0;
 }
 
-int read_replicas(const struct config *config, const struct yaml *map, enum sharing sharing, unsigned *out,
+int read_replicas(struct config *config, const struct yaml *map, enum sharing sharing, unsigned *out,
                   struct error *err)
 {
     unsigned most = sharing == SHARING_MPS ? MPS_MOST_CLIENTS : MOST_TIME_SLICES;
@@ -63,6 +63,11 @@ int read_replicas(const struct config *config, const struct yaml *map, enum shar
             config, yaml_get(map, "replicas"), err,
             "\"replicas: %u\" is out of range\n  %s takes from 2 to %u; for no sharing, write 1", *out,
             sharing == SHARING_MPS ? "MPS" : "time-slicing", most);
+    if (*out == 1 && sharing == SHARING_MPS)
+        strings_add(&config->warnings,
+                    "%s:%u: \"replicas: 1\" turns MPS off. To run a whole card under MPS, give its pods the "
+                    "annotation gpucarve.io/group",
+                    config->name, yaml_get(map, "replicas")->line);
     return 0;
 }
 

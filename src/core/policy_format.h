@@ -12,7 +12,7 @@
 int read_resource_name(struct config *config, const struct yaml *node, const char *suffix, char **out,
                        struct error *err);
 /* Reads the `replicas` of a map that has been checked. 1 means no sharing. */
-int read_replicas(const struct config *config, const struct yaml *map, enum sharing sharing, unsigned *out,
+int read_replicas(struct config *config, const struct yaml *map, enum sharing sharing, unsigned *out,
                   struct error *err);
 /* Fails if the card's MPS server takes fewer clients than there are replicas. */
 int check_mps_clients(const struct share_plan *shares, const struct card *card, const char *where,

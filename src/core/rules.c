@@ -1,11 +1,8 @@
 #include "core/rules.h"
 
-#include "base/quantity.h"
 #include "core/glob.h"
-#include "core/size.h"
 
 #include <strings.h>
-#include <sys/param.h>
 
 static bool has_uuid(const struct card *card, const char *uuid)
 {
@@ -41,21 +38,6 @@ static struct share_plan shares_of(const struct rule *rule, const char *name)
     VEC_FOREACH(size, &rule->shares.sizes_mib)
         VEC_PUSH(&shares.sizes_mib, *size);
     return shares;
-}
-
-static void warn_of_large_sizes(const struct rule *rule, const struct card *card, const struct plan *plan,
-                                strings *warnings)
-{
-    uint64_t most_mib = plan->slices.count ? 0 : MAX(card->memory_mib, plan->memory_mib);
-
-    VEC_FOREACH(slice, &plan->slices)
-        most_mib = MAX(most_mib, card_profile(card, slice->profile_id)->memory_mib);
-    VEC_FOREACH(mib, &rule->shares.sizes_mib) {
-        CLEANUP_FREE char *size = quantity_from_mib(*mib);
-
-        if (most_mib && *mib > rated_mib(most_mib))
-            strings_add(warnings, "%s: GPU %u has no room for a share of %s", rule->where, card->index, size);
-    }
 }
 
 static void warn_of_idle_keys(const struct rule *rule, const struct card *card, const struct plan *plan,
@@ -97,7 +79,6 @@ static int plan_card(const struct rule *rule, const struct mig_wish *override, c
     plan->clear_slices = override->kind == MIG_WISH_OFF;
     plan->memory_mib = card->memory_mib ? 0 : rule->memory_mib;
     warn_of_idle_keys(rule, card, plan, warnings);
-    warn_of_large_sizes(rule, card, plan, warnings);
     return 0;
 }
 
@@ -155,6 +136,7 @@ int rules_decide(const struct rules *rules, const struct inventory *inventory, c
                 xstrdup(rules->list.count ? "the default, since no rule matches" : "the default");
             rule = &silent;
         }
+        out->share_sources.items[i] = xstrdup(rule->where);
         plan->excluded = rule->exclude;
         if (!plan->excluded && plan_card(rule, &overrides->items[i], card, plan, &out->warnings, err) < 0)
             return -1;

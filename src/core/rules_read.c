@@ -127,10 +127,11 @@ static int read_mib(const struct config *config, const struct yaml *node, uint64
     if (quantity_parse(config_show(node), &bytes, err) < 0)
         return error_wrap(err, "%s:%u", config->name, node->line);
     if (bytes.value < LEAST_MEMORY_MIB * MIB)
-        return config_fail(config, node, err,
-                           "\"%s\" is less than the %dMi that CUDA itself needs\n  a bare number counts "
-                           "bytes; write a unit, as in 4096Mi or 4Gi",
-                           node->text, LEAST_MEMORY_MIB);
+        return config_fail(config, node, err, "\"%s\" is less than the %dMi that CUDA itself needs\n  %s",
+                           node->text, LEAST_MEMORY_MIB,
+                           node->text[strspn(node->text, "0123456789.")]
+                               ? "write 256Mi or more"
+                               : "a bare number counts bytes; write a unit, as in 4096Mi or 4Gi");
     *out = (bytes.value + MIB - 1) / MIB;
     return 0;
 }
@@ -165,7 +166,7 @@ static int read_sizes(const struct config *config, const struct yaml *node, stru
     return 0;
 }
 
-static int read_equal_shares(const struct config *config, const struct yaml *map, enum sharing sharing,
+static int read_equal_shares(struct config *config, const struct yaml *map, enum sharing sharing,
                              struct rule *rule, struct error *err)
 {
     struct share_plan shares = {
@@ -183,8 +184,7 @@ static int read_equal_shares(const struct config *config, const struct yaml *map
     return 0;
 }
 
-static int read_mps(const struct config *config, const struct yaml *node, struct rule *rule,
-                    struct error *err)
+static int read_mps(struct config *config, const struct yaml *node, struct rule *rule, struct error *err)
 {
     const struct yaml *sizes = yaml_get(node, "sizes"), *one = yaml_get(node, "failRequestsGreaterThanOne");
     bool on = true;
@@ -207,8 +207,7 @@ static int read_mps(const struct config *config, const struct yaml *node, struct
     return sizes ? read_sizes(config, sizes, &rule->shares, err) : 0;
 }
 
-static int read_sharing(const struct config *config, const struct yaml *map, struct rule *rule,
-                        struct error *err)
+static int read_sharing(struct config *config, const struct yaml *map, struct rule *rule, struct error *err)
 {
     const struct yaml *mps = yaml_get(map, "mps"), *time_slicing = yaml_get(map, "timeSlicing");
 

@@ -7,6 +7,21 @@
 #include <sys/param.h>
 
 #define EIGHTHS 8
+/* For the MPS server's own context. NVIDIA's MIG guide shows one that uses 60 MiB. */
+#define MPS_SERVER_MIB 256
+/* Stands for the driver's reserve on a card that does not report it. */
+#define UNKNOWN_RESERVE_MIB 256
+
+struct share_source share_source_of(const struct card *card, const struct profile *profile,
+                                    uint64_t memory_mib)
+{
+    /* A profile's memory leaves out the reserve already. */
+    uint64_t reserved_mib = profile ? 0 : card->reserved_mib ? card->reserved_mib : UNKNOWN_RESERVE_MIB;
+
+    return (struct share_source){.memory_mib = memory_mib,
+                                 .mps_mib = memory_mib - MIN(memory_mib, reserved_mib + MPS_SERVER_MIB),
+                                 .mps_clients = mps_client_limit(card, profile)};
+}
 
 static void divide_equally(struct division *division, const struct share_plan *plan, uint64_t pool_mib,
                            unsigned most_offers)
@@ -54,13 +69,13 @@ static uint64_t greatest_divisor(uint64_t a, uint64_t b)
 }
 
 /* Takes each size in turn, the largest first, for as long as any fits. */
-static void fix_counts(struct division *division)
+static void fix_counts(struct division *division, unsigned most_clients)
 {
     uint32_t left = division->budget;
     unsigned clients = 0;
 
-    while (left >= division->sizes.items[0].part && clients < MPS_MOST_CLIENTS)
-        for (size_t i = division->sizes.count; i-- > 0 && clients < MPS_MOST_CLIENTS;) {
+    while (left >= division->sizes.items[0].part && clients < most_clients)
+        for (size_t i = division->sizes.count; i-- > 0 && clients < most_clients;) {
             struct share_size *size = &division->sizes.items[i];
 
             if (size->part <= left) {
@@ -77,10 +92,11 @@ static void fix_counts(struct division *division)
 
 /* People expect two 40Gi shares from an "80 GB" card. So sizes may add up to the rated memory, and each then
  * gives up its part of the shortfall, which is never over 5%. */
-static void divide_by_sizes(struct division *division, const struct share_plan *plan, uint64_t pool_mib,
-                            uint64_t rated, unsigned most_offers)
+static void divide_by_sizes(struct division *division, const struct share_plan *plan,
+                            const struct share_source *source, unsigned most_offers)
 {
-    uint64_t budget_mib = MIN(rated, pool_mib * 100 / 95), step_mib = 0;
+    uint64_t pool_mib = source->mps_mib;
+    uint64_t budget_mib = MIN(rated_mib(source->memory_mib), pool_mib * 100 / 95), step_mib = 0;
 
     VEC_FOREACH(mib, &plan->sizes_mib)
         if (*mib <= budget_mib)
@@ -99,7 +115,7 @@ static void divide_by_sizes(struct division *division, const struct share_plan *
     if (!division->sizes.count)
         return;
     if (plan->sizes_fixed) {
-        fix_counts(division);
+        fix_counts(division, source->mps_clients);
         return;
     }
     /* The largest need the fewest offers, and leave the rest to the smallest. */
@@ -110,14 +126,12 @@ static void divide_by_sizes(struct division *division, const struct share_plan *
         most_offers -= size->count;
     }
     division->overlaps = true;
-    division->crowded = division->budget / division->sizes.items[0].part > MPS_MOST_CLIENTS;
 }
 
-struct division division_make(const struct share_plan *plan, uint64_t memory_mib, bool is_slice,
+struct division division_make(const struct share_plan *plan, const struct share_source *source,
                               unsigned most_offers)
 {
-    uint64_t server_mib = is_slice ? MPS_SERVER_MIB_SLICE : MPS_SERVER_MIB_CARD;
-    uint64_t pool_mib = plan->sharing == SHARING_MPS ? memory_mib - MIN(memory_mib, server_mib) : memory_mib;
+    uint64_t pool_mib = plan->sharing == SHARING_MPS ? source->mps_mib : source->memory_mib;
     struct division division = {0};
 
     if (plan->sharing == SHARING_NONE)
@@ -125,9 +139,12 @@ struct division division_make(const struct share_plan *plan, uint64_t memory_mib
     if (plan->replicas)
         divide_equally(&division, plan, pool_mib, most_offers);
     else if (plan->sizes_mib.count)
-        divide_by_sizes(&division, plan, pool_mib, rated_mib(memory_mib), most_offers);
+        divide_by_sizes(&division, plan, source, most_offers);
     else
         divide_in_eighths(&division, pool_mib, most_offers);
+    if (plan->sharing == SHARING_MPS && division.overlaps && division.sizes.count &&
+        division.budget / division.sizes.items[0].part > source->mps_clients)
+        division.client_limit = source->mps_clients;
     return division;
 }
 

@@ -4,9 +4,16 @@
 #include "core/plan.h"
 #include "core/size.h"
 
-/* Left out of every share, for the MPS server's own context. */
-#define MPS_SERVER_MIB_CARD 512
-#define MPS_SERVER_MIB_SLICE 256
+/* The card or slice that is divided. */
+struct share_source {
+    uint64_t memory_mib;
+    uint64_t mps_mib;     /* what MPS clients can have of that */
+    unsigned mps_clients; /* the most that its MPS server takes */
+};
+
+/* `profile` is NULL for the card itself. */
+struct share_source share_source_of(const struct card *card, const struct profile *profile,
+                                    uint64_t memory_mib);
 
 /* Shares of one size. */
 struct share_size {
@@ -22,11 +29,11 @@ struct division {
     VEC(struct share_size) sizes; /* ascending */
     uint32_t budget;
     bool replaces_whole;
-    bool overlaps; /* not all of the offers can be held at once */
-    bool crowded;  /* the budget alone would let in more clients than MPS takes */
+    bool overlaps;         /* not all of the offers can be held at once */
+    unsigned client_limit; /* set if the budget alone would let in more clients than MPS takes */
 };
 
 /* Divides a card or slice into at most `most_offers` offers, or more if none overlap. */
-struct division division_make(const struct share_plan *plan, uint64_t memory_mib, bool is_slice,
+struct division division_make(const struct share_plan *plan, const struct share_source *source,
                               unsigned most_offers);
 void division_clear(struct division *division);

@@ -2,20 +2,22 @@
 
 #include <limits.h>
 
+/* NVIDIA's catalogue asks for a reset after Xid 109, a context switch timeout, but programs cause it too. If
+ * the card does need one, the driver sets a recovery action, and that closes the card. */
 static const struct {
     unsigned first, last;
     enum xid_class class;
 } catalogue[] = {
-    {8, 8, XID_APPLICATION},     {11, 11, XID_APPLICATION}, {13, 13, XID_APPLICATION},
-    {25, 25, XID_APPLICATION},   {31, 32, XID_APPLICATION}, {37, 38, XID_HARMLESS},
-    {39, 41, XID_APPLICATION},   {43, 45, XID_HARMLESS},    {60, 60, XID_APPLICATION},
-    {63, 63, XID_HARMLESS},      {66, 67, XID_HARMLESS},    {68, 72, XID_APPLICATION},
-    {75, 77, XID_APPLICATION},   {80, 80, XID_APPLICATION}, {82, 86, XID_APPLICATION},
-    {88, 89, XID_APPLICATION},   {92, 93, XID_HARMLESS},    {94, 94, XID_APPLICATION},
-    {96, 105, XID_APPLICATION},  {106, 107, XID_HARMLESS},  {121, 121, XID_HARMLESS},
-    {126, 135, XID_APPLICATION}, {137, 137, XID_HARMLESS},  {139, 139, XID_APPLICATION},
-    {141, 141, XID_HARMLESS},    {152, 153, XID_HARMLESS},  {157, 157, XID_HARMLESS},
-    {160, 161, XID_HARMLESS},
+    {8, 8, XID_APPLICATION},     {11, 11, XID_APPLICATION},   {13, 13, XID_APPLICATION},
+    {25, 25, XID_APPLICATION},   {31, 32, XID_APPLICATION},   {37, 38, XID_HARMLESS},
+    {39, 41, XID_APPLICATION},   {43, 45, XID_HARMLESS},      {60, 60, XID_APPLICATION},
+    {63, 63, XID_HARMLESS},      {66, 67, XID_HARMLESS},      {68, 72, XID_APPLICATION},
+    {75, 77, XID_APPLICATION},   {80, 80, XID_APPLICATION},   {82, 86, XID_APPLICATION},
+    {88, 89, XID_APPLICATION},   {92, 93, XID_HARMLESS},      {94, 94, XID_APPLICATION},
+    {96, 105, XID_APPLICATION},  {106, 107, XID_HARMLESS},    {109, 109, XID_APPLICATION},
+    {121, 121, XID_HARMLESS},    {126, 135, XID_APPLICATION}, {137, 137, XID_HARMLESS},
+    {139, 139, XID_APPLICATION}, {141, 141, XID_HARMLESS},    {152, 153, XID_HARMLESS},
+    {157, 157, XID_HARMLESS},    {160, 161, XID_HARMLESS},
 };
 
 int xid_overrides_parse(const strings *fatal, const strings *ignored, struct xid_overrides *out,

@@ -5,6 +5,7 @@
 #include "gpu/driver_root.h"
 
 #include <limits.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Others may make and destroy slices between two calls of a listing. */
@@ -34,7 +35,7 @@ static char *sysfs_line(const char *dir, const char *name)
 static void read_sysfs(const char *root, struct card *card)
 {
     CLEANUP_FREE char *relative = path_join("sys/bus/pci/devices", card->pci_bus_id);
-    CLEANUP_FREE char *dir = driver_root_system_file(root, relative);
+    CLEANUP_FREE char *dir = root_system_file(root, relative);
     CLEANUP_FREE char *numa_node = sysfs_line(dir, "numa_node"), *class = sysfs_line(dir, "class");
     char target[PATH_MAX] = ""; /* "../../../devices/pci0000:64/0000:64:00.0/0000:65:00.0" */
     const char *bridge = readlink(dir, target, sizeof(target) - 1) > 0 ? strstr(target, "/pci") : NULL;
@@ -62,6 +63,19 @@ static int read_pci(struct device *device, struct error *err)
     return 0;
 }
 
+int device_read_memory(nvml_device handle, nvml_memory_v2 *out, struct error *err)
+{
+    nvml_memory v1 = {0};
+
+    *out = (nvml_memory_v2){.version = NVML_VERSION_OF(nvml_memory_v2, 2)};
+
+    int found = NVML_MAYBE(err, DeviceGetMemoryInfo_v2, handle, out);
+
+    if (found == 0 && (found = NVML_MAYBE(err, DeviceGetMemoryInfo, handle, &v1)) > 0)
+        *out = (nvml_memory_v2){.total = v1.total, .free = v1.free, .used = v1.used};
+    return found;
+}
+
 /* What is fixed for as long as the handle is. */
 static int read_model(struct device *device, struct error *err)
 {
@@ -70,14 +84,13 @@ static int read_model(struct device *device, struct error *err)
     char name[NV_DEVICE_NAME_V2_BUFFER_SIZE + 1] = "";
     nvml_device handle = device->handle;
     struct card *card = &device->card;
-    nvml_memory memory = {0}; /* a GB10 shares the host's, and reports none */
+    nvml_memory_v2 memory = {0}; /* a GB10 shares the host's, and reports none */
     int major = 0, minor = 0;
 
     if (NVML_NEED(err, DeviceGetName, handle, name, sizeof(name) - 1) < 0 ||
         NVML_NEED(err, DeviceGetMinorNumber, handle, &card->minor) < 0 ||
         NVML_NEED(err, DeviceGetCudaComputeCapability, handle, &major, &minor) < 0 ||
-        NVML_MAYBE(err, DeviceGetMemoryInfo, handle, &memory) < 0 ||
-        NVML_MAYBE(err, DeviceGetBrand, handle, &brand) < 0 ||
+        device_read_memory(handle, &memory, err) < 0 || NVML_MAYBE(err, DeviceGetBrand, handle, &brand) < 0 ||
         NVML_MAYBE(err, DeviceGetArchitecture, handle, &architecture) < 0 ||
         NVML_MAYBE(err, DeviceGetVirtualizationMode, handle, &virtualization) < 0 ||
         NVML_MAYBE(err, DeviceGetAddressingMode, handle, &addressing) < 0)
@@ -91,6 +104,7 @@ static int read_model(struct device *device, struct error *err)
     card->compute_major = (unsigned)major;
     card->compute_minor = (unsigned)minor;
     card->memory_mib = memory.total / MIB;
+    card->reserved_mib = howmany(memory.reserved, MIB);
     if (virtualization == NV_GPU_VIRTUALIZATION_MODE_PASSTHROUGH)
         card->virtualization = VIRTUALIZATION_PASSTHROUGH;
     if (virtualization == NV_GPU_VIRTUALIZATION_MODE_VGPU)
@@ -156,20 +170,30 @@ static char *clique_name(const unsigned char cluster[16], unsigned clique)
     return text_take(&name);
 }
 
-/* A card joins its fabric some time after the driver loads. */
-static int read_clique(struct device *device, struct error *err)
+static void set_nvlink(struct card *card, unsigned state, unsigned status, const unsigned char cluster[16],
+                       unsigned clique)
+{
+    free(TAKE(card->clique));
+    card->nvlink = NVLINK_READY;
+    if (state == NV_GPU_FABRIC_STATE_NOT_STARTED || state == NV_GPU_FABRIC_STATE_IN_PROGRESS)
+        card->nvlink = NVLINK_WAITING;
+    else if (state == NV_GPU_FABRIC_STATE_COMPLETED && status != NV_SUCCESS)
+        card->nvlink = NVLINK_FAILED;
+    else if (state == NV_GPU_FABRIC_STATE_COMPLETED)
+        card->clique = clique_name(cluster, clique);
+}
+
+/* Fabric Manager registers a card some time after the driver loads. The call needs Hopper or later. */
+static int read_nvlink(struct device *device, struct error *err)
 {
     nvml_fabric_v2 v2 = {.version = NVML_VERSION_OF(nvml_fabric_v2, 2)};
     nvml_fabric_v1 v1 = {0};
     int found = NVML_MAYBE(err, DeviceGetGpuFabricInfoV, device->handle, &v2);
 
-    if (found == 0)
-        found = NVML_MAYBE(err, DeviceGetGpuFabricInfo, device->handle, &v1);
-    free(TAKE(device->card.clique));
-    if (v2.state == NV_GPU_FABRIC_STATE_COMPLETED && v2.status == NV_SUCCESS)
-        device->card.clique = clique_name(v2.cluster, v2.clique);
-    else if (v1.state == NV_GPU_FABRIC_STATE_COMPLETED && v1.status == NV_SUCCESS)
-        device->card.clique = clique_name(v1.cluster, v1.clique);
+    if (found > 0)
+        set_nvlink(&device->card, v2.state, v2.status, v2.cluster, v2.clique);
+    else if (found == 0 && (found = NVML_MAYBE(err, DeviceGetGpuFabricInfo, device->handle, &v1)) >= 0)
+        set_nvlink(&device->card, v1.state, v1.status, v1.cluster, v1.clique);
     return found < 0 ? -1 : 0;
 }
 
@@ -196,7 +220,7 @@ static int read_state(struct device *device, struct error *err)
 int device_describe(struct device *device, struct error *err)
 {
     for (int attempt = 1;; attempt++) {
-        if (identify(device, err) == 0 && read_state(device, err) == 0 && read_clique(device, err) == 0 &&
+        if (identify(device, err) == 0 && read_state(device, err) == 0 && read_nvlink(device, err) == 0 &&
             device_read_slices(device, err) == 0)
             return 0;
         device->handle = NULL;

@@ -2,50 +2,32 @@
 
 #include "base/file.h"
 #include "gpu/elf.h"
+#include "gpu/loader_dirs.h"
 #include "gpu/stamp.h"
 
-#include <errno.h>
 #include <libgen.h>
-#include <limits.h>
 #include <unistd.h>
 
-#define LINK_LIMIT 40
+#define NVML_SONAME "libnvidia-ml.so.1"
 
-static const char *const library_dirs[] = {"usr/lib64", ("usr/lib/" MULTIARCH), "lib64", ("lib/" MULTIARCH),
-                                           "usr/lib"};
-static const char *const program_dirs[] = {"usr/bin", "bin", "usr/sbin", "sbin", "usr/local/bin"};
-
-/* The kernel would follow an absolute link, such as those through Debian's /etc/alternatives, out of a root
- * that is mounted elsewhere. So the path is walked here, a name at a time. */
-char *driver_root_file(const char *root, const char *relative)
-{
-    CLEANUP_FREE char *ahead = xstrdup(relative), *walked = xstrdup("");
-    unsigned links = 0;
-
-    for (char *rest = ahead, *name; (name = strsep(&rest, "/"));) {
-        if (streq(name, "..") && *walked)
-            *strrchr(walked, '/') = '\0';
-        if (!*name || streq(name, ".") || streq(name, ".."))
-            continue;
-
-        CLEANUP_FREE char *next = xasprintf("%s/%s", walked, name), *path = path_join(root, next);
-        char target[PATH_MAX];
-        ssize_t length = readlink(path, target, sizeof(target));
-
-        if (length < 0 && errno == EINVAL) {
-            replace_string(&walked, next);
-            continue;
-        }
-        if (length <= 0 || ++links > LINK_LIMIT)
-            return NULL;
-        if (*target == '/')
-            *walked = '\0';
-        rest = xasprintf("%.*s/%s", (int)length, target, rest ? rest : "");
-        free(ahead);
-        ahead = rest;
-    }
-    return path_join(root, walked);
-}
+static const char *const library_dirs[] = {
+    "usr/lib64",
+    ("usr/lib/" MULTIARCH),
+    "lib64",
+    ("lib/" MULTIARCH),
+    "usr/lib",
+    "usr/local/lib",           /* Talos from 1.13 */
+    "usr/local/glibc/usr/lib", /* older Talos */
+    "usr/lib/nvidia/tesla",    /* older Bottlerocket */
+};
+static const char *const program_dirs[] = {
+    "usr/bin",
+    "bin",
+    "usr/sbin",
+    "sbin",
+    "usr/local/bin",                /* Talos */
+    "usr/libexec/nvidia/tesla/bin", /* older Bottlerocket */
+};
 
 static bool is_library(const char *path)
 {
@@ -63,7 +45,7 @@ static char *search(const char *root, const char *const *dirs, size_t count, con
                     bool (*suits)(const char *path))
 {
     for (size_t i = 0; i < count; i++) {
-        CLEANUP_FREE char *relative = path_join(dirs[i], name), *path = driver_root_file(root, relative);
+        CLEANUP_FREE char *relative = path_join(dirs[i], name), *path = root_resolve(root, relative);
 
         if (path && suits(path))
             return TAKE(path);
@@ -71,9 +53,48 @@ static char *search(const char *root, const char *const *dirs, size_t count, con
     return NULL;
 }
 
-char *driver_root_library(const char *root, const char *soname)
+/* The usual directories, and then the loader's, relative to the root. */
+static strings all_library_dirs(const char *root)
 {
-    return search(root, library_dirs, COUNT_OF(library_dirs), soname, is_library);
+    CLEANUP(strings_clear) strings known = loader_dirs(root);
+    strings dirs = {0};
+
+    for (size_t i = 0; i < COUNT_OF(library_dirs); i++)
+        strings_add(&dirs, "%s", library_dirs[i]);
+    VEC_FOREACH(dir, &known)
+        VEC_PUSH(&dirs, TAKE(*dir));
+    return dirs;
+}
+
+/* "libnvidia-ml.so.580.65.06" for the loaded kernel module, or NULL. */
+static char *versioned_nvml_name(const char *root)
+{
+    CLEANUP_FREE char *path = root_system_file(root, "proc/driver/nvidia/version");
+    CLEANUP_FREE char *line = file_first_line(path);
+    CLEANUP(strings_clear) strings words = strings_split(line ? line : "", " ");
+
+    VEC_FOREACH(word, &words)
+        if (strchr(*word, '.') && !(*word)[strspn(*word, "0123456789.")])
+            return xasprintf("libnvidia-ml.so.%s", *word);
+    return NULL;
+}
+
+char *driver_root_nvml(const char *root)
+{
+    /* Every container start asks, through driver_root_stamp, so the usual case reads no loader's files. */
+    char *path = search(root, library_dirs, COUNT_OF(library_dirs), NVML_SONAME, is_library);
+
+    if (path)
+        return path;
+
+    CLEANUP(strings_clear) strings dirs = all_library_dirs(root);
+    CLEANUP_FREE char *versioned = versioned_nvml_name(root);
+
+    path = search(root, (const char *const *)dirs.items, dirs.count, NVML_SONAME, is_library);
+    /* ldconfig makes the link with the SONAME, and nothing may have run it yet. */
+    if (!path && versioned)
+        path = search(root, (const char *const *)dirs.items, dirs.count, versioned, is_library);
+    return path;
 }
 
 char *driver_root_program(const char *root, const char *name)
@@ -81,11 +102,23 @@ char *driver_root_program(const char *root, const char *name)
     return search(root, program_dirs, COUNT_OF(program_dirs), name, is_program);
 }
 
-char *driver_root_system_file(const char *root, const char *relative)
+bool driver_root_has_mps(const char *root)
 {
-    CLEANUP_FREE char *path = path_join(root, relative);
+    CLEANUP_FREE char *control = driver_root_program(root, "nvidia-cuda-mps-control");
+    CLEANUP_FREE char *server = driver_root_program(root, "nvidia-cuda-mps-server");
 
-    return path_exists(path) ? TAKE(path) : path_join("/", relative);
+    return control && server;
+}
+
+int driver_root_refuse_wsl(const char *root, struct error *err)
+{
+    CLEANUP_FREE char *dxg = root_system_file(root, "dev/dxg");
+
+    if (!path_exists(dxg))
+        return 0;
+    error_format(err, 0, "this is WSL (it has /dev/dxg), which gpucarve does not support");
+    return error_mend(
+        err, "WSL has no MIG, no MPS and no NVIDIA device nodes; use NVIDIA's container toolkit there");
 }
 
 static void add_once(strings *list, const char *path)
@@ -96,14 +129,15 @@ static void add_once(strings *list, const char *path)
 
 strings driver_root_library_dirs(const char *root)
 {
-    CLEANUP_FREE char *nvml = driver_root_library(root, "libnvidia-ml.so.1");
+    CLEANUP_FREE char *nvml = driver_root_nvml(root);
+    CLEANUP(strings_clear) strings candidates = all_library_dirs(root);
     strings dirs = {0};
 
     /* Debian keeps the files in nvidia/current, and only links where the loader looks. */
     if (nvml)
         add_once(&dirs, dirname(nvml));
-    for (size_t i = 0; i < COUNT_OF(library_dirs); i++) {
-        CLEANUP_FREE char *dir = driver_root_file(root, library_dirs[i]);
+    VEC_FOREACH(relative, &candidates) {
+        CLEANUP_FREE char *dir = root_resolve(root, *relative);
 
         add_once(&dirs, dir);
     }
@@ -112,16 +146,16 @@ strings driver_root_library_dirs(const char *root)
 
 bool driver_root_loaded(const char *root)
 {
-    CLEANUP_FREE char *path = driver_root_system_file(root, "proc/driver/nvidia/version");
+    CLEANUP_FREE char *path = root_system_file(root, "proc/driver/nvidia/version");
 
     return path_exists(path);
 }
 
 char *driver_root_stamp(const char *root)
 {
-    CLEANUP_FREE char *nvml = driver_root_library(root, "libnvidia-ml.so.1");
-    CLEANUP_FREE char *version_path = driver_root_system_file(root, "proc/driver/nvidia/version");
-    CLEANUP_FREE char *cards_path = driver_root_system_file(root, "proc/driver/nvidia/gpus");
+    CLEANUP_FREE char *nvml = driver_root_nvml(root);
+    CLEANUP_FREE char *version_path = root_system_file(root, "proc/driver/nvidia/version");
+    CLEANUP_FREE char *cards_path = root_system_file(root, "proc/driver/nvidia/gpus");
     CLEANUP_FREE char *version = file_first_line(version_path);
     CLEANUP(strings_clear) strings cards = {0};
     struct text stamp = {0};
@@ -155,8 +189,8 @@ static void stamp_add_tree(struct text *stamp, const char *path)
 
 char *driver_root_slices_stamp(const char *root)
 {
-    CLEANUP_FREE char *path = driver_root_system_file(root, "proc/driver/nvidia/capabilities");
-    CLEANUP_FREE char *nodes = driver_root_system_file(root, "dev/nvidia-caps");
+    CLEANUP_FREE char *path = root_system_file(root, "proc/driver/nvidia/capabilities");
+    CLEANUP_FREE char *nodes = root_system_file(root, "dev/nvidia-caps");
     struct text stamp = {0};
 
     stamp_add_tree(&stamp, path);

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "core/card.h"
 #include "core/driver_files.h"
+#include "gpu/root_path.h"
 
 struct driver_root {
     const char *path;      /* as this process sees it */
@@ -11,11 +12,12 @@ struct driver_root {
 };
 
 /* Each gives a path as this process sees it, with links followed inside the root, or NULL. */
-char *driver_root_library(const char *root, const char *soname);
+char *driver_root_nvml(const char *root);
 char *driver_root_program(const char *root, const char *name);
-char *driver_root_file(const char *root, const char *relative);
-/* A file such as "proc/devices": the one below the root if it exists, else the host's. Never NULL. */
-char *driver_root_system_file(const char *root, const char *relative);
+
+bool driver_root_has_mps(const char *root);
+/* Fails, and says why, under Windows Subsystem for Linux. */
+int driver_root_refuse_wsl(const char *root, struct error *err);
 
 /* The directories that may hold the driver's libraries, as this process sees them. */
 strings driver_root_library_dirs(const char *root);
@@ -29,9 +31,3 @@ char *driver_root_stamp(const char *root);
 char *driver_root_slices_stamp(const char *root);
 /* Whether such a stamp has a trace of each card that knows MIG, and of all its slices. */
 bool slices_stamp_covers(const char *stamp, const struct inventory *inventory);
-
-/* Fails unless all that CUDA needs of driver `version` is there. */
-int driver_files_find(const struct driver_root *root, const char *version, struct driver_files *out,
-                      struct error *err);
-/* A few stat calls: whether what was found is still there. */
-bool driver_files_current(const struct driver_root *root, const struct driver_files *files);

@@ -1,15 +1,12 @@
-/* The search of a driver root for what containers need. */
-#include "gpu/driver_root.h"
+#include "gpu/driver_search.h"
 
 #include "base/file.h"
+#include "gpu/device_nodes.h"
 #include "gpu/elf.h"
 #include "gpu/stamp.h"
 
 #include <fnmatch.h>
 #include <libgen.h>
-#include <sys/stat.h>
-
-#define PROC_DEVICES_LIMIT 65536
 
 /* With no hook to run ldconfig, a library must be where the image's loader looks by itself. */
 static const char *const container_dirs[] = {("/usr/lib/" MULTIARCH), "/usr/lib64", CONTAINER_LIBRARY_DIR};
@@ -20,9 +17,28 @@ static const struct {
     const char *soname, *alias;
 } aliases[] = {
     {"libcuda.so.1", "libcuda.so"},
+    {"libnvidia-ml.so.1", "libnvidia-ml.so"},
+    {"libnvidia-allocator.so.1", "gbm/nvidia-drm_gbm.so"},
     {"libnvidia-opticalflow.so.1", "libnvidia-opticalflow.so"},
     {"libGLX_nvidia.so.0", "libGLX_indirect.so.0"},
 };
+
+/* Most libraries carry the driver's version in their names. These have versions of their own. */
+static const char *const unversioned_libraries[] = {"libnvidia-nvvm70.so.*", "libnvidia-egl-*.so.*"};
+
+/* The files through which the loaders of Vulkan, EGL and OpenCL find the driver, and OptiX's data. */
+static const struct {
+    const char *dir, *pattern, *container_prefix;
+} vendor_files[] = {
+    {"vulkan/icd.d", "nvidia_*.json", "/etc"},
+    {"vulkan/implicit_layer.d", "nvidia_layers.json", "/etc"},
+    {"OpenCL/vendors", "nvidia.icd", "/etc"},
+    {"glvnd/egl_vendor.d", "10_nvidia.json", "/usr/share"},
+    {"egl/egl_external_platform.d", "*nvidia*.json", "/usr/share"},
+    {"nvidia", "nvoptix.bin", "/usr/share"},
+};
+/* The last is for GKE, which has vulkan/ at the top of its root. */
+static const char *const vendor_prefixes[] = {"etc", "usr/local/share", "usr/share", ""};
 
 static const char *const programs[] = {
     "nvidia-smi",
@@ -54,18 +70,7 @@ static char *file_in(const struct search *search, const char *dir, const char *n
 {
     CLEANUP_FREE char *relative = path_join(below_root(search, dir), name);
 
-    return driver_root_file(search->root->path, relative);
-}
-
-/* A directory that is missing has no names. */
-static strings names_in(const char *dir)
-{
-    strings names = {0};
-    ERROR(ignored);
-
-    if (dir)
-        directory_list(dir, &names, &ignored);
-    return names;
+    return root_resolve(search->root->path, relative);
 }
 
 /* Best called before the place is looked at, so that a change in between is not missed. */
@@ -110,16 +115,23 @@ static void add_library(struct search *search, const char *path, const char *sub
     }
 }
 
+static bool is_driver_library(const char *name, const char *version_suffix)
+{
+    for (size_t i = 0; i < COUNT_OF(unversioned_libraries); i++)
+        if (fnmatch(unversioned_libraries[i], name, 0) == 0)
+            return true;
+    return has_suffix(name, version_suffix);
+}
+
 /* The set of libraries grows with every driver, so they are known by their version and not from a list. */
 static void find_libraries_in(struct search *search, const char *parent, const char *subdir)
 {
     CLEANUP_FREE char *suffix = xasprintf(".so.%s", search->files.version);
     CLEANUP_FREE char *dir = file_in(search, parent, subdir);
-    CLEANUP(strings_clear) strings names = names_in(dir);
+    CLEANUP(strings_clear) strings names = directory_names(dir);
 
     VEC_FOREACH(name, &names) {
-        if (!is_plain_name(*name) ||
-            !(has_suffix(*name, suffix) || after_prefix(*name, "libnvidia-nvvm70.so.")))
+        if (!is_plain_name(*name) || !is_driver_library(*name, suffix))
             continue;
 
         CLEANUP_FREE char *path = file_in(search, dir, *name), *soname = NULL;
@@ -157,116 +169,98 @@ static void find_programs(struct search *search)
     }
 }
 
+/* Mounts the files of one of the root's directories whose names match `pattern`. */
+static void add_matching(struct search *search, const char *relative, const char *pattern,
+                         const char *container_dir)
+{
+    CLEANUP_FREE char *dir = root_resolve(search->root->path, relative);
+    CLEANUP(strings_clear) strings names = directory_names(dir);
+
+    VEC_FOREACH(name, &names) {
+        if (!is_plain_name(*name) || fnmatch(pattern, *name, 0) != 0)
+            continue;
+
+        CLEANUP_FREE char *path = file_in(search, dir, *name);
+
+        if (path)
+            add_mount(search, path, container_dir, *name);
+    }
+}
+
 static void find_firmware(struct search *search)
 {
     CLEANUP_FREE char *container_dir = xasprintf("/lib/firmware/nvidia/%s", search->files.version);
 
     for (size_t i = 0; i < COUNT_OF(firmware_dirs); i++) {
         CLEANUP_FREE char *relative = xasprintf("%s/nvidia/%s", firmware_dirs[i], search->files.version);
-        CLEANUP_FREE char *dir = driver_root_file(search->root->path, relative);
-        CLEANUP(strings_clear) strings names = names_in(dir);
 
-        VEC_FOREACH(name, &names) {
-            CLEANUP_FREE char *path = file_in(search, dir, *name);
+        add_matching(search, relative, "gsp*.bin", container_dir);
+    }
+}
 
-            if (path && is_plain_name(*name) && fnmatch("gsp*.bin", *name, 0) == 0)
-                add_mount(search, path, container_dir, *name);
+static void find_vendor_files(struct search *search)
+{
+    for (size_t i = 0; i < COUNT_OF(vendor_files); i++) {
+        CLEANUP_FREE char *container_dir = path_join(vendor_files[i].container_prefix, vendor_files[i].dir);
+
+        for (size_t j = 0; j < COUNT_OF(vendor_prefixes); j++) {
+            CLEANUP_FREE char *relative = path_join(vendor_prefixes[j], vendor_files[i].dir);
+
+            add_matching(search, relative, vendor_files[i].pattern, container_dir);
         }
     }
+}
+
+/* For a file that comes and goes by itself. Its directory is not watched, since others write there. */
+static void add_if_present(struct search *search, const char *relative, const char *container_path,
+                           enum mount_mode mode)
+{
+    CLEANUP_FREE char *expected = path_join(search->root->path, relative);
+    CLEANUP_FREE char *path = root_resolve(search->root->path, relative);
+
+    add_source(search, expected);
+    if (path && !is_mounted(search, "/", container_path))
+        VEC_PUSH(&search->files.mounts,
+                 {.host_path = path_join(search->root->host_path, below_root(search, path)),
+                  .container_path = path_join("/", container_path),
+                  .mode = mode});
 }
 
 static void find_sockets(struct search *search)
 {
     for (size_t i = 0; i < COUNT_OF(sockets); i++) {
-        CLEANUP_FREE char *expected = path_join(search->root->path, sockets[i]);
         CLEANUP_FREE char *in_var = path_join("var", sockets[i]);
-        CLEANUP_FREE char *path = driver_root_file(search->root->path, sockets[i]);
 
-        add_source(search, expected);
-        if (path || (path = driver_root_file(search->root->path, in_var)))
-            add_mount(search, path, "/", sockets[i]);
+        add_if_present(search, sockets[i], sockets[i], MOUNT_SOCKET);
+        if (!is_mounted(search, "/", sockets[i]))
+            add_if_present(search, in_var, sockets[i], MOUNT_SOCKET);
     }
 }
 
-static void list_nodes(struct search *search, const char *dev, const char *prefix)
+/* cuFile reads udev's database to learn about block devices. */
+static void find_storage_files(struct search *search)
 {
-    CLEANUP_FREE char *dir = path_join(dev, prefix);
-    CLEANUP(strings_clear) strings names = names_in(dir);
-
-    VEC_FOREACH(name, &names) {
-        CLEANUP_FREE char *path = path_join(dir, *name);
-        struct stat status;
-
-        if (after_prefix(*name, "nvidia") && stat(path, &status) == 0 && S_ISCHR(status.st_mode))
-            strings_add(&search->files.host_nodes, "%s%s", prefix, *name);
-    }
-}
-
-/* The number of a character driver in /proc/devices, or 0. */
-static unsigned find_major(const char *root, const char *driver)
-{
-    CLEANUP_FREE char *path = driver_root_system_file(root, "proc/devices");
-    CLEANUP(text_clear) struct text content = {0};
-    ERROR(ignored);
-
-    if (file_read(path, PROC_DEVICES_LIMIT, &content, &ignored) < 0)
-        return 0;
-
-    CLEANUP(strings_clear) strings words = strings_split(content.data, " \n");
-    uint64_t major;
-
-    for (size_t i = 1; i < words.count && !streq(words.items[i], "Block"); i++)
-        if (streq(words.items[i], driver) && parse_unsigned(words.items[i - 1], UINT16_MAX, &major))
-            return (unsigned)major;
-    return 0;
-}
-
-static void add_control_node(struct driver_files *files, const char *name, unsigned major, unsigned minor)
-{
-    VEC_PUSH(&files->control_nodes, driver_files_node(files, name, major, minor));
+    add_if_present(search, "run/udev", "run/udev", MOUNT_READ_ONLY);
+    add_if_present(search, "etc/cufile.json", "etc/cufile.json", MOUNT_READ_ONLY);
 }
 
 static int find_nodes(struct search *search, struct error *err)
 {
-    const struct driver_root *root = search->root;
-    struct driver_files *files = &search->files;
-    CLEANUP_FREE char *dev = driver_root_file(root->path, "dev"); /* GKE's root has none */
-    unsigned uvm_major = find_major(root->path, "nvidia-uvm");
+    CLEANUP(strings_clear) strings sources = device_nodes_sources(search->root, search->files.gpudirect);
 
-    if (!uvm_major)
-        return error_set(err, "the kernel module nvidia-uvm is not loaded, and CUDA cannot start without it\n"
-                              "  run \"modprobe nvidia-uvm\" on the host");
-    files->capability_major = find_major(root->path, "nvidia-caps");
-    files->host_dev = path_join(dev ? root->host_path : "/", "dev");
-    list_nodes(search, dev ? dev : "/dev", "");
-    list_nodes(search, dev ? dev : "/dev", "nvidia-caps/");
-
-    add_control_node(files, "nvidiactl", NVIDIA_MAJOR, 255);
-    add_control_node(files, "nvidia-uvm", uvm_major, 0);
-    add_control_node(files, "nvidia-uvm-tools", uvm_major, 1);
-    if (strings_contain(&files->host_nodes, "nvidia-modeset"))
-        add_control_node(files, "nvidia-modeset", NVIDIA_MAJOR, 254);
-    return 0;
+    VEC_FOREACH(source, &sources)
+        add_source(search, *source);
+    return device_nodes_find(search->root, &search->files, err);
 }
 
-/* The majors are handed out anew whenever the modules are loaded. */
-static struct text stamp_of_majors(const struct driver_root *root)
-{
-    CLEANUP_FREE char *devices = driver_root_system_file(root->path, "proc/devices");
-    struct text stamp = {0};
-    ERROR(ignored);
-
-    file_read(devices, PROC_DEVICES_LIMIT, &stamp, &ignored);
-    return stamp;
-}
-
-int driver_files_find(const struct driver_root *root, const char *version, struct driver_files *out,
-                      struct error *err)
+int driver_files_find(const struct driver_root *root, const char *version, unsigned gpudirect,
+                      struct driver_files *out, struct error *err)
 {
     if (!is_plain_name(version))
         return error_set(err, "\"%s\" is not a driver's version", version ? version : "");
 
-    struct search search = {root, {.version = xstrdup(version)}, stamp_of_majors(root)};
+    struct search search = {
+        root, {.version = xstrdup(version), .gpudirect = gpudirect}, device_majors(root->path)};
 
     if (find_libraries(&search, err) < 0 || find_nodes(&search, err) < 0) {
         driver_files_clear(&search.files);
@@ -275,7 +269,10 @@ int driver_files_find(const struct driver_root *root, const char *version, struc
     }
     find_programs(&search);
     find_firmware(&search);
+    find_vendor_files(&search);
     find_sockets(&search);
+    if (gpudirect & GPUDIRECT_STORAGE)
+        find_storage_files(&search);
     search.files.stamp = text_take(&search.stamp);
     *out = search.files;
     return 0;
@@ -283,7 +280,7 @@ int driver_files_find(const struct driver_root *root, const char *version, struc
 
 bool driver_files_current(const struct driver_root *root, const struct driver_files *files)
 {
-    CLEANUP(text_clear) struct text stamp = stamp_of_majors(root);
+    CLEANUP(text_clear) struct text stamp = device_majors(root->path);
 
     VEC_FOREACH(source, &files->sources)
         stamp_add_file(&stamp, *source);

@@ -35,6 +35,7 @@ struct mps {
     char *socket_path;
     struct channel *channel;
     struct timer *send;
+    bool single_user;
     TAILQ_HEAD(, question) questions;
 };
 
@@ -80,11 +81,13 @@ static void finish(struct question *question, const struct error *failure)
     finished.done(failure, finished.context);
 }
 
-static void on_reply(UNUSED json_t *reply, const struct error *failure, void *context)
+static void on_reply(json_t *reply, const struct error *failure, void *context)
 {
     struct question *question = context;
     ERROR(silence);
 
+    if (json_at(reply, "singleUser"))
+        question->mps->single_user = json_true_at(reply, "singleUser");
     if (!failure || failure->code >= 0) {
         finish(question, failure);
     } else if (failure->code == CHANNEL_CLOSED && !question->resent) {
@@ -159,6 +162,11 @@ void mps_ensure(struct mps *mps, const char *device, const struct mps_limits *li
                 void *context)
 {
     ask(mps, "ensure", device, fields_to_json(mps_limits_fields, limits), done, context);
+}
+
+bool mps_is_single_user(const struct mps *mps)
+{
+    return mps->single_user;
 }
 
 void mps_stop(struct mps *mps, const char *device, mps_done_fn *done, void *context)

@@ -20,10 +20,12 @@ struct mps *mps_new(struct event_base *loop, const char *run_dir);
 /* Open calls are dropped. Takes NULL. */
 void mps_free(struct mps *mps);
 
-/* `device` is the UUID of a card or slice. Succeeds only once its daemon answers, be it new or running. From
- * then on the supervisor restarts it if it dies. The daemon serves every UID, and knows `device` as 0. */
+/* `device` is the UUID of a card or slice. Succeeds only once its daemon answers and has a server. From then
+ * on the supervisor restarts the daemon if it dies. The daemon knows `device` as 0. */
 void mps_ensure(struct mps *mps, const char *device, const struct mps_limits *limits, mps_done_fn *done,
                 void *context);
+/* Whether the last daemon that mps_ensure heard from serves only one UID at a time, as before driver 555. */
+bool mps_is_single_user(const struct mps *mps);
 /* Succeeds once the daemon and its server are gone, or if there was none. */
 void mps_stop(struct mps *mps, const char *device, mps_done_fn *done, void *context);
 

@@ -61,8 +61,12 @@ bool nvml_means_absent(unsigned status)
 
 int nvml_load(const char *root, struct error *err)
 {
-    CLEANUP_FREE char *path = driver_root_library(root, "libnvidia-ml.so.1");
+    CLEANUP_FREE char *path = driver_root_nvml(root);
 
+    if (driver_root_refuse_wsl(root, err) < 0) {
+        err->code = GPU_NO_DRIVER;
+        return -1;
+    }
     if (!path)
         return error_code(err, GPU_NO_DRIVER,
                           "there is no libnvidia-ml.so.1 in the driver root %s\n"

@@ -31,6 +31,8 @@ enum {
     NV_COMPUTEMODE_EXCLUSIVE_PROCESS = 3,
     NV_GPU_VIRTUALIZATION_MODE_PASSTHROUGH = 1,
     NV_GPU_VIRTUALIZATION_MODE_VGPU = 2,
+    NV_GPU_FABRIC_STATE_NOT_STARTED = 1,
+    NV_GPU_FABRIC_STATE_IN_PROGRESS = 2,
     NV_GPU_FABRIC_STATE_COMPLETED = 3,
     NV_FI_DEV_GET_GPU_RECOVERY_ACTION = 230,
     NV_GPU_RECOVERY_ACTION_GPU_RESET = 1,
@@ -76,6 +78,11 @@ typedef struct {
 typedef struct {
     unsigned long long total, free, used;
 } nvml_memory;
+
+typedef struct {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
+} nvml_memory_v2;
 
 typedef struct {
     unsigned version, value;
@@ -183,6 +190,7 @@ typedef struct {
     X(DeviceGetName, nvml_device, char *, unsigned)                                                          \
     X(DeviceGetMinorNumber, nvml_device, unsigned *)                                                         \
     X(DeviceGetPciInfo_v3, nvml_device, nvml_pci_info *)                                                     \
+    X(DeviceGetMemoryInfo_v2, nvml_device, nvml_memory_v2 *)                                                 \
     X(DeviceGetMemoryInfo, nvml_device, nvml_memory *)                                                       \
     X(DeviceGetCudaComputeCapability, nvml_device, int *, int *)                                             \
     X(DeviceGetBrand, nvml_device, unsigned *)                                                               \

@@ -1,5 +1,7 @@
 #include "gpu/once.h"
 
+#include "gpu/driver_root.h"
+
 #define EXIT_WAIT_MS 1000
 
 struct look {
@@ -30,6 +32,8 @@ int gpu_discover_once(const char *driver_root, struct inventory *out, struct err
     while (!look.done)
         event_base_loop(loop, EVLOOP_ONCE);
     gpu_finish(gpu, loop);
+    if (!look.failed)
+        out->lacks_mps = !driver_root_has_mps(driver_root);
     return look.failed ? -1 : 0;
 }
 

@@ -123,7 +123,7 @@ static int start_setting_interval(struct task *task, struct error *err)
 {
     struct station *station = task->station;
     CLEANUP_FREE char *program = driver_root_program(station->root, "nvidia-smi");
-    CLEANUP_FREE char *library = driver_root_library(station->root, "libnvidia-ml.so.1");
+    CLEANUP_FREE char *library = driver_root_nvml(station->root);
     struct process *process;
 
     if (!program || !library)

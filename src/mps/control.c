@@ -10,14 +10,28 @@
 #include <unistd.h>
 
 #define ANSWER_DEADLINE_MS 5000
+#define OUTPUT_SIZE_MAX 65536
 /* MPS has no command that lifts a limit, so a size past any card's stands for none. */
 #define NO_MEMORY_LIMIT_MIB (UINT64_C(4) << 20)
+
+/* The options that make one server serve all users, in the order in which they are tried. Drivers 535 and 550
+ * have none, 555 takes only the first, and NVIDIA's DRA driver passes the second. */
+static const char *const multiuser_options[] = {"-multiuser-server", "-M", NULL};
+
+/* What the program prints for an option that it does not know. Before driver 555, it takes any second
+ * argument as a request to talk to a daemon that runs already. */
+static const char *const rejections[] = {"MPS control daemon process", "CUDA MPS Control for Linux",
+                                         "invalid option", "unrecognized option"};
 
 struct control {
     struct event_base *loop;
     const struct home *home;
     struct control_handlers handlers;
     struct process *daemon, *talk;
+    size_t option; /* of multiuser_options */
+    bool has_answered;
+    control_reply_fn *on_reply;
+    void *reply_context;
     struct mps_limits limits;
     bool memory_was_limited, compute_was_limited; /* since the daemon started */
 };
@@ -52,45 +66,116 @@ static int enter_home(void *context)
     return mount(home->shm, "/dev/shm", NULL, MS_BIND, NULL);
 }
 
-static int run(struct control *control, const struct process_options *options, bool as_daemon,
+static int run(struct control *control, struct process_options *options, struct process **out,
                struct error *err)
 {
-    CLEANUP_FREE char *program = path_join(control->home->driver, "nvidia-cuda-mps-control");
     CLEANUP(strings_clear) strings env = environment_of(control);
-    /* In the foreground, and with one server for all users. */
-    const char *daemon_argv[] = {program, "-f", "-M", NULL}, *talk_argv[] = {program, NULL};
-    struct process_options whole = *options;
 
-    whole.argv = as_daemon ? daemon_argv : talk_argv;
-    whole.env = (const char *const *)env.items;
-    whole.context = control;
-    process_abandon(TAKE(control->talk));
-    return process_start(control->loop, &whole, as_daemon ? &control->daemon : &control->talk, err);
+    options->env = (const char *const *)env.items;
+    options->context = control;
+    return process_start(control->loop, options, out, err);
+}
+
+static char *program_path(const struct control *control)
+{
+    return path_join(control->home->driver, "nvidia-cuda-mps-control");
+}
+
+static void on_daemon_ended(const struct process_result *result, void *context);
+
+static int run_daemon(struct control *control, struct error *err)
+{
+    CLEANUP_FREE char *program = program_path(control);
+    struct process_options options = {
+        .argv = (const char *[]){program, "-f", multiuser_options[control->option], NULL},
+        .set_up = enter_home,
+        .ended = on_daemon_ended};
+
+    return run(control, &options, &control->daemon, err);
+}
+
+static bool rejected_option(const struct control *control, const struct process_result *result)
+{
+    CLEANUP_FREE char *path = home_output_path(control->home);
+    CLEANUP(text_clear) struct text output = {0};
+    ERROR(unread);
+
+    if (control->has_answered || !multiuser_options[control->option])
+        return false;
+    if (file_read(path, OUTPUT_SIZE_MAX, &output, &unread) == 0)
+        for (size_t i = 0; i < COUNT_OF(rejections); i++)
+            if (strstr(output.data, rejections[i]))
+                return true;
+    /* It talked to the guard, and had nothing to say. */
+    return result->succeeded;
 }
 
 static void on_daemon_ended(const struct process_result *result, void *context)
 {
     struct control *control = context;
+    ERROR(ignored); /* the exit that led to this attempt is reported instead */
 
     control->daemon = NULL;
+    if (rejected_option(control, result)) {
+        control->option++;
+        if (run_daemon(control, &ignored) == 0)
+            return;
+    }
     process_abandon(TAKE(control->talk));
     control->handlers.exited(result->ending, control->handlers.context);
 }
 
 int control_start(struct control *control, struct error *err)
 {
-    control->memory_was_limited = control->compute_was_limited = false;
-    return run(control, &(struct process_options){.set_up = enter_home, .ended = on_daemon_ended}, true, err);
+    control->memory_was_limited = control->compute_was_limited = control->has_answered = false;
+    control->option = 0;
+    process_abandon(TAKE(control->talk));
+    return run_daemon(control, err);
 }
 
-static int say(struct control *control, const char *commands,
-               void (*ended)(const struct process_result *result, void *context), struct error *err)
+bool control_is_single_user(const struct control *control)
 {
-    struct process_options options = {
-        .input = commands, .capture = true, .deadline_ms = ANSWER_DEADLINE_MS, .ended = ended};
+    return !multiuser_options[control->option];
+}
 
+/* Most commands print nothing, so each round ends with this one, whose answer is a decimal. */
+#define PROBE "get_default_active_thread_percentage\n"
+
+static void on_talk_ended(const struct process_result *result, void *context)
+{
+    struct control *control = context;
+    CLEANUP(strings_clear) strings lines = strings_split(result->output, "\n");
+    CLEANUP_FREE char *last = one_line(lines.count ? lines.items[lines.count - 1] : "");
+    ERROR(silence);
+
+    control->talk = NULL;
+    if (*last && !last[strspn(last, "0123456789.")]) {
+        control->has_answered = true;
+        free(lines.items[--lines.count]);
+    } else {
+        error_format(&silence, 0, "it does not answer: nvidia-cuda-mps-control %s%s%s", result->ending,
+                     *last ? ": " : "", last);
+    }
+    if (control->on_reply)
+        control->on_reply(&lines, silence.message ? &silence : NULL, control->reply_context);
+}
+
+int control_ask(struct control *control, const char *commands, control_reply_fn *done, void *context,
+                struct error *err)
+{
+    CLEANUP_FREE char *program = program_path(control),
+                      *input = xasprintf("%s%s", commands, done ? PROBE : "");
+    struct process_options options = {.argv = (const char *[]){program, NULL},
+                                      .input = input,
+                                      .capture = true,
+                                      .deadline_ms = ANSWER_DEADLINE_MS,
+                                      .ended = on_talk_ended};
+
+    process_abandon(TAKE(control->talk));
     home_remove_false_socket(control->home);
-    return run(control, &options, false, err);
+    control->on_reply = done;
+    control->reply_context = context;
+    return run(control, &options, &control->talk, err);
 }
 
 /* For the next server, or with its PID for the later clients of one that runs. */
@@ -108,67 +193,39 @@ static void add_setters(struct text *commands, const struct control *control, co
                  limits->compute_percent ? limits->compute_percent : 100);
 }
 
-static void conclude(struct control *control, const struct error *outcome)
-{
-    control->handlers.configured(outcome->message ? outcome : NULL, control->handlers.context);
-}
-
-/* What setters print is not documented, so each round ends with a question whose answer is: a decimal. */
-#define PROBE "get_default_active_thread_percentage\n"
-
-static int check_answer(const struct process_result *result, struct error *err)
-{
-    CLEANUP(strings_clear) strings lines = strings_split(result->output, "\n");
-    CLEANUP_FREE char *last = one_line(lines.count ? lines.items[lines.count - 1] : "");
-
-    if (*last && !last[strspn(last, "0123456789.")])
-        return 0;
-    return error_set(err, "it does not answer: nvidia-cuda-mps-control %s%s%s", result->ending,
-                     *last ? ": " : "", last);
-}
-
-static void on_servers_set(const struct process_result *result, void *context)
+static void on_servers_set(UNUSED const strings *lines, const struct error *failure, void *context)
 {
     struct control *control = context;
-    ERROR(outcome);
 
-    control->talk = NULL;
-    check_answer(result, &outcome);
-    conclude(control, &outcome);
+    control->handlers.configured(failure, control->handlers.context);
 }
 
-static void on_servers_listed(const struct process_result *result, void *context)
+static void on_servers_listed(const strings *lines, const struct error *failure, void *context)
 {
     struct control *control = context;
-    CLEANUP(strings_clear) strings lines = strings_split(result->output, "\n");
     CLEANUP(text_clear) struct text commands = {0};
     uint64_t pid;
-    ERROR(outcome);
+    ERROR(unasked);
 
-    control->talk = NULL;
-    if (check_answer(result, &outcome) == 0)
-        for (size_t i = 0; i + 1 < lines.count; i++)
-            if (parse_unsigned(lines.items[i], INT32_MAX, &pid))
-                add_setters(&commands, control, lines.items[i]);
-    if (commands.length) {
-        text_add(&commands, PROBE);
-        if (say(control, commands.data, on_servers_set, &outcome) == 0)
-            return;
-    }
-    conclude(control, &outcome);
+    VEC_FOREACH(line, lines)
+        if (!failure && parse_unsigned(*line, INT32_MAX, &pid))
+            add_setters(&commands, control, *line);
+    if (!commands.length)
+        on_servers_set(lines, failure, control);
+    else if (control_ask(control, commands.data, on_servers_set, control, &unasked) < 0)
+        on_servers_set(lines, &unasked, control);
 }
 
 /* Defaults reach only the next server, and a client may have caused one to start before they were set. */
-static void on_defaults_set(const struct process_result *result, void *context)
+static void on_defaults_set(const strings *lines, const struct error *failure, void *context)
 {
     struct control *control = context;
-    ERROR(outcome);
+    ERROR(unasked);
 
-    control->talk = NULL;
-    if (check_answer(result, &outcome) < 0 ||
-        !(control->memory_was_limited || control->compute_was_limited) ||
-        say(control, "get_server_list\n" PROBE, on_servers_listed, &outcome) < 0)
-        conclude(control, &outcome);
+    if (failure || !(control->memory_was_limited || control->compute_was_limited))
+        on_servers_set(lines, failure, control);
+    else if (control_ask(control, "get_server_list\n", on_servers_listed, control, &unasked) < 0)
+        on_servers_set(lines, &unasked, control);
 }
 
 int control_configure(struct control *control, const struct mps_limits *limits, struct error *err)
@@ -179,22 +236,14 @@ int control_configure(struct control *control, const struct mps_limits *limits, 
     control->memory_was_limited |= limits->memory_mib > 0;
     control->compute_was_limited |= limits->compute_percent > 0;
     add_setters(&commands, control, NULL);
-    text_add(&commands, PROBE);
-    return say(control, commands.data, on_defaults_set, err);
-}
-
-static void on_quit_said(UNUSED const struct process_result *result, void *context)
-{
-    struct control *control = context;
-
-    control->talk = NULL;
+    return control_ask(control, commands.data ? commands.data : "", on_defaults_set, control, err);
 }
 
 void control_quit(struct control *control)
 {
     ERROR(ignored); /* it is killed if it stays */
 
-    say(control, "quit\n", on_quit_said, &ignored);
+    control_ask(control, "quit\n", NULL, NULL, &ignored);
 }
 
 void control_kill(struct control *control)

@@ -2,9 +2,10 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "mps/control.h"
+#include "gpu/mps_guard.h"
 #include "mps/family.h"
 #include "mps/record.h"
+#include "mps/server_check.h"
 
 #include <errno.h>
 
@@ -13,6 +14,7 @@
 #define CLEAR_DEADLINE_MS 10000
 #define FIRST_POLL_MS 4
 #define LONGEST_POLL_MS 1000
+#define LONGEST_SERVER_POLL_MS 250
 #define CHECK_INTERVAL_MS 30000
 /* A restart ends the clients, so one slow answer is not enough for it. */
 #define MISSED_CHECK_LIMIT 3
@@ -40,6 +42,9 @@ struct mps_daemon {
     const struct mps_site *site;
     struct home home;
     struct control *control;
+    struct server_check server;
+    unsigned server_polls;
+    struct mps_guard *guard; /* while it should run, and does not */
     family processes;
     struct mps_limits limits;
     bool recorded; /* it has been promised to keep running */
@@ -77,6 +82,19 @@ static void kill_processes(struct mps_daemon *daemon)
     family_update(&daemon->processes, &daemon->home);
     control_kill(daemon->control);
     family_kill(&daemon->processes);
+    server_check_reset(&daemon->server);
+}
+
+/* Without it, a process that a pod starts before the daemon is back would run with no limits. */
+static void place_guard(struct mps_daemon *daemon)
+{
+    ERROR(failure);
+
+    mps_guard_free(TAKE(daemon->guard));
+    if (daemon->recorded &&
+        mps_guard_new(daemon->site->loop, daemon->home.pipe, &daemon->guard, &failure) < 0 &&
+        failure.code != ENOENT)
+        log_warning("%s", failure.message);
 }
 
 static void report(struct mps_daemon *daemon, const struct error *cause)
@@ -92,6 +110,7 @@ static void report(struct mps_daemon *daemon, const struct error *cause)
 static void break_down(struct mps_daemon *daemon, const struct error *cause)
 {
     kill_processes(daemon);
+    place_guard(daemon);
     if (daemon->stage == STAGE_RUNNING && daemon->recorded && daemon->ensures.count) {
         /* Those who wait will hear how the next start goes. */
         log_warning("the MPS daemon of %s: %s", daemon->home.device, cause->message);
@@ -99,7 +118,7 @@ static void break_down(struct mps_daemon *daemon, const struct error *cause)
         return;
     }
     report(daemon, cause);
-    /* At once the first time, since a client that starts meanwhile runs without limits. */
+    /* At once the first time, since no client can start meanwhile. */
     unsigned earlier = daemon->recorded ? daemon->deaths++ : 0;
 
     enter(daemon, STAGE_RESTING, earlier ? backoff_ms(earlier, FIRST_RESTART_MS, LONGEST_RESTART_MS) : 0);
@@ -158,34 +177,66 @@ static void on_silence(struct mps_daemon *daemon, const struct error *failure)
         break_down(daemon, failure);
 }
 
-static void on_configured(const struct error *failure, void *context)
+static void enter_running(struct mps_daemon *daemon)
+{
+    if (daemon->stage == STAGE_STARTING)
+        log_info("the MPS daemon of %s is running%s", daemon->home.device,
+                 control_is_single_user(daemon->control) ? ", for one user at a time" : "");
+    else if (now_ms() - daemon->stage_began >= CHECK_INTERVAL_MS / 2)
+        daemon->deaths = 0;
+    enter(daemon, STAGE_RUNNING, CHECK_INTERVAL_MS);
+    home_trim_logs(&daemon->home);
+}
+
+static void on_server_checked(enum server_state state, const struct error *failure, void *context)
 {
     struct mps_daemon *daemon = context;
     ERROR(unsaved);
+
+    if (state == SERVER_STARTING) {
+        timer_set(daemon->timer, backoff_ms(++daemon->server_polls, FIRST_POLL_MS, LONGEST_SERVER_POLL_MS));
+        return;
+    }
+    daemon->server_polls = 0;
+    if (state == SERVER_UNKNOWN) {
+        on_silence(daemon, failure);
+        return;
+    }
+    if (!failure && record_save(daemon->home.record, &daemon->limits, &unsaved) < 0)
+        failure = &unsaved;
+    /* A daemon that pods already depend on stays: with no server it refuses their processes, and tries again
+     * for each. */
+    if (failure && !daemon->recorded) {
+        break_down(daemon, failure);
+        return;
+    }
+    enter_running(daemon);
+    daemon->recorded = true;
+    if (failure)
+        report(daemon, failure);
+    else
+        tell(&daemon->ensures, NULL);
+}
+
+static void on_configured(const struct error *failure, void *context)
+{
+    struct mps_daemon *daemon = context;
 
     if (failure) {
         on_silence(daemon, failure);
         return;
     }
-    if (daemon->stage == STAGE_STARTING)
-        log_info("the MPS daemon of %s is running", daemon->home.device);
-    else if (now_ms() - daemon->stage_began >= CHECK_INTERVAL_MS / 2)
-        daemon->deaths = 0;
-    enter(daemon, STAGE_RUNNING, CHECK_INTERVAL_MS);
-    home_trim_logs(&daemon->home);
-
-    if (daemon->ensures.count && record_save(daemon->home.record, &daemon->limits, &unsaved) < 0) {
-        (daemon->recorded ? report : break_down)(daemon, &unsaved);
-        return;
-    }
-    daemon->recorded = true;
-    tell(&daemon->ensures, NULL);
+    mps_guard_free(TAKE(daemon->guard));
+    if (daemon->ensures.count)
+        server_check_run(&daemon->server);
+    else
+        enter_running(daemon);
 }
 
 static void on_exited(const char *ending, void *context)
 {
     struct mps_daemon *daemon = context;
-    CLEANUP_FREE char *words = home_last_words(&daemon->home);
+    CLEANUP_FREE char *words = home_last_line(&daemon->home, "");
     ERROR(cause);
 
     error_format(&cause, 0, "it %s%s%s", ending, words ? "; its last words: " : "", words ? words : "");
@@ -269,6 +320,8 @@ struct mps_daemon *mps_daemon_new(const struct mps_site *site, const char *devic
 
     daemon->control =
         control_new(site->loop, &daemon->home, &(struct control_handlers){on_exited, on_configured, daemon});
+    daemon->server = (struct server_check){
+        .control = daemon->control, .home = &daemon->home, .done = on_server_checked, .context = daemon};
     daemon->timer = timer_new(site->loop, on_timer, daemon);
     /* A client that finds no daemon runs without even its own limits, so any record is reason enough to start
      * one. */
@@ -277,6 +330,7 @@ struct mps_daemon *mps_daemon_new(const struct mps_site *site, const char *devic
     if (daemon->recorded && unread.message)
         log_warning("%s; its MPS daemon has no limits of its own until the node daemon asks again",
                     unread.message);
+    place_guard(daemon);
     enter(daemon, STAGE_CLEARING, 0);
     return daemon;
 }
@@ -284,6 +338,7 @@ struct mps_daemon *mps_daemon_new(const struct mps_site *site, const char *devic
 void mps_daemon_free(struct mps_daemon *daemon)
 {
     kill_processes(daemon);
+    mps_guard_free(daemon->guard);
     control_free(daemon->control);
     timer_free(daemon->timer);
     VEC_FREE(&daemon->processes);
@@ -296,4 +351,9 @@ void mps_daemon_free(struct mps_daemon *daemon)
 const char *mps_daemon_device(const struct mps_daemon *daemon)
 {
     return daemon->home.device;
+}
+
+bool mps_daemon_is_single_user(const struct mps_daemon *daemon)
+{
+    return control_is_single_user(daemon->control);
 }

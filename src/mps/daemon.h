@@ -20,6 +20,7 @@ struct mps_daemon *mps_daemon_new(const struct mps_site *site, const char *devic
  * dropped. */
 void mps_daemon_free(struct mps_daemon *daemon);
 const char *mps_daemon_device(const struct mps_daemon *daemon);
+bool mps_daemon_is_single_user(const struct mps_daemon *daemon);
 
 /* As mps_ensure and mps_stop promise. `done` may run at once, and must not call back. */
 void mps_daemon_ensure(struct mps_daemon *daemon, const struct mps_limits *limits, mps_done_fn *done,

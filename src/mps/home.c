@@ -65,7 +65,8 @@ static int open_to_containers(const char *path, struct error *err)
                       "run the MPS supervisor privileged, and check that container-selinux is installed");
 }
 
-static int empty_directory(const char *path, struct error *err)
+/* Leaves only the entry named `kept`, which may be NULL. */
+static int empty_directory(const char *path, const char *kept, struct error *err)
 {
     CLEANUP(strings_clear) strings names = {0};
 
@@ -74,7 +75,7 @@ static int empty_directory(const char *path, struct error *err)
     VEC_FOREACH(name, &names) {
         CLEANUP_FREE char *entry = path_join(path, *name);
 
-        if (directory_remove(entry, err) < 0)
+        if (!streq(*name, kept) && directory_remove(entry, err) < 0)
             return -1;
     }
     return 0;
@@ -107,11 +108,13 @@ static int unmount(const struct home *home, const char *path, struct error *err)
 }
 
 /* The daemon is root, and must not follow its clients' links. Linux before 5.10 ignores the flag for that, so
- * the directory is emptied too. */
+ * the directory is emptied too. A guard's socket stays until the daemon replaces it. */
 static int prepare_pipe(struct home *home, struct error *err)
 {
-    if (mount_memory(home, home->pipe, MS_NOSYMFOLLOW, PIPE_OPTIONS, err) < 0 ||
-        empty_directory(home->pipe, err) < 0 || open_to_containers(home->pipe, err) < 0)
+    if (mount_memory(home, home->pipe, MS_NOSYMFOLLOW, PIPE_OPTIONS, err) < 0)
+        return -1;
+    home_remove_false_socket(home);
+    if (empty_directory(home->pipe, MPS_CONTROL_SOCKET, err) < 0 || open_to_containers(home->pipe, err) < 0)
         return -1;
     replace_string(&home->short_pipe, home->pipe);
     if (strlen(home->pipe) <= PIPE_PATH_LIMIT)
@@ -151,7 +154,7 @@ static int link_libraries(const struct home *home, const char *root, const char 
             continue;
 
         CLEANUP_FREE char *relative = path_join(directory + strlen(root), *name);
-        CLEANUP_FREE char *target = driver_root_file(root, relative), *soname = NULL;
+        CLEANUP_FREE char *target = root_resolve(root, relative), *soname = NULL;
 
         if (target && elf_read_library(target, &soname) &&
             (add_link(home, *name, target, err) < 0 || (soname && add_link(home, soname, target, err) < 0)))
@@ -172,7 +175,7 @@ static int prepare_driver(const struct home *home, const char *root, struct erro
 {
     CLEANUP(strings_clear) strings directories = driver_root_library_dirs(root);
 
-    if (empty_directory(home->driver, err) < 0)
+    if (empty_directory(home->driver, NULL, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         CLEANUP_FREE char *target = driver_root_program(root, programs[i]);
@@ -218,11 +221,12 @@ int home_remove(struct home *home, struct error *err)
 
 void home_remove_false_socket(const struct home *home)
 {
-    CLEANUP_FREE char *path = path_join(home->pipe, "control");
+    CLEANUP_FREE char *path = path_join(home->pipe, MPS_CONTROL_SOCKET);
     struct stat status;
+    ERROR(ignored);
 
     if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
-        unlink(path);
+        directory_remove(path, &ignored);
 }
 
 char *home_output_path(const struct home *home)
@@ -230,7 +234,7 @@ char *home_output_path(const struct home *home)
     return path_join(home->log, logs[0]);
 }
 
-char *home_last_words(const struct home *home)
+char *home_last_line(const struct home *home, const char *containing)
 {
     for (size_t i = 0; i < COUNT_OF(logs); i++) {
         CLEANUP_FREE char *path = path_join(home->log, logs[i]);
@@ -241,8 +245,9 @@ char *home_last_words(const struct home *home)
             continue;
 
         CLEANUP(strings_clear) strings lines = strings_split(content.data, "\n");
-        if (lines.count)
-            return one_line(lines.items[lines.count - 1]);
+        for (size_t j = lines.count; j-- > 0;)
+            if (strstr(lines.items[j], containing))
+                return one_line(lines.items[j]);
     }
     return NULL;
 }

@@ -31,7 +31,7 @@ void home_remove_false_socket(const struct home *home);
 
 /* Where the daemon's standard output and error go. */
 char *home_output_path(const struct home *home);
-/* The last line that the daemon printed or logged, or NULL. */
-char *home_last_words(const struct home *home);
+/* The last line with that text in it that the daemon or a server printed or logged, or NULL. */
+char *home_last_line(const struct home *home, const char *containing);
 /* Empties logs that have grown large, since they are held in memory. */
 void home_trim_logs(const struct home *home);

@@ -18,6 +18,7 @@ struct errand {
     LIST_ENTRY(errand) entry;
     struct channel *channel; /* NULL once that has closed */
     json_t *request;
+    const struct mps_daemon *ensured; /* NULL unless the verb is "ensure" */
 };
 
 struct supervisor {
@@ -65,8 +66,13 @@ static void answer(const struct error *failure, void *context)
 {
     struct errand *errand = context;
 
-    if (errand->channel)
-        channel_send(errand->channel, channel_reply(errand->request, NULL, failure));
+    if (errand->channel) {
+        json_t *result = errand->ensured && !failure
+                             ? json_build("{s:b}", "singleUser", mps_daemon_is_single_user(errand->ensured))
+                             : NULL;
+
+        channel_send(errand->channel, channel_reply(errand->request, result, failure));
+    }
     errand_free(errand);
 }
 
@@ -92,7 +98,11 @@ static int ensure(struct supervisor *supervisor, const char *device, struct erra
         return error_mend(err, "give its pod hostPID: true");
     }
     fields_from_json(mps_limits_fields, asked, &limits);
-    mps_daemon_ensure(daemon_for(supervisor, device), &limits, answer, errand);
+
+    struct mps_daemon *daemon = daemon_for(supervisor, device);
+
+    errand->ensured = daemon;
+    mps_daemon_ensure(daemon, &limits, answer, errand);
     return 0;
 }
 
@@ -149,7 +159,7 @@ static void on_accepted(int fd, void *context)
     struct supervisor *supervisor = context;
     struct channel_handlers handlers = {on_request, on_closed, supervisor};
 
-    /* The node daemon needs one, and connects again if it is the oldest. */
+    /* The node daemon needs two, and connects again if it is the oldest. */
     if (supervisor->channels.count == CONNECTION_LIMIT)
         on_closed(supervisor->channels.items[0], supervisor);
     VEC_PUSH(&supervisor->channels, channel_new(supervisor->site.loop, fd, &handlers));

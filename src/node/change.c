@@ -11,6 +11,7 @@
 static void adapt(const struct steward *steward, struct plan *plan, strings *notes)
 {
     struct circumstances circumstances = {.overlap = steward->node->front->overlap,
+                                          .lacks_mps = steward->node->lacks_mps,
                                           .reset_refused = steward_reset(steward) == RESET_REFUSED};
     struct card others = steward->record.card;
 

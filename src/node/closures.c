@@ -93,6 +93,8 @@ static const char *why_paused(const struct steward *steward, const struct offer 
     const struct card_record *record = &steward->record;
     struct place place = place_of_offer(offer);
 
+    if (steward_waits_for_nvlink(steward))
+        return "its NVLink fabric is not ready";
     if (!offer_outlasts_change(steward, offer, changing))
         return "the policy is changing";
     if (offer->profile && needs_trial(record, steward_reset(steward)))

@@ -22,6 +22,7 @@ static json_t *state_of(const struct card *card)
 {
     struct card state = {.index = card->index,
                          .clique = card->clique,
+                         .nvlink = card->nvlink,
                          .minor = card->minor,
                          .mig = card->mig,
                          .mig_pending = card->mig_pending,
@@ -50,7 +51,11 @@ static void welcome(struct node *node, struct card *card)
              record.card.uuid);
     VEC_FOREACH(grant, &node->grants)
         restore_record(&record, *grant);
-    steward_add(node, &record)->readings = 1;
+
+    struct steward *steward = steward_add(node, &record);
+
+    steward->readings = 1;
+    steward_report_nvlink(steward);
 }
 
 /* This list may be older than what a steward has just read, so it only ever makes one look for itself. */
@@ -108,8 +113,10 @@ static bool take_inventory(struct discovery *discovery, struct inventory *invent
     replace_string(&history->driver_version, inventory->driver_version);
     history->cuda_version = inventory->cuda_version;
 
-    bool changed = find_absent(node, inventory);
+    bool changed = find_absent(node, inventory), lacks_mps = !driver_root_has_mps(node->options->root.path);
 
+    changed |= node->lacks_mps != lacks_mps;
+    node->lacks_mps = lacks_mps;
     VEC_FOREACH(card, &inventory->cards)
         take_card(discovery, card);
     if (new_driver || history->cards.count != known_cards)

@@ -5,6 +5,7 @@
 #include "core/fabric_terms.h"
 #include "core/grant.h"
 #include "node/collector.h"
+#include "node/mps_notices.h"
 #include "node/prepare.h"
 #include "node/specs.h"
 
@@ -118,6 +119,7 @@ static void on_prepared(const struct grant *grant, const struct error *failure, 
 
         log_info("prepared claim %s/%s: %s", grant->namespace, grant->name, pieces);
         node_tell_pods(errand->node, grant, false, "GPUPrepared", message);
+        mps_notify_pods(errand->node, grant);
     }
     errand_free(errand);
 }

@@ -10,8 +10,7 @@
 
 static char *boot_id(const struct node *node)
 {
-    CLEANUP_FREE char *path =
-        driver_root_system_file(node->options->root.path, "proc/sys/kernel/random/boot_id");
+    CLEANUP_FREE char *path = root_system_file(node->options->root.path, "proc/sys/kernel/random/boot_id");
 
     return file_first_line(path);
 }

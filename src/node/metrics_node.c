@@ -4,6 +4,7 @@
 #include "core/budget.h"
 #include "node/closures.h"
 #include "node/metrics_pods.h"
+#include "node/mps_watchdog.h"
 
 static void add_resources(struct page *page, const char *node_labels, const struct node *node)
 {
@@ -36,6 +37,7 @@ void metrics_add_node(struct page *page, const struct node *node)
 
     page_add(page, METRIC_BUILD_INFO, build, 1);
     page_add(page, METRIC_DRIVER_UP, labels, node->discovered && !node->no_driver);
+    page_add(page, METRIC_MPS_OUTAGE, labels, mps_watchdog_sees_outage(node->mps_watchdog));
     page_add_tally(page, prepares, &node->prepares);
     page_add_tally(page, unprepares, &node->unprepares);
     add_resources(page, labels, node);

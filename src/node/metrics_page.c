@@ -9,6 +9,7 @@ static const struct {
 } metrics[METRIC_COUNT] = {
     [METRIC_BUILD_INFO] = {"build_info", "The version, and the API through which the kubelet is served."},
     [METRIC_DRIVER_UP] = {"driver_up", "1 while NVIDIA's driver works."},
+    [METRIC_MPS_OUTAGE] = {"mps_outage", "1 while pods have MPS shares and the MPS supervisor is down."},
     [METRIC_RESOURCE_FREE] = {"resource_free", "How many more of a resource name could be held at once."},
     [METRIC_CALL_DURATION] = {"call_duration_seconds", "How long a prepare or an unprepare took."},
     [METRIC_CALL_ERRORS] = {"call_errors_total", "Prepares and unprepares that failed."},

@@ -9,6 +9,7 @@
 #include "node/endpoint.h"
 #include "node/fabric.h"
 #include "node/health.h"
+#include "node/mps_watchdog.h"
 #include "node/node_object.h"
 #include "node/plugin_front.h"
 #include "node/policy_source.h"
@@ -83,6 +84,7 @@ static void node_clear(struct node *node)
     preparations_free(node->preparations);
     if (node->front)
         node->front->free(node->front);
+    mps_watchdog_free(node->mps_watchdog);
     review_free(node->review);
     policy_source_free(node->policy);
     node_fabric_free(node->fabric);
@@ -121,6 +123,7 @@ int node_run(const struct node_options *options, struct error *err)
     node.review = review_new(&node);
     node.preparations = preparations_new(&node);
     restore_ledger(&node);
+    node.mps_watchdog = mps_watchdog_new(&node);
     node.fabric = node_fabric_new(&node);
     node.policy = policy_source_new(&node);
     node.object = node_object_new(&node);

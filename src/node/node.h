@@ -22,7 +22,8 @@ struct node_options {
     const char *hook;   /* the host's path of nvidia-cdi-hook, or NULL */
     const char *listen; /* for metrics and probes, or NULL */
     const char *workarounds;
-    bool device_plugin;
+    bool device_plugin, ignore_nvlink_state;
+    unsigned gpudirect; /* bits of `enum gpudirect` */
     struct xid_overrides xids;
     int64_t poll_ms, collect_ms, fault_hold_ms;
 };
@@ -51,6 +52,7 @@ struct node {
 
     bool discovered;    /* discovery has run once, whatever came of it */
     char *no_driver;    /* why it failed, if it did */
+    bool lacks_mps;     /* the driver is installed without its MPS programs */
     bool let_go;        /* a drain has ended, so NVML is opened only for work on other cards */
     bool hands_off;     /* a card is being detached, so NVML stays closed */
     unsigned revision;  /* counts reviews */
@@ -67,6 +69,7 @@ struct node {
     struct review *review;
     struct preparations *preparations;
     struct specs *specs;
+    struct mps_watchdog *mps_watchdog;
     struct endpoint *endpoint;
     struct front *front;
 };

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "core/plugin_api_holders.h"
 #include "core/plugin_api_wares.h"
+#include "node/mps_notices.h"
 #include "node/prepare.h"
 #include "node/steward.h"
 #include "node/store.h"
@@ -105,6 +106,7 @@ static void take_holder(struct node *node, const struct holder *holder, json_t *
     set_pod(node, grant, holder, pod_uid);
     log_info("pod %s/%s has %s", holder->namespace, holder->pod, pieces);
     node_tell_pods(node, grant, false, "GPUPrepared", message);
+    mps_notify_pods(node, grant);
 }
 
 static const char *resource_of(const struct node *node, const struct grant *grant)

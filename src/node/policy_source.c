@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "core/labels.h"
 #include "core/plugin_api.h"
+#include "core/share_warnings.h"
 #include "node/node_object.h"
 #include "node/review.h"
 #include "node/store.h"
@@ -193,6 +194,7 @@ enum verdict policy_source_decide(struct policy_source *source, const struct inv
              "the label " MIG_CONFIG_LABEL " cannot be met: ", err.message);
         verdict = VERDICT_WITHOUT_LAYOUT;
     }
+    warn_of_unusable_shares(out, inventory, source->node->front->overlap);
     VEC_FOREACH(warning, &out->warnings)
         tell(source, &told, "PolicyWarning", "", *warning);
 

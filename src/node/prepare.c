@@ -208,6 +208,12 @@ static enum outcome check_piece(struct node *node, struct call *call, struct gra
 
     if (call->made_grant && offer && offer->overlapped)
         return error_code(err, REFUSAL_GONE, "%s is closed: %s", offer->name, offer->closed);
+    /* After a reboot, the claims of pods that ran before are prepared while Fabric Manager is starting. */
+    if (steward_waits_for_nvlink(steward)) {
+        error_format(err, REFUSAL_BUSY, "the NVLink fabric of gpu-%u is not ready, so CUDA could not start",
+                     steward->record.card.number);
+        return OUTCOME_WAITING;
+    }
     if (fresh && piece_is_ready(piece, &steward->record, &steward->known))
         return OUTCOME_DONE;
 

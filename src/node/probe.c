@@ -1,9 +1,9 @@
 #include "node/probe.h"
 
 #include "base/log.h"
+#include "kube/version.h"
 
 #define VERSION_POLL_MS 60000
-#define FIRST_MINOR_WITHOUT_WORKAROUNDS 36
 
 struct probe {
     struct node *node;
@@ -65,17 +65,14 @@ static void try_layout(struct probe *probe, enum pool_layout layout)
 static void on_version(json_t *reply, const struct error *failure, void *context)
 {
     struct probe *probe = context;
-    const char *version = json_string_at(reply, "gitVersion"), *minor = json_string_at(reply, "minor");
-    const char *choice = probe->node->options->workarounds;
+    const char *binary = json_string_at(reply, "gitVersion");
+    CLEANUP_FREE char *version = xasprintf("%s as 1.%u", binary ? binary : "", kube_minor_version(reply));
 
-    if (failure || (probe->version && streq(version, probe->version))) {
+    if (failure || streq(version, probe->version)) {
         end(probe, failure);
         return;
     }
-    replace_string(&probe->version, version ? version : "");
-    probe->features.workarounds = streq(choice, "auto")
-                                      ? !minor || strtoul(minor, NULL, 10) < FIRST_MINOR_WITHOUT_WORKAROUNDS
-                                      : streq(choice, "on");
+    replace_string(&probe->version, version);
     try_layout(probe, POOL_SPLIT);
 }
 

@@ -7,7 +7,6 @@
 
 struct cluster_features {
     enum pool_layout layout;
-    bool workarounds; /* its scheduler needs them */
 };
 
 struct probe;

@@ -222,7 +222,8 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
     CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
 
     /* A pod may add the fabric's cards to the node's own, so a count of those would turn it away. */
-    catalog.room = features->workarounds && !node_fabric_is_reached(node);
+    /* Every version of the scheduler takes seconds to refuse a request for several devices. */
+    catalog.room = !streq(node->options->workarounds, "off") && !node_fabric_is_reached(node);
     for (size_t i = catalog.listings.count; i-- > 0;)
         if (card_is_fabric(catalog.listings.items[i].card))
             VEC_REMOVE(&catalog.listings, &catalog.listings.items[i]);

@@ -8,6 +8,7 @@
 #include "node/discovery.h"
 #include "node/draining.h"
 #include "node/fabric.h"
+#include "node/mps_watchdog.h"
 #include "node/node_object.h"
 #include "node/policy_source.h"
 #include "node/prepare.h"
@@ -79,7 +80,8 @@ static bool waits_for_label(const struct steward *steward)
 /* Sets each card's wanted plan, and gives the labels unless the policy decides nothing. */
 static enum verdict decide(struct node *node, json_t **labels)
 {
-    struct inventory inventory = {node->history.driver_version, node->history.cuda_version, {0}};
+    struct inventory inventory = {.driver_version = node->history.driver_version,
+                                  .cuda_version = node->history.cuda_version};
     const char *layout = node_object_label(node->object, MIG_CONFIG_LABEL);
     CLEANUP(decisions_clear) struct decisions decisions = {0};
     plans wanted = {0};
@@ -99,8 +101,10 @@ static enum verdict decide(struct node *node, json_t **labels)
             change_want(steward, &decisions.plans.items[i], decisions.by_mig_config.items[i] ? layout : NULL);
         VEC_PUSH(&wanted, steward->change.decided ? steward->change.wanted : steward->record.plan);
     }
-    if (verdict != VERDICT_NONE)
+    if (verdict != VERDICT_NONE) {
         *labels = labels_make(&inventory, &wanted, node->review->machine);
+        specs_set_gpudirect(node->specs, decisions.gpudirect);
+    }
     VEC_FREE(&wanted);
     VEC_FREE(&inventory.cards);
     return verdict;
@@ -125,7 +129,7 @@ static bool has_started(struct node *node)
     bool complete = node->stewards.count > 0 || node_fabric_is_reached(node);
 
     VEC_FOREACH(steward, &node->stewards)
-        complete &= (*steward)->passes > 0 &&
+        complete &= (*steward)->passes > 0 && !steward_waits_for_nvlink(*steward) &&
                     (change_is_done(*steward) || change_has_failed(*steward) || steward_is_stuck(*steward));
     if (complete && !review->started_at)
         review->started_at = node->revision;
@@ -174,6 +178,7 @@ static void run(void *context)
         closures_update(*steward);
     }
     preparations_advance(node);
+    mps_watchdog_update(node->mps_watchdog);
     specs_refresh(node->specs);
     report(node, verdict, labels);
     node->front->publish(node->front);
@@ -184,8 +189,7 @@ static void run(void *context)
 
 struct review *review_new(struct node *node)
 {
-    CLEANUP_FREE char *path =
-        driver_root_system_file(node->options->root.path, "sys/class/dmi/id/product_name");
+    CLEANUP_FREE char *path = root_system_file(node->options->root.path, "sys/class/dmi/id/product_name");
 
     return NEW(struct review, .timer = timer_new(node->loop, run, node),
                .after_burst = timer_new(node->loop, run, node), .machine = file_first_line(path));

@@ -3,6 +3,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cdi/spec.h"
+#include "gpu/device_nodes.h"
+#include "gpu/driver_search.h"
 #include "gpu/mps.h"
 #include "node/steward.h"
 #include "node/store.h"
@@ -22,6 +24,7 @@
 struct specs {
     struct node *node;
     struct driver_files files;
+    unsigned policy_gpudirect;
     char *common;    /* the text of a spec for those files, up to its devices */
     json_t *written; /* by UID, what each spec was made from */
 };
@@ -145,6 +148,7 @@ static void edit_work(json_t *edits, const struct specs *specs, const struct pie
         cdi_edit_slice(edits, &specs->files, card, slice, slice->instances.items);
     } else {
         cdi_edit_card(edits, &specs->files, card);
+        cdi_edit_graphics(edits, &specs->files, card);
     }
     if (piece->sharing != SHARING_MPS)
         return;
@@ -152,8 +156,8 @@ static void edit_work(json_t *edits, const struct specs *specs, const struct pie
     CLEANUP_FREE char *pipes = mps_pipe_dir(specs->node->options->run_dir, place_uuid(card, &piece->place));
     CLEANUP_FREE char *shm = mps_shm_dir(specs->node->options->run_dir, place_uuid(card, &piece->place));
 
-    cdi_edit_mount(edits, pipes, PIPE_DIR, true);
-    cdi_edit_mount(edits, shm, "/dev/shm", true);
+    cdi_edit_mount(edits, pipes, PIPE_DIR, MOUNT_WRITABLE);
+    cdi_edit_mount(edits, shm, "/dev/shm", MOUNT_WRITABLE);
     cdi_edit_env(edits, "CUDA_MPS_PIPE_DIRECTORY", PIPE_DIR);
 }
 
@@ -225,11 +229,14 @@ static char *print_common(const struct specs *specs)
 int specs_find_files(struct specs *specs, const char *version, struct error *err)
 {
     const struct driver_root *root = &specs->node->options->root;
+    unsigned gpudirect = specs->node->options->gpudirect | specs->policy_gpudirect;
     struct driver_files found = {0};
 
-    if (streq(specs->files.version, version) && driver_files_current(root, &specs->files))
+    if (streq(specs->files.version, version) && specs->files.gpudirect == gpudirect &&
+        driver_files_current(root, &specs->files))
         return 0;
-    if (driver_files_find(root, version, &found, err) < 0)
+    load_uvm_if_missing(root->path);
+    if (driver_files_find(root, version, gpudirect, &found, err) < 0)
         return -1;
     driver_files_clear(&specs->files);
     specs->files = found;
@@ -237,6 +244,11 @@ int specs_find_files(struct specs *specs, const char *version, struct error *err
     specs->common = print_common(specs);
     json_object_clear(specs->written);
     return 0;
+}
+
+void specs_set_gpudirect(struct specs *specs, unsigned from_policy)
+{
+    specs->policy_gpudirect = from_policy;
 }
 
 static int find_files(struct specs *specs, struct error *err)

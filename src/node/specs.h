@@ -12,6 +12,8 @@ void specs_free(struct specs *specs);
 
 /* Fails if that version of the driver lacks something that a container needs. */
 int specs_find_files(struct specs *specs, const char *version, struct error *err);
+/* The bits of `enum gpudirect` that the policy adds to those of the command line. */
+void specs_set_gpudirect(struct specs *specs, unsigned from_policy);
 
 /* Every piece of the grant must be ready. It writes only if the file would change. */
 int specs_write(struct specs *specs, const struct grant *grant, struct error *err);

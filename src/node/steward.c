@@ -109,6 +109,30 @@ void steward_set_failure(struct steward *steward, const char *why)
     review_soon(steward->node);
 }
 
+void steward_report_nvlink(struct steward *steward)
+{
+    const struct card *card = &steward->record.card;
+
+    if (card->nvlink == steward->reported_nvlink)
+        return;
+    steward->reported_nvlink = card->nvlink;
+    if (steward_waits_for_nvlink(steward))
+        node_warn(
+            steward->node, "NVLinkNotReady",
+            "gpu-%u is closed until Fabric Manager has registered it. Check nvidia-fabricmanager; to offer "
+            "the card regardless, pass --ignore-nvlink-state",
+            card->number);
+    else if (card->nvlink == NVLINK_FAILED)
+        node_warn(steward->node, "NVLinkFailed",
+                  "gpu-%u could not join its NVLink fabric. It stays open, and has no peer access",
+                  card->number);
+}
+
+bool steward_waits_for_nvlink(const struct steward *steward)
+{
+    return steward->record.card.nvlink == NVLINK_WAITING && !steward->node->options->ignore_nvlink_state;
+}
+
 /* Offers point into the profiles, and an old driver hides them while MIG mode is off. So the first stay,
  * unless the driver may be a new one. */
 static void take_reading(struct steward *steward, struct card *fresh)
@@ -119,9 +143,9 @@ static void take_reading(struct steward *steward, struct card *fresh)
 
     if (card->failure)
         log_info("gpu-%u can be read again", card->number);
-    if (new_profiles) {
+    if (new_profiles || fresh->reserved_mib != card->reserved_mib)
         free(TAKE(steward->offers_basis));
-    } else {
+    if (!new_profiles) {
         __typeof__(card->profiles) unwanted = fresh->profiles;
 
         fresh->profiles = card->profiles;
@@ -131,6 +155,7 @@ static void take_reading(struct steward *steward, struct card *fresh)
     card_clear(card);
     *card = TAKE(*fresh);
     steward->readings++;
+    steward_report_nvlink(steward);
     if (record_tidy(&steward->record) || new_profiles)
         steward_save(steward);
     closures_update(steward);

@@ -30,6 +30,7 @@ struct steward {
     struct change change;
     bool gone;    /* discovery no longer lists the card */
     bool drained; /* the admin wants no new work on it */
+    enum nvlink_state reported_nvlink;
 
     /* Something that holds the card can keep its MIG mode from changing. It is then used as it is. */
     unsigned mode_failures;     /* in a row */
@@ -55,6 +56,9 @@ void steward_free(struct steward *steward);
 void steward_wake(struct steward *steward);
 /* Notes that the card cannot be read. */
 void steward_set_failure(struct steward *steward, const char *why);
+/* Raises an event if the card's NVLink state has changed for the worse since the last call. */
+void steward_report_nvlink(struct steward *steward);
+bool steward_waits_for_nvlink(const struct steward *steward);
 /* Writes the record. On failure it is logged, and is the steward's `failure`. */
 int steward_save(struct steward *steward);
 

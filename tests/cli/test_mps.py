@@ -12,77 +12,22 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from cdi_host import BUILD, Driver, Host, children, holds, run, wait_for
+from cdi_host import BUILD, Driver, holds, run, wait_for
+from mps_host import Connection, Supervisor
 
 OUT_OF_MEMORY, LOST = 3, 4
 
 
-class Connection:
-    def __init__(self, run_dir):
-        folder = os.open(run_dir, os.O_PATH)  # The whole path may be too long for an address.
-        self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.settimeout(60)
-        try:
-            self.socket.connect(f"/proc/self/fd/{folder}/mps.sock")
-        finally:
-            os.close(folder)
-        self.lines = self.socket.makefile()
-        self.ids = itertools.count(1)
+class Node(Supervisor):
+    """A whole L40S, and an H100 with two slices."""
 
-    def send(self, verb, device, **members):
-        request = {"id": next(self.ids), "protocol": 1, "verb": verb, "device": device} | members
-        self.socket.sendall(json.dumps(request).encode() + b"\n")
-
-    def error(self):
-        """Of the next reply, or None."""
-        return json.loads(self.lines.readline()).get("error")
-
-    def ask(self, verb, device, **members):
-        self.send(verb, device, **members)
-        return self.error()
-
-    def close(self):
-        self.lines.close()
-        self.socket.close()
-
-
-class Node:
-    """A whole L40S, and an H100 with two slices. All processes and mounts are in namespaces of their own."""
-
-    def __init__(self, folder):
+    def __init__(self, folder, *driver_options):
         folder.chmod(0o755)
         self.probe_path = shutil.copy(BUILD / "cuda-probe", folder)
-        self.driver = Driver(folder / "driver", "h100-80gb:1,l40s:1", "--mig", "on")
+        self.driver = Driver(folder / "driver", "h100-80gb:1,l40s:1", "--mig", "on", *driver_options)
         self.driver.cut("3g.40gb,2g.20gb")
         self.card, self.slices = self.driver.uuids("GPU-")[1], self.driver.uuids("MIG-")
-        self.host = Host(folder)
-        self.run_dir = folder / "run"
-        self.log = folder / "supervisor.log"
-        self.supervisor = self.connection = None
-        self.clients = []
-
-    def command(self):
-        return [BUILD / "gpucarve", "mps", "--driver-root", self.driver.root, "--run-dir", self.run_dir]
-
-    def start(self, *wrapper):
-        with self.log.open("w") as log:
-            self.supervisor = subprocess.Popen([*self.host.enter, *wrapper, *self.command()], stderr=log)
-        wait_for("the supervisor", lambda: "supervising" in self.log.read_text())
-        self.connection = Connection(self.run_dir)
-
-    def end(self, number=signal.SIGTERM):
-        self.connection.close()
-        os.kill(children(self.supervisor.pid)[0], number)
-        return self.supervisor.wait(20)
-
-    def ensure(self, device, **limits):
-        return self.connection.ask("ensure", device, limits=limits)
-
-    def stop(self, device):
-        return self.connection.ask("stop", device)
-
-    def home(self, device):
-        return self.run_dir / "mps" / device
+        super().__init__(folder, self.driver.root)
 
     def daemons(self):
         return {daemon["pid"]: daemon["device"] for daemon in self.driver.state()["mps_daemons"]}
@@ -117,24 +62,15 @@ class Node:
         assert json.loads(process.stdout.readline())["mps"]
         return process
 
-    def wait_running(self, times=1):
-        wait_for("the daemons to answer", lambda: self.log.read_text().count("is running") >= times)
-
-    def close(self):
-        try:
-            if self.supervisor and self.supervisor.returncode is None:
-                assert self.end() == 0
-        finally:
-            self.host.close()
-            for client in self.clients:
-                client.communicate()
-            print(self.log.read_text() if self.supervisor else "")
+    def refusal(self, device):
+        return json.loads(run(*self.client(device, "alloc", 1), check=False).stdout).get("error")
 
 
 @pytest.fixture
-def idle_node():
+def idle_node(request):
+    options = getattr(request, "param", ())
     # Not in tmp_path, which other users cannot enter.
-    with tempfile.TemporaryDirectory(prefix="mps-") as folder, closing(Node(Path(folder))) as node:
+    with tempfile.TemporaryDirectory(prefix="mps-") as folder, closing(Node(Path(folder), *options)) as node:
         yield node
 
 
@@ -193,6 +129,64 @@ def test_the_daemons_limits_bind_clients_and_change_while_a_server_runs(node, ki
     assert node.ensure(device) is None
     assert node.alloc(device, 20000)["multiprocessors"] == pytest.approx(2 * half, abs=2)
     assert holder.poll() is None
+
+
+@pytest.mark.parametrize(
+    ("idle_node", "single_user"),
+    [
+        (("--driver-version", "535.261.03"), True),
+        (("--driver-version", "550.163.01"), True),
+        (("--driver-version", "555.58.02"), False),
+        (("--quirk", "mps-short-option-only"), False),
+    ],
+    indirect=["idle_node"],
+)
+def test_mps_starts_on_every_driver_and_for_all_users_where_it_can(node, single_user):
+    node.connection.send("ensure", node.card, limits={"memoryMiB": 2048})
+    assert json.loads(node.connection.lines.readline()) == {"id": 1, "singleUser": single_user}
+    assert node.alloc(node.card, 1900, uid=1000)["mps"] and not node.alloc(node.card, 2049, uid=2000)
+    node.hold(node.card, 1, uid=1000)
+    node.hold(node.card, 1, uid=1000 if single_user else 2000)
+
+    os.kill(*node.daemons(), signal.SIGKILL)  # The next start meets the guard's socket.
+    node.wait_running(2)
+    assert node.log.read_text().count("one user at a time") == (2 if single_user else 0)
+
+
+@pytest.mark.parametrize("idle_node", [(), ("--driver-version", "535.261.03")], indirect=True)
+def test_a_server_that_cannot_start_is_an_error_with_its_last_words(node):
+    node.driver.sim("fault", "error", "nvidia-cuda-mps-server", "46")
+    assert "its server exited; its last words: Failed to start : CUDA error 46" in node.ensure(node.card)
+    wait_for("its directory to go", lambda: not node.home(node.card).exists())
+
+    node.driver.sim("fault", "clear")
+    node.driver.sim("fault", "delay", "nvidia-cuda-mps-server", "300")
+    assert node.ensure(node.card) is None and len(node.servers()) == 1
+
+    # A daemon that pods depend on stays, and refuses them.
+    daemons = node.daemons()
+    node.driver.sim("fault", "clear")
+    node.driver.sim("fault", "error", "nvidia-cuda-mps-server", "2")
+    os.kill(*node.servers(), signal.SIGKILL)
+    wait_for(
+        "the daemon to notice", lambda: "exited" in (node.home(node.card) / "log/output.log").read_text()
+    )
+    assert "CUDA error 2" in node.ensure(node.card)
+    assert node.daemons() == daemons and "MPS_CONNECTION_FAILED" in node.refusal(node.card)
+
+
+@pytest.mark.parametrize("kind", ["card", "slice"])
+def test_while_a_daemon_cannot_be_restarted_no_process_starts_without_limits(node, kind):
+    device = node.card if kind == "card" else node.slices[0]
+    assert node.ensure(device, memoryMiB=2048) is None
+    node.driver.sim("fault", "error", "nvidia-cuda-mps-control", "7")
+    os.kill(*node.daemons(), signal.SIGKILL)
+    wait_for("a start to fail", lambda: "error 7" in node.log.read_text())
+    holds("CUDA fails", lambda: "MPS_CONNECTION_FAILED" in node.refusal(device))
+
+    node.driver.sim("fault", "clear")
+    node.wait_running(2)
+    assert node.alloc(device, 1900)["mps"]
 
 
 def test_ensure_is_answered_only_once_the_daemon_answers(node):

@@ -219,7 +219,8 @@ IDLE = [
     (rule("match: {index: 1}", "memory: 8Gi"), "reports its own"),
     (rule("mps: {sizes: [2Gi, 40Gi]}"), "GPU 1 has no room for a share of 40Gi"),
     (rule("resourceName: gpu-10gb"), "takes nvidia.com/gpu-10gb for a size"),
-    ("flags:\n  gdsEnabled: true\n", 'p.yaml:2: "gdsEnabled" has no effect'),
+    ("imex:\n  required: true\n", 'p.yaml:2: "required" has no effect'),
+    (rule("mps: {replicas: 1}"), 'p.yaml:3: "replicas: 1" turns MPS off. To run a whole card under MPS'),
     ("resources: {gpus: [{pattern: H100, name: big}]}", "must match a whole product name"),
     (shared("name: mig-1g.10gb, replicas: 2"), "this node has nvidia.com/gpu"),
     (shared("name: gpu, replicas: 2, rename: x, devices: [5]"), "no device 5"),
@@ -236,6 +237,41 @@ def test_what_has_no_effect_gets_a_warning(plan, policy, warning):
     assert result.returncode == 0
     assert len(result.stderr.splitlines()) == 1
     assert warning in result.stderr
+
+
+MPS_PLUGIN_FILE = "sharing:\n  mps:\n    resources: [{name: nvidia.com/gpu, replicas: 48}]\n"
+UNUSABLE_SHARES = [
+    ("rtx-2080:2", rule("mps: {replicas: 48}"), (), "have 160Mi each, which is under the 256Mi"),
+    ("rtx-2080", MPS_PLUGIN_FILE, (), "p.yaml:3: 48 shares of NVIDIA GeForce RTX 2080 have 160Mi"),
+    ("rtx-2080", rule("mps: {sizes: [8Gi]}"), (), "no room for a share of 8Gi"),
+    ("l40s", rule("mps: {sizes: [30Gi, 18Gi]}"), ("--api", "device-plugin"), "no room for a share of 18Gi"),
+    ("h100-80gb", rule("mig: {1g.10gb: 7}", "mps: {sizes: [20Gi]}"), (), "no room for a share of 20Gi"),
+    ("h100-80gb", rule("mig: {1g.10gb: 7}", "mps: {replicas: 48}"), (), "so it has 6 shares and not 48"),
+]
+
+
+@pytest.mark.parametrize(("gpus", "policy", "options", "warning"), UNUSABLE_SHARES)
+def test_shares_that_no_pod_could_get_or_use_get_one_warning(plan, gpus, policy, options, warning):
+    result = plan.run(gpus, policy, *options)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 0 and "p.yaml:3: " in line and warning in line
+
+
+def test_a_size_under_the_floor_is_told_the_floor_and_a_bare_number_its_unit(plan):
+    assert "write 256Mi or more" in plan.error("l4", rule("mps: {sizes: [160Mi]}"))
+    assert "write a unit" in plan.error("l4", rule("mps: {sizes: [4096]}"))
+
+
+def test_a_slice_has_only_as_many_shares_as_it_takes_clients(plan):
+    policy = rule("mig: {1g.10gb: 2, 3g.40gb: 1}", "mps: {replicas: 48}")
+    assert plan.resources("h100-80gb", policy) == {"mig-1g.10gb.shared": 2 * 6, "mig-3g.40gb.shared": 20}
+
+
+def test_a_driver_without_mps_offers_no_shares(plan):
+    root = plan.simulate("l4", "--layout", "bottlerocket")
+    assert "MPS" not in plan.run(root, "").stdout
+    assert "installed without nvidia-cuda-mps-control" in plan.run(root, rule("mps: {replicas: 2}")).stdout
+    assert plan.resources(root, rule("mps: {replicas: 2}")) == {"gpu": 1}
 
 
 @pytest.mark.parametrize(
@@ -352,7 +388,7 @@ def test_the_table_of_models_agrees_with_the_simulator(plan):
     policy = rule("allowReset: true")
     known, found = plan.json(gpus, policy), plan.json(plan.simulate(gpus), policy)
 
-    assert len(known["cards"]) == len(found["cards"]) == 16
+    assert len(known["cards"]) == len(found["cards"]) == 21
     for ours, theirs in zip(known["cards"], found["cards"], strict=True):
         for key in ("product", "brand", "architecture", "memoryMiB", "pciDeviceId", "pciClass", "resources"):
             assert ours[key] == theirs[key], (ours["product"], key)

@@ -14,6 +14,7 @@ from .hardware import (
     layouts,
     open_offers,
     policy,
+    reachable,
     run_worker,
     wait_event,
     wait_pod_event,
@@ -266,3 +267,46 @@ def test_no_card_is_offered_until_the_module_that_cuda_needs_is_loaded(new_fake_
     assert not open_offers(node)
     majors.write_text(complete)
     wait_for("the card", lambda: "gpu-0" in open_offers(node))
+
+
+def test_xid_109_closes_a_card_only_if_the_driver_asks_for_a_reset(new_fake_node):
+    node = new_fake_node()
+    node.boot("l4:2")
+    node.sim("fault", "xid", "0", "109")
+    node.daemon.wait_log("gpu-0 raised Xid 109, which leaves it usable")
+    node.sim("fault", "xid", "1", "109", "--recovery", "reset")
+    wait_for("only gpu-1 to close", lambda: open_cards(node) == {"gpu-0"})
+
+
+def test_a_card_is_closed_until_its_nvlink_fabric_is_ready(node, ns):
+    node.install_driver("h100-80gb:3")
+    for card, state in enumerate(("not-started", "in-progress", "failed")):
+        node.sim("fault", "nvlink", str(card), state)
+    node.start()
+    wait_for("only gpu-2 to open", lambda: open_cards(node) == {"gpu-2"})
+    assert node.offers()["gpu-0"]["closed"] == "its NVLink fabric is not ready"
+    assert "--ignore-nvlink-state" in wait_event(node, "NVLinkNotReady")
+    assert "gpu-2" in wait_event(node, "NVLinkFailed")
+
+    pod = ns.create({GPU: 2})
+    pod.wait_unschedulable()
+    node.sim("fault", "nvlink", "0", "complete")
+    assert len(reachable(pod.wait_running())) == 2
+
+    node.daemon.stop()
+    node.daemon.start("--ignore-nvlink-state")
+    wait_for("every card to open", lambda: len(open_cards(node)) == 3)
+
+
+def test_a_claim_from_before_a_reboot_waits_for_the_nvlink_fabric(new_fake_node, ns):
+    node = new_fake_node()
+    node.boot("h100-80gb:1")
+    kubelet = Kubelet(node, ns)
+    claim = kubelet.allocate("gpu-0")
+    node.sim("fault", "nvlink", "0", "in-progress")
+    wait_event(node, "NVLinkNotReady")
+    with ThreadPoolExecutor() as pool:
+        prepared = pool.submit(kubelet.prepare, claim)
+        holds("the prepare waits", lambda: not prepared.done(), seconds=1)
+        node.sim("fault", "nvlink", "0", "complete")
+        assert not prepared.result()

@@ -108,3 +108,16 @@ def test_the_room_changes_no_verdict(new_fake_node, ns):
 
     verdicts = {str(limits): try_on_each(ns, (told, untold), limits) for limits in pods}
     assert {*verdicts.values()} == {(True, True), (False, False)}, verdicts
+
+
+def test_a_node_that_is_a_little_short_does_not_keep_a_pod_from_an_empty_one(new_fake_node, ns):
+    """From Kubernetes 1.36, a search that times out on one node ends the attempt for all."""
+    short, empty = new_fake_node(), new_fake_node()
+    for node in (short, empty):
+        node.boot("h100-80gb:4")
+    hold(short, ns, ["gpu-0"])
+    wait_for("21 to be left", lambda: short.offers()["gpu-3-mig-1g10gb-19-0"].get("piecesWithRoom") == 21)
+
+    pod = ns.create({"nvidia.com/mig-1g.10gb": 24})
+    pod.wait_scheduled()
+    assert pod.get()["spec"]["nodeName"] == empty.name

@@ -79,7 +79,7 @@ def test_pods_of_different_users_share_a_card_until_it_is_claimed_whole(node, ns
     small = run_worker(ns, {MEMORY: "4Gi"}, 4096, securityContext={"runAsUser": 1000})
     large = run_worker(new_namespace(), {MEMORY: "12Gi"}, 12288, securityContext={"runAsUser": 2000})
     assert cards(node)[0]["compute_mode"] == "EXCLUSIVE_PROCESS"
-    for pod, mib in ((small, 5694), (large, 17083)):
+    for pod, mib in ((small, 5650), (large, 16951)):
         assert int(pod.env()["GPUCARVE_MEMORY_MIB"]) == mib
         assert can_allocate(pod, mib - 100)
         assert not can_allocate(pod, mib + 1)
@@ -97,7 +97,7 @@ def test_pods_of_different_users_share_a_card_until_it_is_claimed_whole(node, ns
 
 def test_a_card_full_of_the_smallest_shares_runs_them_all_at_their_limit(node, ns):
     node.boot("t4:1")
-    limit = (15360 - 512) // 8
+    limit = (15360 - 448 - 256) // 8
     holder = container({MEMORY: "256Mi"}, command=["cuda-probe", "hold", str(limit - 92)])
     pods = ns.run_many(8, containers=[holder], restartPolicy="Never")
     for pod in pods:
@@ -107,7 +107,7 @@ def test_a_card_full_of_the_smallest_shares_runs_them_all_at_their_limit(node, n
 
 def test_each_spelling_of_a_size_gets_its_piece(node, ns):
     node.boot("l40s:3,h100-80gb:1")
-    eighth = (46068 - 512) / 8
+    eighth = (46068 - 609 - 256) / 8
     mps, hardware = {"gpucarve.io/isolation": "mps"}, {"gpucarve.io/isolation": "hardware"}
     wanted = [
         (ns.create({"nvidia.com/gpumem": 4000}, annotations=mps), int(eighth), None),
@@ -174,7 +174,7 @@ def test_two_mps_replicas_are_half_of_one_card_and_never_quarters_of_two(node, n
     config = {"sharing": {"mps": {"failRequestsGreaterThanOne": False, "resources": resources}}}
     node.boot("l40s:2", policy=json.dumps(config))
     half = ns.run({GPU: 2})
-    limit = (46068 - 512) // 2
+    limit = (46068 - 609 - 256) // 2
     assert half.env()["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] == "50"
     assert can_allocate(half, limit - 100)
     assert not can_allocate(half, limit + 1)

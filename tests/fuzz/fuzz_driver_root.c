@@ -1,6 +1,7 @@
-/* What is read from a driver root: /proc/devices, the module's version, and the headers of libraries. */
+/* What is read from a driver root: /proc/devices, the module's version, the loader's files, and the headers
+ * of libraries. */
 #include "base/file.h"
-#include "gpu/driver_root.h"
+#include "gpu/driver_search.h"
 #include "gpu/elf.h"
 #include "support/fuzz.h"
 
@@ -64,8 +65,10 @@ static void try_proc(const uint8_t *data, size_t size)
     scratch_write("proc/driver/nvidia/gpus/0000:65:00.0/information", "", 0);
     scratch_write("proc/devices", data, size);
     scratch_write("proc/driver/nvidia/version", data, size);
+    scratch_write("etc/ld.so.conf", data, size);
+    scratch_write("etc/ld.so.cache", data, size);
     free(driver_root_stamp(root.path));
-    if (driver_files_find(&root, "1", &files, &err) < 0)
+    if (driver_files_find(&root, "1", 0, &files, &err) < 0)
         REQUIRE(strstr(err.message, "nvidia-uvm"));
     else
         REQUIRE(files.capability_major <= UINT16_MAX && driver_files_current(&root, &files));

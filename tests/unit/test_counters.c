@@ -122,7 +122,7 @@ TEST(every_set_of_slices_fits_exactly_when_the_hardware_holds_it)
         cards_with_mig++;
         assert_true(try_every_set(card, node.cards.items, &(struct set){0}, 0, &(struct usage){0}) > 50);
     }
-    assert_int_equal(cards_with_mig, 8);
+    assert_int_equal(cards_with_mig, 13);
 }
 
 /* Fills the card in a random order. Returns the memory of the MPS shares that it took. */
@@ -168,7 +168,7 @@ TEST(shares_slices_and_the_whole_card_fit_exactly_when_the_hardware_holds_them)
             for (int round = 0; round < ROUNDS; round++) {
                 uint64_t shared_mib = fill_at_random(card, node.cards.items, &seed);
 
-                assert_true(!shared_mib || shared_mib + MPS_SERVER_MIB_CARD <= card->memory_mib);
+                assert_true(!shared_mib || shared_mib + card->reserved_mib + 256 <= card->memory_mib);
             }
         }
 }
@@ -208,9 +208,29 @@ TEST(without_counters_all_offers_can_be_held_at_once)
     }
 }
 
+TEST(the_shares_of_a_slice_never_outnumber_its_mps_clients)
+{
+    static const char *const ways[] = {"on", "{sizes: [256Mi]}", "{replicas: 48}"};
+
+    for (size_t i = 0; i < 2 * COUNT_OF(ways); i++) {
+        CLEANUP_FREE char *policy = xasprintf("cards: [{mig: {1g.10gb: 1}, mps: %s}]", ways[i / 2]);
+        CLEANUP(offering_clear) struct offering node = offering_of("h100-80gb", policy, i % 2 || i < 2);
+        struct usage held = {0};
+        unsigned clients = 0;
+
+        VEC_FOREACH(offer, &node.cards.items->list)
+            if (offer->sharing == SHARING_MPS && offer_is_free(node.cards.items, offer, &held)) {
+                usage_add(&held, &offer->usage);
+                clients++;
+            }
+        assert_int_equal(clients, 48 / 7);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_shares_of_a_slice_never_outnumber_its_mps_clients),
         cmocka_unit_test(every_set_of_slices_fits_exactly_when_the_hardware_holds_it),
         cmocka_unit_test(shares_slices_and_the_whole_card_fit_exactly_when_the_hardware_holds_them),
         cmocka_unit_test(the_shares_of_one_slice_take_nothing_from_another),

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "cdi/spec.h"
-#include "gpu/driver_root.h"
+#include "gpu/driver_search.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -107,7 +107,7 @@ static void find(void)
     ERROR(err);
 
     driver_files_clear(&files);
-    assert_ok(driver_files_find(&root, VERSION, &files, &err), &err);
+    assert_ok(driver_files_find(&root, VERSION, 0, &files, &err), &err);
 }
 
 /* The path below the host's root of what is mounted there, or "nothing". */
@@ -145,7 +145,7 @@ TEST(copies_for_32_bit_programs_are_passed_over)
     find();
 
     assert_string_equal(mounted_at("/usr/lib64/libcuda.so.1"), DEBIAN_DIR "/libcuda.so." VERSION);
-    assert_null(driver_root_library(root.path, "libnvidia-ml.so.1"));
+    assert_null(driver_root_nvml(root.path));
 }
 
 TEST(debians_alternatives_are_followed_inside_the_root)
@@ -184,7 +184,7 @@ TEST(broken_files_and_links_are_passed_over)
     put_link("usr/lib64/libloop.so." VERSION, "libloop.so." VERSION);
     put_link("usr/lib64/libgone.so." VERSION, "/nowhere");
     find();
-    assert_int_equal(files.mounts.count, 3 * 3);
+    assert_int_equal(files.mounts.count, 4 * 3);
 
     put_library("usr/lib64", "libodd", "../../../etc/passwd");
     find();
@@ -196,12 +196,12 @@ TEST(what_cuda_cannot_do_without_is_named)
     ERROR(err);
 
     put_library("usr/lib64", "libnvidia-ml", "libnvidia-ml.so.1");
-    assert_int_equal(driver_files_find(&root, VERSION, &files, &err), -1);
+    assert_int_equal(driver_files_find(&root, VERSION, 0, &files, &err), -1);
     assert_contains(err.message, "/run/nvidia/driver has no 64-bit libcuda.so.1 of driver " VERSION);
 
     put_driver("usr/lib64");
     put_text("proc/devices", "Character devices:\n195 nvidia\n\nBlock devices:\n  7 nvidia-uvm\n");
-    assert_int_equal(driver_files_find(&root, VERSION, &files, &err), -1);
+    assert_int_equal(driver_files_find(&root, VERSION, 0, &files, &err), -1);
     assert_contains(err.message, "modprobe nvidia-uvm");
 }
 

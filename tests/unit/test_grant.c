@@ -56,7 +56,7 @@ TEST(what_overlaps_a_live_grant_is_busy)
 
     CLEANUP(grant_clear) struct grant beside = granted(&node, "gpu-1-mps-2of8-0", "");
 
-    assert_int_equal(beside.pieces.items->cap.memory_mib, (46068 - 512) / 4);
+    assert_int_equal(beside.pieces.items->cap.memory_mib, (46068 - 609 - 256) / 4);
     assert_string_equal(beside.pieces.items->request, "gpu");
 }
 

@@ -65,6 +65,8 @@ TEST(constants_have_the_same_values)
     CONSTANT(COMPUTEMODE_EXCLUSIVE_PROCESS);
     CONSTANT(GPU_VIRTUALIZATION_MODE_PASSTHROUGH);
     CONSTANT(GPU_VIRTUALIZATION_MODE_VGPU);
+    CONSTANT(GPU_FABRIC_STATE_NOT_STARTED);
+    CONSTANT(GPU_FABRIC_STATE_IN_PROGRESS);
     CONSTANT(GPU_FABRIC_STATE_COMPLETED);
     CONSTANT(FI_DEV_GET_GPU_RECOVERY_ACTION);
     CONSTANT(GPU_RECOVERY_ACTION_GPU_RESET);
@@ -89,6 +91,7 @@ TEST(constants_have_the_same_values)
     assert_int_equal(compared, count_in_header("    NV_"));
 
     assert_int_equal(NVML_VERSION_OF(nvml_addressing_mode, 1), nvmlDeviceAddressingMode_v1);
+    assert_int_equal(NVML_VERSION_OF(nvml_memory_v2, 2), nvmlMemory_v2);
     assert_int_equal(NVML_VERSION_OF(nvml_fabric_v2, 2), nvmlGpuFabricInfo_v2);
 }
 
@@ -114,6 +117,14 @@ TEST(structures_have_the_same_layouts)
         MEMBER(device_id, pciDeviceId);
         MEMBER(subsystem_id, pciSubSystemId);
         MEMBER(bus_id, busId);
+    }
+    {
+        STRUCTURE(nvml_memory_v2, nvmlMemory_v2_t);
+        MEMBER(version, version);
+        MEMBER(total, total);
+        MEMBER(reserved, reserved);
+        MEMBER(free, free);
+        MEMBER(used, used);
     }
     {
         STRUCTURE(nvml_memory, nvmlMemory_t);
@@ -257,6 +268,7 @@ TEST(structures_have_the_same_layouts)
 
 /* The layouts being equal, our signatures are read with NVIDIA's types in place of ours. */
 #define nvml_pci_info nvmlPciInfo_t
+#define nvml_memory_v2 nvmlMemory_v2_t
 #define nvml_memory nvmlMemory_t
 #define nvml_addressing_mode nvmlDeviceAddressingMode_v1_t
 #define nvml_fabric_v1 nvmlGpuFabricInfo_t

@@ -20,11 +20,14 @@ policies: {}
 # mig-parted's layouts, of which a node picks one with its label nvidia.com/mig.config: --set-file migConfig=FILE
 migConfig: ""
 
-# For the scheduler before Kubernetes 1.36: auto, "on" or "off". Kueue needs "off".
+# For the scheduler's search: auto, "on" or "off"; see docs/devices.md. Kueue needs "off".
 workarounds: auto
 
 # The path of nvidia-cdi-hook on each node, for images that need ldconfig or CUDA forward compatibility.
 cdiHook: ""
+
+# GPUDirect devices that every GPU container gets: any of gdrcopy, storage and rdma.
+gpuDirect: []
 
 health:
   # Xids that close a card, and Xids that never do, whatever NVIDIA's catalogue says.
@@ -32,6 +35,8 @@ health:
   ignoredXids: []
   # How long a fault lasts that the driver does not show.
   faultHoldSeconds: 600
+  # Offer cards that Fabric Manager has not registered yet.
+  ignoreNvlinkState: false
 
 webhook:
   # Resource names that are not rewritten into claims, such as those that device plugin nodes serve.

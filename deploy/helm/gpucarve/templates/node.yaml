@@ -52,6 +52,12 @@ spec:
         {{- with .Values.cdiHook }}
         - {{ printf "--hook=%s" . | quote }}
         {{- end }}
+        {{- with .Values.gpuDirect }}
+        - --gpudirect={{ join "," . }}
+        {{- end }}
+        {{- if .Values.health.ignoreNvlinkState }}
+        - --ignore-nvlink-state
+        {{- end }}
         {{- with .Values.health.fatalXids }}
         - --fatal-xids={{ join "," . }}
         {{- end }}
