@@ -63,7 +63,8 @@ static int read_pci(struct device *device, struct error *err)
     return 0;
 }
 
-int device_read_memory(nvml_device handle, nvml_memory_v2 *out, struct error *err)
+/* Returns as NVML_MAYBE does. Drivers before 510 have only the first version, which tells no reserve. */
+static int read_memory(nvml_device handle, nvml_memory_v2 *out, struct error *err)
 {
     nvml_memory v1 = {0};
 
@@ -90,7 +91,7 @@ static int read_model(struct device *device, struct error *err)
     if (NVML_NEED(err, DeviceGetName, handle, name, sizeof(name) - 1) < 0 ||
         NVML_NEED(err, DeviceGetMinorNumber, handle, &card->minor) < 0 ||
         NVML_NEED(err, DeviceGetCudaComputeCapability, handle, &major, &minor) < 0 ||
-        device_read_memory(handle, &memory, err) < 0 || NVML_MAYBE(err, DeviceGetBrand, handle, &brand) < 0 ||
+        read_memory(handle, &memory, err) < 0 || NVML_MAYBE(err, DeviceGetBrand, handle, &brand) < 0 ||
         NVML_MAYBE(err, DeviceGetArchitecture, handle, &architecture) < 0 ||
         NVML_MAYBE(err, DeviceGetVirtualizationMode, handle, &virtualization) < 0 ||
         NVML_MAYBE(err, DeviceGetAddressingMode, handle, &addressing) < 0)

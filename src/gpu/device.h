@@ -40,6 +40,3 @@ int device_set_exclusive(struct device *device, bool exclusive, struct error *er
 
 /* What the card or the driver cannot tell is left unknown. */
 int device_measure(const struct device *device, struct load *out, struct error *err);
-
-/* Returns as NVML_MAYBE does. Drivers before 510 count their reserve as used, and leave `reserved` at 0. */
-int device_read_memory(nvml_device handle, nvml_memory_v2 *out, struct error *err);

@@ -15,8 +15,8 @@ typedef unsigned list_fn(nvml_device device, unsigned *count, nvml_process *proc
 
 static int read_memory(nvml_device handle, struct load *out, struct error *err)
 {
-    nvml_memory_v2 memory;
-    int found = device_read_memory(handle, &memory, err);
+    nvml_memory memory = {0};
+    int found = NVML_MAYBE(err, DeviceGetMemoryInfo, handle, &memory);
 
     if (found > 0)
         out->used_mib = (int)(memory.used / MIB);
