@@ -2,7 +2,7 @@
 
 import pytest
 
-from .harness import NODE, container, wait_for
+from .harness import NODE, container, kubernetes_minor, wait_for
 from .tool import as_tenant, gpucarve, gpucarve_json
 
 CHECKS = "cluster feature-gates webhook quotas visible-devices nvidia-plugin cards"
@@ -137,6 +137,7 @@ def test_it_reads_the_runtime_s_configuration_even_with_no_cluster(doctor, tmp_p
     assert runtime_faults() == {}
 
 
+@pytest.mark.skipif(kubernetes_minor() >= 36, reason="DRAPrioritizedList cannot be turned off")
 @pytest.mark.gates(DRAPartitionableDevices=False, DRAPrioritizedList=False, DRAConsumableCapacity=True)
 def test_it_finds_wrong_feature_gates_before_gpucarve_is_installed(doctor):
     wait_for("the default service account", lambda: "skipped" not in doctor()["webhook"])

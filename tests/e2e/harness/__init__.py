@@ -1,7 +1,7 @@
 """What end-to-end tests are written with. docs/development.md introduces it."""
 
 from .api import Api, ApiError, Json
-from .cluster import ALL_DRA_OFF, NODE, Cluster
+from .cluster import ALL_DRA_OFF, NODE, Cluster, kubernetes_minor
 from .commands import BUILD, ROOT, run
 from .daemon import Daemon
 from .namespace import BUSYBOX_IMAGE, PROBE_IMAGE, REDHAT_PROBE_IMAGE, Namespace, container, pod_template
@@ -32,6 +32,7 @@ __all__ = [
     "Release",
     "container",
     "holds",
+    "kubernetes_minor",
     "pod_template",
     "run",
     "wait_for",

@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -36,11 +37,20 @@ ALL_DRA_OFF = dict.fromkeys(
 )
 
 
+@cache
+def kubernetes_minor() -> int:
+    """Of the version that GPUCARVE_KUBERNETES chooses."""
+    version = run("bash", "-c", 'source "$0"; kubelet --version', ROOT / "scripts/lib/common.sh").stdout
+    return int(version.split(".")[1])
+
+
 class Cluster:
     """`folder`, and any other path outside /run, /var/lib and /var/log, is the same on the node."""
 
     def __init__(self, folder: Path, gates: dict[str, bool]) -> None:
-        changes = ",".join(f"{gate}={str(on).lower()}" for gate, on in gates.items())
+        # From 1.35, DRA cannot be turned off. gpucarve then serves the device plugin API beside it.
+        settable = gates if gates.get("DynamicResourceAllocation", True) or kubernetes_minor() < 35 else {}
+        changes = ",".join(f"{gate}={str(on).lower()}" for gate, on in settable.items())
         run(SCRIPT, "up", folder, "--gates", changes, "--owner", str(os.getpid()), timeout=600)
         self.folder = folder
         self.has_dra = gates.get("DynamicResourceAllocation", True)
