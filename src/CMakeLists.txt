@@ -17,7 +17,7 @@ foreach(proto ${protos})
 endforeach()
 
 # Everything but the command line, so that unit tests can link it.
-file(GLOB sources CONFIGURE_DEPENDS */*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(product STATIC ${sources} ${messages})
 target_include_directories(product PUBLIC .)

@@ -1,8 +1,8 @@
 /* Building CDI specs, at version 0.5.0. */
 #pragma once
 
-#include "core/card.h"
-#include "core/driver_files.h"
+#include "core/card/card.h"
+#include "core/card/driver_files.h"
 
 /* A spec with no devices yet. Whoever gets any of its devices gets the driver's files and control nodes.
  * `hook` is the host's path of nvidia-cdi-hook, or NULL for a spec that runs no hook. */

@@ -1,10 +1,10 @@
 #include "cdi_server/server.h"
 
 #include "base/log.h"
-#include "cdi_server/checker.h"
-#include "cdi_server/readers.h"
+#include "cdi_server/blocked_readers.h"
+#include "cdi_server/spec_check.h"
 #include "cdi_server/systemd.h"
-#include "gpu/stamp.h"
+#include "gpu/file_fingerprint.h"
 
 /* /proc has no events, and waiting for those of NVML would hold the driver. */
 #define POLL_MS 250

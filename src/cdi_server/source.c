@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "cdi/host_spec.h"
 #include "gpu/device_nodes.h"
-#include "gpu/once.h"
+#include "gpu/discover_blocking.h"
 
 int spec_find_files(const struct spec_source *source, const char *version, struct driver_files *out,
                     struct error *err)

@@ -1,7 +1,7 @@
 /* From the driver to the text of the host's spec. */
 #pragma once
 
-#include "core/card.h"
+#include "core/card/card.h"
 #include "gpu/driver_search.h"
 
 struct spec_source {

@@ -1,7 +1,7 @@
 #include "cdi_server/server.h"
 
-#include "cdi/watchers.h"
-#include "cdi_server/readers.h"
+#include "cdi/runtime_refresh.h"
+#include "cdi_server/blocked_readers.h"
 
 /* A runtime's read may itself wait for the server. */
 #define WATCHER_DEADLINE_MS (READER_DEADLINE_MS + 2000)

@@ -4,7 +4,7 @@
 #include "cli/duration.h"
 #include "cli/placeholder_file.h"
 #include "cli/preview.h"
-#include "core/request_names.h"
+#include "core/request/resource_names.h"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
-/* The two halves of `gpucarve doctor`. They gather facts for view/checks.h, and change nothing. */
+/* The two halves of `gpucarve doctor`. They gather facts for view/doctor_checks.h, and change nothing. */
 #pragma once
 
-#include "cli/session.h"
-#include "view/checks.h"
+#include "cli/cluster_client.h"
+#include "view/doctor_checks.h"
 
 /* Dry runs go to `namespace`, or with NULL to the context's. Gives the container runtime of `node`, as the
  * Node has it, or NULL. */

@@ -1,10 +1,10 @@
 #include "cli/doctor.h"
 
-#include "controller/registration.h"
-#include "core/claim.h"
-#include "core/pool.h"
+#include "controller/webhook/webhook_config.h"
+#include "core/cluster/trimmed_objects.h"
+#include "core/dra/claim.h"
+#include "core/dra/resource_slices.h"
 #include "kube/version.h"
-#include "view/digest.h"
 
 #define RESOURCE_API "/apis/resource.k8s.io/v1"
 #define REGISTRATION_PATH                                                                                    \

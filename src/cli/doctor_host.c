@@ -1,9 +1,9 @@
 #include "cli/doctor.h"
 
 #include "base/file.h"
+#include "gpu/discover_blocking.h"
 #include "gpu/driver_search.h"
-#include "gpu/once.h"
-#include "view/settings.h"
+#include "view/runtime_config.h"
 
 #include <glob.h>
 #include <libgen.h>

@@ -1,7 +1,7 @@
-#include "cli/drain_order.h"
+#include "base/format.h"
+#include "cli/drain_request.h"
 #include "cli/evictor.h"
-#include "view/drainage.h"
-#include "view/words.h"
+#include "view/drain_progress.h"
 
 #define PODS_NAMED_MOST 10
 

@@ -1,6 +1,6 @@
 #include "cli/evictor.h"
 
-#include "cli/drain_order.h"
+#include "cli/drain_request.h"
 
 /* A budget's refusal is a 429, which the client tries again until its deadline. This one is short, so that
  * the user soon hears of it. */

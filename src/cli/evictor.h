@@ -1,7 +1,7 @@
 /* Evicts pods through the eviction API, so that disruption budgets hold. It says what comes of each. */
 #pragma once
 
-#include "cli/session.h"
+#include "cli/cluster_client.h"
 
 struct evictor;
 

@@ -1,7 +1,7 @@
 #include "cli/command.h"
 
 #include "base/file.h"
-#include "node/node.h"
+#include "node/daemon.h"
 
 #include <unistd.h>
 

@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/quantity.h"
 #include "cli/preview.h"
-#include "core/config.h"
-#include "core/placeholder_pod.h"
-#include "core/template.h"
-#include "view/digest.h"
+#include "core/cluster/placeholder_pod.h"
+#include "core/cluster/trimmed_objects.h"
+#include "core/dra/node_template.h"
+#include "core/policy/config_file.h"
 
 #define KIND_NAME_MOST 36
 #define DEFAULT_MOST 10

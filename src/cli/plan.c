@@ -2,7 +2,7 @@
 
 #include "base/quantity.h"
 #include "cli/preview.h"
-#include "core/labels.h"
+#include "core/policy/labels.h"
 
 #include <stdio.h>
 

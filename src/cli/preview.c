@@ -1,13 +1,13 @@
 #include "cli/preview.h"
 
 #include "base/file.h"
-#include "core/labels.h"
-#include "core/models.h"
-#include "core/plugin_api.h"
-#include "core/share_warnings.h"
-#include "core/template.h"
+#include "core/card/models.h"
+#include "core/device_plugin/policy_check.h"
+#include "core/dra/node_template.h"
+#include "core/policy/labels.h"
+#include "core/policy/share_warnings.h"
+#include "gpu/discover_blocking.h"
 #include "gpu/driver_root.h"
-#include "gpu/once.h"
 
 #define MACHINE_LABEL "nvidia.com/gpu.machine"
 

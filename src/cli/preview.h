@@ -1,8 +1,8 @@
 /* What a node would offer under a policy, worked out without changing anything. */
 #pragma once
 
-#include "core/device.h"
-#include "core/policy.h"
+#include "core/dra/device.h"
+#include "core/policy/policy.h"
 
 /* As on the command line. Any may be NULL. */
 struct preview_options {

@@ -1,5 +1,5 @@
-#include "cli/drain_order.h"
-#include "view/drainage.h"
+#include "cli/drain_request.h"
+#include "view/drain_progress.h"
 
 static struct drain_options options = {.timeout = "1m"};
 

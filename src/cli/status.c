@@ -1,6 +1,6 @@
 #include "view/status.h"
 
-#include "cli/lookout.h"
+#include "cli/cluster_watch.h"
 #include "cli/terminal.h"
 
 #include <signal.h>

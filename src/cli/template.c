@@ -1,4 +1,4 @@
-#include "core/template.h"
+#include "core/dra/node_template.h"
 
 #include "cli/command.h"
 #include "cli/preview.h"

@@ -1,10 +1,10 @@
 #include "view/why.h"
 
-#include "cli/session.h"
+#include "base/format.h"
+#include "cli/cluster_client.h"
 #include "cli/terminal.h"
-#include "view/digest.h"
-#include "view/eligible.h"
-#include "view/words.h"
+#include "core/cluster/node_filter.h"
+#include "core/cluster/trimmed_objects.h"
 
 #include <stdio.h>
 

@@ -1,11 +1,11 @@
 #include "controller/controller.h"
 
 #include "base/log.h"
-#include "controller/duties.h"
-#include "controller/installation.h"
-#include "controller/registration.h"
-#include "controller/sweeper.h"
-#include "controller/webhook.h"
+#include "controller/loops/claim_templates.h"
+#include "controller/loops/leader_loops.h"
+#include "controller/webhook/cluster_objects.h"
+#include "controller/webhook/webhook.h"
+#include "controller/webhook/webhook_config.h"
 #include "kube/version.h"
 
 /* From Kubernetes 1.36 the scheduler tries cards in order. */

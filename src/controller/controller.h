@@ -1,8 +1,8 @@
 /* The controller: the webhook, and all that it keeps in the cluster. */
 #pragma once
 
-#include "controller/fabric.h"
-#include "controller/placeholders.h"
+#include "controller/loops/fabric.h"
+#include "controller/loops/placeholders.h"
 
 enum workarounds {
     WORKAROUNDS_AUTO, /* on before Kubernetes 1.36 */

@@ -1,8 +1,8 @@
 /* One card, as its lane knows it. These functions call NVML, and so may hang. */
 #pragma once
 
-#include "core/card.h"
-#include "core/load.h"
+#include "core/card/card.h"
+#include "core/card/utilization.h"
 #include "gpu/nvml.h"
 
 struct device {

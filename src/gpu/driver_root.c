@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "gpu/elf.h"
+#include "gpu/file_fingerprint.h"
 #include "gpu/loader_dirs.h"
-#include "gpu/stamp.h"
 
 #include <libgen.h>
 #include <unistd.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "core/card.h"
-#include "core/driver_files.h"
+#include "core/card/card.h"
+#include "core/card/driver_files.h"
 #include "gpu/root_path.h"
 
 struct driver_root {

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "gpu/device_nodes.h"
 #include "gpu/elf.h"
-#include "gpu/stamp.h"
+#include "gpu/file_fingerprint.h"
 
 #include <fnmatch.h>
 #include <libgen.h>

@@ -1,7 +1,7 @@
 #include "gpu/gpu.h"
 
-#include "gpu/link.h"
 #include "gpu/protocol.h"
+#include "gpu/worker_process.h"
 
 #include <sys/queue.h>
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/loop.h"
-#include "core/action.h"
-#include "core/load.h"
+#include "core/card/action.h"
+#include "core/card/utilization.h"
 
 struct gpu;
 

@@ -1,8 +1,8 @@
 #include "gpu/nvml.h"
 
+#include "gpu/deadline_thread.h"
 #include "gpu/driver_root.h"
 #include "gpu/gpu.h"
-#include "gpu/lane.h"
 
 #include <dlfcn.h>
 

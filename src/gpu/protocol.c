@@ -1,6 +1,6 @@
 #include "gpu/protocol.h"
 
-#include "core/action.h"
+#include "core/card/action.h"
 
 /* Calls have been seen to take 10 s on a busy node. */
 #define DEFAULT_DEADLINE_MS 15000

@@ -2,9 +2,9 @@
 
 #include "base/channel.h"
 #include "base/process.h"
+#include "gpu/card_worker.h"
 #include "gpu/gpu.h"
 #include "gpu/protocol.h"
-#include "gpu/station.h"
 
 #include <fcntl.h>
 #include <malloc.h>

@@ -1,9 +1,9 @@
 #include "kube/call.h"
 
 #include "base/log.h"
+#include "kube/connection_pool.h"
+#include "kube/exec_credential.h"
 #include "kube/path.h"
-#include "kube/plugin.h"
-#include "kube/pool.h"
 
 #include <sys/queue.h>
 

@@ -5,7 +5,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "gpu/mps.h"
-#include "mps/home.h"
+#include "mps/daemon_dir.h"
 
 struct control;
 

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "gpu/mps_guard.h"
-#include "mps/family.h"
+#include "mps/process_set.h"
 #include "mps/record.h"
 #include "mps/server_check.h"
 

@@ -1,7 +1,7 @@
 /* A card as a bar, and the colours of a terminal. */
 #pragma once
 
-#include "view/room.h"
+#include "core/cluster/room.h"
 
 /* Parameters of ANSI's "select graphic rendition". */
 #define PAINT_BOLD "1"

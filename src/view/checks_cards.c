@@ -1,11 +1,11 @@
 /* The checks of cards and their driver: as the API server shows them, and as the host does. */
-#include "view/checks.h"
+#include "view/doctor_checks.h"
 
-#include "core/glob.h"
-#include "core/labels.h"
-#include "view/digest.h"
-#include "view/room.h"
-#include "view/words.h"
+#include "base/format.h"
+#include "core/card/product_glob.h"
+#include "core/cluster/room.h"
+#include "core/cluster/trimmed_objects.h"
+#include "core/policy/labels.h"
 
 #define OPERATOR_LAYOUT "all-disabled"
 #define DRIVER_MEND                                                                                          \

@@ -1,8 +1,8 @@
 /* The checks of the container runtime. */
-#include "view/checks.h"
+#include "view/doctor_checks.h"
 
-#include "view/settings.h"
-#include "view/words.h"
+#include "base/format.h"
+#include "view/runtime_config.h"
 
 #define SPEC_DIR "/var/run/cdi"
 #define CDI_OFF_HARM "so GPU pods start without their devices"

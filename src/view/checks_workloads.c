@@ -1,11 +1,11 @@
 /* The checks of what others have put into the cluster: pods and quotas. */
-#include "view/checks.h"
+#include "view/doctor_checks.h"
 
-#include "core/admission_edit.h"
-#include "core/admission_filter.h"
-#include "core/request_names.h"
-#include "view/digest.h"
-#include "view/words.h"
+#include "base/format.h"
+#include "core/admission/match_conditions.h"
+#include "core/admission/pod_edit.h"
+#include "core/cluster/trimmed_objects.h"
+#include "core/request/resource_names.h"
 
 #define DEVICES_QUOTA CLASS_NAME ".deviceclass.resource.k8s.io/devices"
 #define FIRST_MINOR_WITH_PARTITIONS 36

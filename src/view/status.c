@@ -1,7 +1,7 @@
 #include "view/status.h"
 
-#include "view/room.h"
-#include "view/words.h"
+#include "base/format.h"
+#include "core/cluster/room.h"
 
 #define STATUS_VERSION 1
 

@@ -1,7 +1,7 @@
 /* What `gpucarve status` shows, as a picture or as JSON. docs/status.md describes both. */
 #pragma once
 
-#include "view/ask.h"
+#include "core/cluster/ask.h"
 
 struct status_scope {
     const char *node;      /* only this one; or NULL */

@@ -1,7 +1,7 @@
 #include "view/why.h"
 
-#include "view/digest.h"
-#include "view/words.h"
+#include "base/format.h"
+#include "core/cluster/trimmed_objects.h"
 
 #define WHY_VERSION 1
 

@@ -1,7 +1,7 @@
 /* What a pod got, or why it waits. docs/status.md lists the verdicts. */
 #pragma once
 
-#include "view/ask.h"
+#include "core/cluster/ask.h"
 
 enum verdict {
     VERDICT_NO_REQUEST,

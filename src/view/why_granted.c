@@ -1,10 +1,10 @@
 /* What a pod got, and how that compares with what it asked for. */
 #include "view/why.h"
 
+#include "base/format.h"
 #include "base/quantity.h"
-#include "view/digest.h"
+#include "core/cluster/trimmed_objects.h"
 #include "view/status.h"
-#include "view/words.h"
 
 #define CARDS_NAMED_MOST 8
 #define FELLOWS_NAMED_MOST 3

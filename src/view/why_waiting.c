@@ -1,11 +1,11 @@
 /* Why a pod that has its claims has no node. Each question supposes a little more than the one before. */
 #include "view/why.h"
 
-#include "view/eligible.h"
-#include "view/hopeless.h"
-#include "view/room.h"
-#include "view/trial.h"
-#include "view/words.h"
+#include "base/format.h"
+#include "core/cluster/node_filter.h"
+#include "core/cluster/room.h"
+#include "core/cluster/trial.h"
+#include "core/cluster/unschedulable.h"
 
 #include <sys/param.h>
 

@@ -1,6 +1,6 @@
 /* The channel between gpucarve's processes. The input is tried as requests, and as replies to open calls. */
 #include "base/channel.h"
-#include "core/card.h"
+#include "core/card/card.h"
 #include "support/fuzz.h"
 
 #include <sys/socket.h>

@@ -1,5 +1,5 @@
 /* ResourceClaims and their opaque config, on a node that has every kind of offer. */
-#include "core/grant.h"
+#include "core/ledger/grant.h"
 #include "support/fuzz.h"
 #include "support/mutate_json.h"
 #include "support/offering.h"

@@ -1,13 +1,13 @@
 /* Objects of the cluster, as `gpucarve status`, `gpucarve why`, the webhook's warnings and the metrics read
  * them. The input has a "pod", its "events", a "claim", a "node", and a "slice" beside those of the node "n".
  */
-#include "core/pool.h"
-#include "core/tenant.h"
+#include "core/cluster/node_filter.h"
+#include "core/cluster/trimmed_objects.h"
+#include "core/dra/resource_slices.h"
+#include "core/ledger/node_pods.h"
 #include "support/fuzz.h"
 #include "support/mutate_json.h"
 #include "support/offering.h"
-#include "view/digest.h"
-#include "view/eligible.h"
 #include "view/status.h"
 #include "view/why.h"
 

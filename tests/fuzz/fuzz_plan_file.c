@@ -1,6 +1,6 @@
 /* The output of `gpucarve plan -o json`, as `gpucarve template` reads it back. */
-#include "core/labels.h"
-#include "core/template.h"
+#include "core/dra/node_template.h"
+#include "core/policy/labels.h"
 #include "support/fuzz.h"
 #include "support/mutate_json.h"
 #include "support/offering.h"

@@ -1,6 +1,6 @@
 /* Policies in all three formats, bare or in a ConfigMap, on to the ResourceSlices and labels of a node. */
-#include "core/labels.h"
-#include "core/pool.h"
+#include "core/dra/resource_slices.h"
+#include "core/policy/labels.h"
 #include "support/fuzz.h"
 #include "support/offering.h"
 

@@ -1,7 +1,7 @@
 /* Admission reviews, of pods, their updates and workloads. */
-#include "core/admission.h"
-#include "core/admission_edit.h"
-#include "core/admission_review.h"
+#include "core/admission/admission.h"
+#include "core/admission/pod_edit.h"
+#include "core/admission/review.h"
 #include "support/fuzz.h"
 #include "support/mutate_json.h"
 

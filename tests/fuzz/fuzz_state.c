@@ -2,7 +2,7 @@
  * under a valid digest. */
 #include "base/file.h"
 #include "mps/record.h"
-#include "node/store.h"
+#include "node/state/store.h"
 #include "support/fuzz.h"
 #include "support/mutate_json.h"
 

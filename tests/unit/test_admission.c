@@ -1,6 +1,6 @@
 #include "base/json_patch.h"
-#include "core/admission.h"
-#include "core/admission_review.h"
+#include "core/admission/admission.h"
+#include "core/admission/review.h"
 #include "support/quoted.h"
 #include "support/test.h"
 

@@ -1,7 +1,7 @@
 /* A set of offers fits the counters exactly when the hardware can hold it. The hardware's side is written
  * here from NVIDIA's rules, and knows nothing of counters. */
-#include "core/models.h"
-#include "core/shares.h"
+#include "core/card/models.h"
+#include "core/offer/shares.h"
 #include "support/offering.h"
 #include "support/test.h"
 

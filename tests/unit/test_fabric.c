@@ -1,6 +1,6 @@
 /* What the end-to-end tests of the fabric cannot reach: wrong lists, other releases, and rare states. */
-#include "core/fabric_move.h"
-#include "core/fabric_pool.h"
+#include "core/fabric/resource_slices.h"
+#include "core/fabric/state_machine.h"
 #include "support/test.h"
 
 #define UUID "GPU-fab00000-0000-0000-0000-000000000001"

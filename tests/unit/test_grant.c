@@ -1,4 +1,4 @@
-#include "core/grant.h"
+#include "core/ledger/grant.h"
 #include "support/offering.h"
 #include "support/quoted.h"
 #include "support/test.h"

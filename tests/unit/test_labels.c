@@ -1,4 +1,4 @@
-#include "core/labels.h"
+#include "core/policy/labels.h"
 #include "support/planning.h"
 #include "support/test.h"
 

@@ -1,6 +1,6 @@
-#include "core/budget.h"
-#include "core/tenant.h"
-#include "node/metrics_page.h"
+#include "core/fit/budget.h"
+#include "core/ledger/node_pods.h"
+#include "node/metrics/page.h"
 #include "support/offering.h"
 #include "support/test.h"
 

@@ -1,4 +1,4 @@
-#include "core/models.h"
+#include "core/card/models.h"
 #include "support/offering.h"
 #include "support/planning.h"
 #include "support/test.h"

@@ -1,5 +1,5 @@
-#include "core/request.h"
-#include "core/request_names.h"
+#include "core/request/container_request.h"
+#include "core/request/resource_names.h"
 #include "support/test.h"
 
 #include <inttypes.h>

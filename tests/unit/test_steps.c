@@ -1,4 +1,4 @@
-#include "core/steps.h"
+#include "core/ledger/steps.h"
 #include "support/planning.h"
 #include "support/test.h"
 

@@ -1,7 +1,7 @@
 #include "support/offering.h"
 
-#include "core/models.h"
-#include "core/template.h"
+#include "core/card/models.h"
+#include "core/dra/node_template.h"
 #include "support/fuzz.h"
 
 int offering_make(const struct policy *policy, const char *gpus, bool overlap, struct offering *out,

@@ -1,8 +1,8 @@
 /* A node's offers, made from a policy as the node daemon makes them. */
 #pragma once
 
-#include "core/device.h"
-#include "core/policy.h"
+#include "core/dra/device.h"
+#include "core/policy/policy.h"
 
 struct offering {
     struct inventory inventory;

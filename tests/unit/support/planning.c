@@ -1,6 +1,6 @@
 #include "support/planning.h"
 
-#include "core/models.h"
+#include "core/card/models.h"
 #include "support/test.h"
 
 struct inventory inventory_of(const char *gpus)

@@ -1,7 +1,7 @@
 /* Policies and inventories from short strings, for tests. Each fails the test if it cannot do its job. */
 #pragma once
 
-#include "core/policy.h"
+#include "core/policy/policy.h"
 
 /* As for --gpus. */
 struct inventory inventory_of(const char *gpus);

@@ -1,0 +1,142 @@
+#include "controller/webhook/webhook_config.h"
+
+#include "core/admission/match_conditions.h"
+
+#include <event2/http.h>
+
+#define SERVICE_PORT 443
+#define WEBHOOK_FOR_PODS "pods.gpucarve.io"
+#define FILTER_NAME "asks-for-a-gpu"
+#define TIMEOUT_S 10
+
+DEFINE_CLEANUP(struct evhttp_uri *, evhttp_uri_free)
+
+static bool is_dns_label(const char *name)
+{
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-");
+
+    return length > 0 && length <= 63 && !name[length];
+}
+
+int registration_host(const struct controller_options *options, char **out, struct error *err)
+{
+    if (!is_dns_label(options->namespace))
+        return error_set(err, "\"%s\" is not the name of a namespace", options->namespace);
+    if (options->service) {
+        if (!is_dns_label(options->service))
+            return error_set(err, "\"%s\" is not the name of a Service", options->service);
+        *out = xasprintf("%s.%s.svc", options->service, options->namespace);
+        return 0;
+    }
+
+    CLEANUP(evhttp_uri_freep) struct evhttp_uri *uri = evhttp_uri_parse(options->url);
+    const char *host = uri ? evhttp_uri_get_host(uri) : NULL;
+
+    if (!host || !*host || strchr(host, ',') || !streq(evhttp_uri_get_scheme(uri), "https") ||
+        strpbrk(options->url + strlen("https://"), "/?#@"))
+        return error_set(err, "\"%s\" is not of the form https://HOST:PORT", options->url);
+    *out = *host == '[' ? xstrndup(host + 1, strlen(host) - 2) : xstrdup(host);
+    return 0;
+}
+
+static json_t *client_config(const struct controller_options *options, const char *path,
+                             const char *ca_bundle)
+{
+    if (options->url)
+        return json_build("{s:s+, s:s}", "url", options->url, path, "caBundle", ca_bundle);
+    return json_build("{s:{s:s, s:s, s:s, s:i}, s:s}", "service", "namespace", options->namespace, "name",
+                      options->service, "path", path, "port", SERVICE_PORT, "caBundle", ca_bundle);
+}
+
+/* Takes over `operations` and `resources`. */
+static json_t *rule(json_t *operations, const char *group, json_t *resources)
+{
+    return json_build("{s:o, s:[s], s:[s], s:o, s:s}", "operations", operations, "apiGroups", group,
+                      "apiVersions", "v1", "resources", resources, "scope", "Namespaced");
+}
+
+static json_t *condition(const char *name, const char *expression)
+{
+    return json_build("{s:s, s:s}", "name", name, "expression", expression);
+}
+
+/* Adds what the entries have in common to `webhook`, and gives it back. */
+static json_t *complete(json_t *webhook, const struct controller_options *options, const char *path,
+                        const char *filter, const char *ca_bundle)
+{
+    CLEANUP_FREE char *not_own =
+        xasprintf("request.namespace != '%s' || "
+                  "object.?metadata.?labels[?'app.kubernetes.io/name'].orValue('') != 'gpucarve'",
+                  options->namespace);
+
+    json_object_update_new(
+        webhook,
+        json_build(
+            "{s:o, s:[s], s:s, s:{}, s:{}, s:i, s:[o, o, o]}", "clientConfig",
+            client_config(options, path, ca_bundle), "admissionReviewVersions", "v1", "matchPolicy",
+            "Equivalent", "namespaceSelector", "objectSelector", "timeoutSeconds", TIMEOUT_S,
+            "matchConditions", condition(FILTER_NAME, filter), condition("is-not-gpucarve", not_own),
+            /* A static pod runs from the node's file, whatever becomes of its mirror. */
+            condition("is-no-mirror",
+                      "!('kubernetes.io/config.mirror' in object.?metadata.?annotations.orValue({}))")));
+    return webhook;
+}
+
+static json_t *for_pods(const struct controller_options *options, const char *ca_bundle)
+{
+    CLEANUP_FREE char *filter = filter_for_pods(&options->leave);
+
+    return complete(json_build("{s:s, s:[o], s:s, s:s, s:s}", "name", WEBHOOK_FOR_PODS, "rules",
+                               rule(json_build("[s]", "CREATE"), "", json_build("[s]", "pods")),
+                               "failurePolicy", "Fail", "sideEffects", "NoneOnDryRun", "reinvocationPolicy",
+                               "IfNeeded"),
+                    options, PATH_PODS, filter, ca_bundle);
+}
+
+/* Without it, the API server itself refuses what it would have mended. */
+static json_t *for_pod_updates(const struct controller_options *options, const char *ca_bundle)
+{
+    CLEANUP_FREE char *filter = filter_for_pod_updates();
+
+    return complete(json_build("{s:s, s:[o], s:s, s:s, s:s}", "name", "pod-updates.gpucarve.io", "rules",
+                               rule(json_build("[s]", "UPDATE"), "", json_build("[s]", "pods")),
+                               "failurePolicy", "Ignore", "sideEffects", "None", "reinvocationPolicy",
+                               "Never"),
+                    options, PATH_POD_UPDATES, filter, ca_bundle);
+}
+
+/* It only brings a refusal forward from the pods to kubectl apply, so an outage need not block workloads. */
+static json_t *for_workloads(const struct controller_options *options, const char *ca_bundle)
+{
+    CLEANUP_FREE char *filter = filter_for_workloads(&options->leave);
+    json_auto_t *writes = json_build("[s, s]", "CREATE", "UPDATE");
+    json_t *rules = json_build(
+        "[o, o, o]",
+        rule(json_incref(writes), "apps",
+             json_build("[s, s, s, s]", "deployments", "replicasets", "statefulsets", "daemonsets")),
+        rule(json_incref(writes), "batch", json_build("[s, s]", "jobs", "cronjobs")),
+        rule(json_incref(writes), "", json_build("[s]", "replicationcontrollers")));
+
+    return complete(json_build("{s:s, s:o, s:s, s:s, s:s}", "name", "workloads.gpucarve.io", "rules", rules,
+                               "failurePolicy", "Ignore", "sideEffects", "None", "reinvocationPolicy",
+                               "Never"),
+                    options, PATH_WORKLOADS, filter, ca_bundle);
+}
+
+json_t *registration_object(const struct controller_options *options, const char *ca_bundle)
+{
+    return json_build("{s:s, s:s, s:{s:s}, s:[o, o, o]}", "apiVersion", "admissionregistration.k8s.io/v1",
+                      "kind", "MutatingWebhookConfiguration", "metadata", "name", REGISTRATION_NAME,
+                      "webhooks", for_pods(options, ca_bundle), for_pod_updates(options, ca_bundle),
+                      for_workloads(options, ca_bundle));
+}
+
+const char *registration_pod_filter(const json_t *registration)
+{
+    JSON_FOREACH(webhook, json_at(registration, "webhooks"))
+        JSON_FOREACH(test, json_at(webhook, "matchConditions"))
+            if (streq(json_string_at(webhook, "name"), WEBHOOK_FOR_PODS) &&
+                streq(json_string_at(test, "name"), FILTER_NAME))
+                return json_string_at(test, "expression");
+    return NULL;
+}

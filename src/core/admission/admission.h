@@ -1,0 +1,35 @@
+/* Admission: a pod that asks for GPUs in its limits becomes one that names claims.
+ *
+ * Rewriting first undoes any earlier rewriting, so a pod may come twice, or come as a copy of another. */
+#pragma once
+
+#include "core/admission/claim_template.h"
+
+/* The label of a group's members. Its value is the group's name. */
+#define KEY_MEMBER_OF KEY_PREFIX "member-of"
+
+struct admission_options {
+    const strings *leave; /* resource names that stay in the limits */
+    struct claim_options claims;
+};
+
+struct admission {
+    json_t *pod;          /* as it is to be */
+    json_t *needs;        /* the needs that it refers to, by name */
+    struct record record; /* what its containers asked for */
+    strings warnings;
+};
+
+/* `pod` may be a workload's template. An error is a refusal, worded for the pod's author. The caller clears
+ * `out`, also on failure. */
+int admission_decide(json_t *pod, const struct admission_options *options, struct admission *out,
+                     struct error *err);
+void admission_clear(struct admission *admission);
+
+/* The same for the template of a Deployment, a CronJob or the like. */
+int admission_decide_workload(json_t *workload, const struct admission_options *options,
+                              struct admission *out, struct error *err);
+
+/* An update of a rewritten pod, less the limits that it was made with. Applying its manifest again puts them
+ * back, which the API server would refuse as a change. */
+json_t *admission_reapply(const json_t *pod, const json_t *old_pod);

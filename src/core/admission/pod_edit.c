@@ -1,0 +1,136 @@
+#include "core/admission/pod_edit.h"
+
+#include "core/request/resource_names.h"
+
+#include <inttypes.h>
+
+json_t *pod_containers(const json_t *pod)
+{
+    json_t *all = json_array();
+
+    json_array_extend(all, json_at(pod, "spec.containers"));
+    json_array_extend(all, json_at(pod, "spec.initContainers"));
+    return all;
+}
+
+/* Removes the elements of that name from the array at `key`, and the array if nothing else was in it. */
+static bool remove_named(json_t *object, const char *key, const char *name)
+{
+    json_t *array = json_object_get(object, key), *rest = json_array();
+
+    JSON_FOREACH(element, array)
+        if (!streq(json_string_at(element, "name"), name))
+            json_array_append(rest, element);
+
+    bool found = json_array_size(rest) < json_array_size(array);
+    if (json_array_size(rest))
+        json_object_set(object, key, rest);
+    else if (found)
+        json_object_del(object, key);
+    json_decref(rest);
+    return found;
+}
+
+void container_drop_limits(json_t *container, json_t *limits)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(limits, name, value) {
+        /* A zero is harmless, and must still say "nothing" if the pod comes again. */
+        if (amount_is_zero(json_string_value(value)))
+            continue;
+        json_object_del(json_at(container, "resources.limits"), name);
+        json_object_del(json_at(container, "resources.requests"), name);
+    }
+}
+
+static void add_variable(json_t *env, const char *name, const char *before, uint64_t amount,
+                         const char *after)
+{
+    if (amount)
+        json_array_append_new(env, json_build("{s:s, s:o}", "name", name, "value",
+                                              json_sprintf("%s%" PRIu64 "%s", before, amount, after)));
+}
+
+static json_t *member_env(const struct size *own)
+{
+    json_t *env = json_array();
+
+    add_variable(env, "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT", "0=", own->of[MEASURE_MEMORY], "M");
+    add_variable(env, "GPUCARVE_MEMORY_MIB", "", own->of[MEASURE_MEMORY], "");
+    add_variable(env, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "", own->of[MEASURE_COMPUTE], "");
+    return env;
+}
+
+static void remove_variables(json_t *container, json_t *env)
+{
+    JSON_FOREACH(variable, env)
+        remove_named(container, "env", json_string_at(variable, "name"));
+}
+
+void container_attach(json_t *container, const struct asker *asker)
+{
+    json_t *resources = json_ensure(container, "resources", json_object());
+    const char *request = asker->demand.own.of[MEASURE_MEMORY] ? CLAIM_GROUP_REQUEST : NULL;
+    json_auto_t *env = member_env(&asker->demand.own);
+
+    remove_named(resources, "claims", asker->claim);
+    json_array_append_new(json_ensure(resources, "claims", json_array()),
+                          json_build("{s:s, s:s*}", "name", asker->claim, "request", request));
+    if (json_array_size(env)) {
+        /* They come first, so that the container's own variables can refer to them. */
+        remove_variables(container, env);
+        json_array_extend(env, json_object_get(container, "env"));
+        json_object_set(container, "env", env);
+    }
+}
+
+bool container_detach(json_t *container, const struct asker *asker)
+{
+    json_auto_t *env = member_env(&asker->demand.own);
+
+    remove_variables(container, env);
+    return remove_named(json_at(container, "resources"), "claims", asker->claim);
+}
+
+void pod_add_claim(json_t *pod, json_t *reference)
+{
+    pod_drop_claim(pod, json_string_at(reference, "name"));
+    json_array_append_new(json_ensure(json_at(pod, "spec"), "resourceClaims", json_array()), reference);
+}
+
+void pod_drop_claim(json_t *pod, const char *name)
+{
+    remove_named(json_at(pod, "spec"), "resourceClaims", name);
+}
+
+void pod_set_metadata(json_t *pod, const char *map, const char *key, const char *value)
+{
+    if (value)
+        json_object_set_new(json_ensure(json_ensure(pod, "metadata", json_object()), map, json_object()), key,
+                            json_string(value));
+    else
+        json_object_del(json_object_get(json_at(pod, "metadata"), map), key);
+}
+
+bool pod_route_through_scheduler(json_t *pod)
+{
+    static const char *const path[] = {"affinity", "nodeAffinity",
+                                       "requiredDuringSchedulingIgnoredDuringExecution"};
+    json_t *spec = json_at(pod, "spec"), *required = spec;
+    const char *node = json_string_at(spec, "nodeName");
+
+    if (!node || !*node)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(path); i++)
+        required = json_ensure(required, path[i], json_object());
+
+    /* A node may satisfy any one term, so each must name it. */
+    JSON_FOREACH(term, json_ensure(required, "nodeSelectorTerms", json_build("[{}]")))
+        json_array_append_new(
+            json_ensure(term, "matchFields", json_array()),
+            json_build("{s:s, s:s, s:[s]}", "key", "metadata.name", "operator", "In", "values", node));
+    json_object_del(spec, "nodeName");
+    return true;
+}

@@ -1,0 +1,29 @@
+/* The changes that admission makes to a pod. Each takes a pod or container of any shape. */
+#pragma once
+
+#include "core/request/pod_request.h"
+
+/* Starts the names of gpucarve's claims within a pod, and those of the templates and claims themselves. */
+#define CLAIM_PREFIX "gpucarve-"
+
+/* A new array of the pod's own containers: the ordinary ones, then the init containers. */
+json_t *pod_containers(const json_t *pod);
+
+/* Takes the limits out that are not zero, and the requests that repeat them. */
+void container_drop_limits(json_t *container, json_t *limits);
+
+/* Gives the container the asker's claim and, if it has a size within a group, the variables that cap it. */
+void container_attach(json_t *container, const struct asker *asker);
+/* Undoes that. Returns false if the container does not name the claim. */
+bool container_detach(json_t *container, const struct asker *asker);
+
+/* Adds an element to resourceClaims, in place of any of that name. Takes it over. */
+void pod_add_claim(json_t *pod, json_t *reference);
+void pod_drop_claim(json_t *pod, const char *name);
+
+/* Sets one of the "labels" or "annotations", or with NULL for `value` removes it. */
+void pod_set_metadata(json_t *pod, const char *map, const char *key, const char *value);
+
+/* Turns spec.nodeName into an affinity for that node. Only the scheduler allocates claims, and it never sees
+ * a pod that names its node. Returns false if the pod names none. */
+bool pod_route_through_scheduler(json_t *pod);

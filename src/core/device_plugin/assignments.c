@@ -1,0 +1,102 @@
+#include "core/device_plugin/assignments.h"
+
+static const struct field holder_fields[] = {
+    FIELD(struct holder, namespace, "namespace"),         FIELD(struct holder, pod, "pod"),
+    FIELD(struct holder, container, "container"),         FIELD(struct holder, resource, "resource"),
+    FIELD_LIST(struct holder, ids, "ids", string_fields), {0},
+};
+
+static struct holder *find(const holders *list, const char *namespace, const char *pod, const char *container,
+                           const char *resource)
+{
+    VEC_FOREACH(holder, list)
+        if (streq(holder->pod, pod) && streq(holder->namespace, namespace) &&
+            streq(holder->container, container) && streq(holder->resource, resource))
+            return holder;
+    return NULL;
+}
+
+void holders_add(holders *list, const char *namespace, const char *pod, const char *container,
+                 const char *resource, const char *id)
+{
+    struct holder *holder = find(list, namespace, pod, container, resource);
+
+    if (!holder)
+        holder = VEC_PUSH(list, {.namespace = xstrdup(namespace),
+                                 .pod = xstrdup(pod),
+                                 .container = xstrdup(container),
+                                 .resource = xstrdup(resource)});
+    strings_add_once(&holder->ids, id);
+}
+
+void holders_clear(holders *list)
+{
+    VEC_FOREACH(holder, list)
+        fields_clear(holder_fields, holder);
+    VEC_FREE(list);
+}
+
+json_t *holder_pod(const struct holder *holder, json_t *pods)
+{
+    JSON_FOREACH(pod, pods)
+        if (streq(json_string_at(pod, "metadata.name"), holder->pod) &&
+            streq(json_string_at(pod, "metadata.namespace"), holder->namespace))
+            return pod;
+    return NULL;
+}
+
+bool pod_is_over(const json_t *pod)
+{
+    const char *phase = json_string_at(pod, "status.phase");
+
+    return streq(phase, "Succeeded") || streq(phase, "Failed");
+}
+
+static bool is_initialized(const json_t *pod)
+{
+    JSON_FOREACH(condition, json_at(pod, "status.conditions"))
+        if (streq(json_string_at(condition, "type"), "Initialized") &&
+            streq(json_string_at(condition, "status"), "True"))
+            /* The condition stays true when a new sandbox runs the init containers again. */
+            return !streq(json_string_at(pod, "status.phase"), "Pending");
+    return false;
+}
+
+static void add_unaccounted(strings *resources, const holders *list, const json_t *pod,
+                            const json_t *container)
+{
+    const char *resource;
+    json_t *amount;
+
+    json_object_foreach(json_at(container, "resources.limits"), resource, amount)
+        if (!streq(json_string_value(amount), "0") &&
+            !find(list, json_string_at(pod, "metadata.namespace"), json_string_at(pod, "metadata.name"),
+                  json_string_at(container, "name"), resource))
+            strings_add_once(resources, resource);
+}
+
+strings resources_unaccounted(const holders *list, json_t *pods)
+{
+    strings resources = {0};
+
+    JSON_FOREACH(pod, pods) {
+        if (pod_is_over(pod))
+            continue;
+        JSON_FOREACH(container, json_at(pod, "spec.containers"))
+            add_unaccounted(&resources, list, pod, container);
+        JSON_FOREACH(container, json_at(pod, "spec.initContainers"))
+            if (!is_initialized(pod) || streq(json_string_at(container, "restartPolicy"), "Always"))
+                add_unaccounted(&resources, list, pod, container);
+    }
+    return resources;
+}
+
+bool grant_may_be_needed(const struct grant *grant, const char *resource, const strings *unaccounted,
+                         json_t *pods)
+{
+    VEC_FOREACH(user, &grant->pods)
+        JSON_FOREACH(pod, pods)
+            if (streq(json_string_at(pod, "metadata.uid"), user->uid) && !pod_is_over(pod))
+                return true;
+    return !grant->pods.count && resource && strings_contain(unaccounted, resource);
+}

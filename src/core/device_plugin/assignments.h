@@ -1,0 +1,32 @@
+/* Who still needs a grant of the device plugin API, which tells of no pod and of no end.
+ *
+ * The kubelet lists the devices of most containers. It leaves out plain init containers, and for a moment
+ * those that it has yet to admit. The API server's list of the node's pods shows that those exist. */
+#pragma once
+
+#include "core/ledger/ledger.h"
+
+/* A container's devices of one resource name, as the kubelet lists them. */
+struct holder {
+    char *namespace, *pod, *container, *resource;
+    strings ids;
+};
+
+typedef VEC(struct holder) holders;
+
+void holders_add(holders *list, const char *namespace, const char *pod, const char *container,
+                 const char *resource, const char *id);
+void holders_clear(holders *list);
+
+/* In each of these, `pods` is an array of the node's Pods. */
+
+/* NULL if the API server does not have it, as after a forced deletion or for a static pod. */
+json_t *holder_pod(const struct holder *holder, json_t *pods);
+bool pod_is_over(const json_t *pod);
+
+/* The resource names of which some container holds devices, or is about to, that the kubelet does not list.
+ */
+strings resources_unaccounted(const holders *list, json_t *pods);
+/* For a grant that the kubelet does not list. `resource` is that of its offers, or NULL. */
+bool grant_may_be_needed(const struct grant *grant, const char *resource, const strings *unaccounted,
+                         json_t *pods);

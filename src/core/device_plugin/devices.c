@@ -1,0 +1,156 @@
+#include "core/device_plugin/devices.h"
+
+#include "core/ledger/grant.h"
+
+#define UID_PREFIX "plugin-"
+
+static const char *uuid_of(const struct card *card, const struct offer *offer)
+{
+    return offer->profile ? place_uuid(card, &(struct place){true, offer->profile->id, offer->start})
+                          : card->uuid;
+}
+
+wares wares_of(const struct catalog *catalog)
+{
+    wares list = {0};
+
+    VEC_FOREACH(listing, &catalog->listings) {
+        const char *previous = NULL;
+        unsigned share = 0;
+
+        VEC_FOREACH(offer, &listing->offers->list) {
+            const char *uuid = uuid_of(listing->card, offer);
+
+            if (!uuid || !offer->resource_name || offer->shares > 1)
+                continue;
+            share = uuid == previous ? share + 1 : 0;
+            previous = uuid;
+            VEC_PUSH(&list,
+                     {offer->sharing == SHARING_NONE ? xstrdup(uuid) : xasprintf("%s::%u", uuid, share),
+                      *listing, offer});
+        }
+    }
+    return list;
+}
+
+void wares_clear(wares *list)
+{
+    VEC_FOREACH(ware, list)
+        free(ware->id);
+    VEC_FREE(list);
+}
+
+const struct ware *wares_find(const wares *list, const char *id)
+{
+    VEC_FOREACH(ware, list)
+        if (streq(ware->id, id))
+            return ware;
+    return NULL;
+}
+
+static strings sorted(const strings *ids)
+{
+    strings copy = {0};
+
+    VEC_FOREACH(id, ids)
+        strings_add_once(&copy, *id);
+    strings_sort(&copy);
+    return copy;
+}
+
+char *plugin_grant_uid(const strings *ids)
+{
+    CLEANUP(strings_clear) strings in_order = sorted(ids);
+    json_auto_t *list = json_from_strings(&in_order), *digest = json_digest(list);
+
+    return xasprintf(UID_PREFIX "%s", json_string_value(digest));
+}
+
+bool is_plugin_grant(const struct grant *grant)
+{
+    return after_prefix(grant->uid, UID_PREFIX);
+}
+
+static bool holds(const struct grant *grant, const struct ware *ware)
+{
+    VEC_FOREACH(piece, &grant->pieces)
+        if (piece->role == ROLE_WORK && streq(piece->offer, ware->offer->name))
+            return true;
+    return false;
+}
+
+bool grant_holds_unseen(const struct grant *grant, const wares *list, const struct ware *ware)
+{
+    CLEANUP(strings_clear) strings ids = {0};
+
+    if (!holds(grant, ware))
+        return false;
+    VEC_FOREACH(each, list)
+        if (holds(grant, each))
+            strings_add(&ids, "%s", each->id);
+
+    CLEANUP_FREE char *uid = plugin_grant_uid(&ids);
+
+    return !streq(uid, grant->uid);
+}
+
+static const struct share_plan *shares_of(const struct ware *ware)
+{
+    const struct offer *offer = ware->offer;
+    const struct plan *plan = ware->listing.plan;
+    const struct slice_plan *slice =
+        offer->profile ? plan_slice(plan, offer->profile->id, offer->start) : NULL;
+
+    return slice ? &slice->shares : &plan->shares;
+}
+
+static int check_ware(const struct ware *ware, size_t count, struct error *err)
+{
+    const struct offer *offer = ware->offer;
+
+    if (offer->unusable)
+        return error_code(err, REFUSAL_GONE, "%s is closed: %s", offer->name, offer->closed);
+    if (count == 1 || offer->sharing == SHARING_NONE)
+        return 0;
+    if (!offer->replicas)
+        return error_set(err, "a container can use only one %s, not %zu\n  ask for one of a larger size",
+                         offer->resource_name, count);
+    if (shares_of(ware)->one_at_a_time)
+        return error_set(err,
+                         "the policy allows a container one %s, not %zu\n"
+                         "  ask for 1, or set failRequestsGreaterThanOne to false",
+                         offer->resource_name, count);
+    return 0;
+}
+
+int plugin_grant(const struct catalog *catalog, const strings *ids, bool running, struct grant *out,
+                 struct error *err)
+{
+    CLEANUP(wares_clear) wares list = wares_of(catalog);
+    CLEANUP(strings_clear) strings in_order = sorted(ids), names = {0};
+    CLEANUP_FREE char *uid = plugin_grant_uid(ids);
+    struct catalog unguarded = *catalog;
+    bool shares_add_up = false;
+
+    if (!ids->count)
+        return error_set(err, "no device was named");
+    VEC_FOREACH(id, &in_order) {
+        const struct ware *ware = wares_find(&list, *id);
+
+        if (!ware)
+            return error_code(err, REFUSAL_GONE, "this node no longer offers %s", *id);
+        if (!running && check_ware(ware, in_order.count, err) < 0)
+            return -1;
+        shares_add_up |= ware->offer->replicas && !shares_of(ware)->one_at_a_time;
+        strings_add(&names, "%s", ware->offer->name);
+    }
+    unguarded.rebuilding = true;
+    if (grant_of_offers(uid, &names, &unguarded, out, err) < 0)
+        return -1;
+
+    /* A container may have every share, so only its own limits can be set, and not the daemon's. */
+    if (shares_add_up)
+        VEC_FOREACH(piece, &out->pieces)
+            piece->daemon_cap = (struct cap){0};
+    return 0;
+}

@@ -1,0 +1,9 @@
+/* What the kubelet's device plugin API can serve. The kubelet picks any N devices of a name, and knows of no
+ * overlap between them. */
+#pragma once
+
+#include "core/policy/policy.h"
+
+/* Fails, with the reason and the mend, if the policy promises what that API cannot keep. `decisions` have not
+ * been through plan_adapt, which would narrow them in silence. */
+int plugin_api_check(const struct inventory *inventory, const struct decisions *decisions, struct error *err);

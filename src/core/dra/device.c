@@ -1,0 +1,301 @@
+#include "core/dra/device.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+/* What Kubernetes allows a device. */
+#define ATTRIBUTES_MOST 32
+#define ATTRIBUTE_LENGTH_MOST 64
+
+const struct fit_attributes fit_attributes[MEASURE_COUNT] = {
+    [MEASURE_MEMORY] = {"fitsAboveMiB", "fitsUpToMiB", "hardwareAboveMiB"},
+    [MEASURE_COMPUTE] = {"fitsAbovePercent", "fitsUpToPercent", "hardwareAbovePercent"},
+    [MEASURE_FRACTION] = {"fitsAbovePPM", "fitsUpToPPM", "hardwareAbovePPM"},
+};
+
+static const char *const engine_capacities[ENGINE_COUNT] = {
+    [ENGINE_MULTIPROCESSOR] = "multiprocessors",
+    [ENGINE_COPY] = "copyEngines",
+    [ENGINE_DECODER] = "decoders",
+    [ENGINE_ENCODER] = "encoders",
+    [ENGINE_JPEG] = "jpegEngines",
+    [ENGINE_OFA] = "ofaEngines",
+};
+
+static void set_string(json_t *attributes, const char *name, const char *value)
+{
+    if (!value)
+        return;
+
+    CLEANUP_FREE char *cut = xstrndup(value, strnlen(value, ATTRIBUTE_LENGTH_MOST));
+
+    json_object_set_new(attributes, name, json_build("{s:o}", "string", json_from_text(cut)));
+}
+
+static void set_int(json_t *attributes, const char *name, uint64_t value)
+{
+    json_object_set_new(attributes, name, json_build("{s:I}", "int", (json_int_t)value));
+}
+
+static void set_version(json_t *attributes, const char *name, unsigned long major, unsigned long minor,
+                        unsigned long patch)
+{
+    json_object_set_new(attributes, name,
+                        json_build("{s:o}", "version", json_sprintf("%lu.%lu.%lu", major, minor, patch)));
+}
+
+/* Strict semver, which has three parts and no leading zeros: 580.65.06 becomes 580.65.6. */
+static void set_driver_version(json_t *attributes, const char *version)
+{
+    unsigned long parts[3] = {0};
+    char *end;
+
+    for (size_t i = 0; version && i < COUNT_OF(parts); i++, version = *end == '.' ? end + 1 : NULL)
+        parts[i] = strtoul(version, &end, 10);
+    set_version(attributes, "driverVersion", parts[0], parts[1], parts[2]);
+}
+
+/* Spelled as the API server gives it back, so that an unchanged ResourceSlice compares equal. */
+static json_t *amount(uint64_t value)
+{
+    bool thousands = value && value % 1000 == 0;
+
+    return json_build("{s:o}", "value",
+                      json_sprintf("%" PRIu64 "%s", thousands ? value / 1000 : value, thousands ? "k" : ""));
+}
+
+static json_t *memory_amount(uint64_t mib)
+{
+    const char *unit = "MGTP";
+
+    for (; unit[1] && mib % 1024 == 0; unit++)
+        mib /= 1024;
+    return json_build("{s:o}", "value", json_sprintf("%" PRIu64 "%ci", mib, *unit));
+}
+
+static void describe_card(json_t *attributes, const struct catalog *catalog, const struct card *card)
+{
+    set_int(attributes, "index", card->index);
+    set_string(attributes, "productName", card->product);
+    set_string(attributes, "brand", card->brand);
+    set_string(attributes, "architecture", card->architecture);
+    set_string(attributes, "addressingMode", card->addressing_mode);
+    set_version(attributes, "cudaComputeCapability", card->compute_major, card->compute_minor, 0);
+    set_driver_version(attributes, catalog->driver_version);
+    set_version(attributes, "cudaDriverVersion", catalog->cuda_version / 1000,
+                catalog->cuda_version % 1000 / 10, 0);
+    set_string(attributes, "resource.kubernetes.io/pciBusID", card->pci_bus_id);
+    set_string(attributes, "resource.kubernetes.io/pcieRoot", card->pcie_root);
+    if (card->numa_node >= 0)
+        set_int(attributes, "resource.kubernetes.io/numaNode", (uint64_t)card->numa_node);
+}
+
+static void describe_piece(json_t *attributes, const struct listing *listing, const struct offer *offer)
+{
+    const struct card *card = listing->card;
+
+    set_string(attributes, "type", offer->profile ? "mig" : "gpu");
+    set_string(attributes, offer->profile ? "parentUUID" : "uuid", card->uuid);
+    if (offer->profile) {
+        const struct slice *slice = card_slice(card, offer->profile->id, offer->start);
+
+        set_string(attributes, "profile", offer->profile->name);
+        set_string(attributes, "uuid", slice ? slice_uuid(card, slice) : NULL);
+    }
+    set_string(attributes, "sharing", sharing_name(offer->sharing));
+    if (offer->shares)
+        set_int(attributes, "shares", offer->shares);
+    set_string(attributes, "resourceName", offer->resource_name);
+    if (offer->sized && !streq(listing->plan->resource_name, RESOURCE_GPU))
+        set_string(attributes, "family", listing->plan->resource_name);
+}
+
+/* Claims read a missing lower bound or rank as zero, which saves attributes. */
+static void describe_fit(json_t *attributes, const struct offer *offer)
+{
+    for (int m = 0; m < MEASURE_COUNT; m++) {
+        set_int(attributes, fit_attributes[m].up_to, offer->fit.up_to.of[m]);
+        if (offer->fit.above.of[m] || m == MEASURE_MEMORY)
+            set_int(attributes, fit_attributes[m].above, offer->fit.above.of[m]);
+        if (offer->hardware_above.of[m] != offer->fit.above.of[m])
+            set_int(attributes, fit_attributes[m].hardware_above, offer->hardware_above.of[m]);
+    }
+    if (offer->rank)
+        set_int(attributes, "rank", offer->rank);
+}
+
+/* Whether the card has a free offer that could stand beside `like` in a request for several pieces. */
+static bool has_room_like(const struct offers *offers, const struct usage *held, const struct offer *like)
+{
+    VEC_FOREACH(offer, &offers->list)
+        if (offer->sized && offer->sharing == SHARING_NONE && offer->rank == like->rank &&
+            fits_meet(&(struct fit){offer->hardware_above, offer->fit.up_to},
+                      &(struct fit){like->hardware_above, like->fit.up_to}) &&
+            offer_is_free(offers, offer, held))
+            return true;
+    return false;
+}
+
+/* The largest piece that is left of a card, in GiB rounded up: 0 if it has no size, and -1 if there is none.
+ * An open share counts as free, or each share that comes or goes would cost a write. */
+static int64_t leftover_gib(const struct offers *offers, const struct usage *held)
+{
+    int64_t largest = -1;
+
+    VEC_FOREACH(offer, &offers->list)
+        if (offer->sharing == SHARING_NONE ? offer_is_free(offers, offer, held) : !offer->closed)
+            largest = MAX(largest, (int64_t)howmany(offer->fit.up_to.of[MEASURE_MEMORY], 1024));
+    return largest;
+}
+
+static bool is_whole_card(const struct offer *offer)
+{
+    return !offer->profile && offer->sharing == SHARING_NONE;
+}
+
+static bool is_free_whole(const struct offers *offers, const struct usage *held, const char *resource_name)
+{
+    VEC_FOREACH(offer, &offers->list)
+        if (is_whole_card(offer) && streq(offer->resource_name, resource_name))
+            return offer_is_free(offers, offer, held);
+    return false;
+}
+
+/* What a pod's other containers would still find, if it took every free card like `whole`. */
+static void describe_leftovers(json_t *attributes, const struct catalog *catalog, const struct offer *whole)
+{
+    CLEANUP(text_clear) struct text list = {0};
+
+    VEC_FOREACH(listing, &catalog->listings) {
+        struct usage held = offers_held(listing->offers);
+        int64_t gib = leftover_gib(listing->offers, &held);
+
+        if (gib >= 0 && !is_free_whole(listing->offers, &held, whole->resource_name))
+            text_join(&list, ",", "%" PRId64, gib);
+    }
+    if (!list.data || strlen(list.data) <= ATTRIBUTE_LENGTH_MOST)
+        set_string(attributes, "leftoverGiB", list.data ? list.data : "");
+}
+
+static void describe_room(json_t *attributes, const struct catalog *catalog, const struct offer *offer)
+{
+    unsigned cards = 0, pieces = 0;
+
+    VEC_FOREACH(listing, &catalog->listings) {
+        struct usage held = offers_held(listing->offers);
+
+        cards += offer->sized && has_room_like(listing->offers, &held, offer);
+        pieces += offers_most_at_once(listing->offers, offer->resource_name, &held);
+    }
+    if (offer->sized)
+        set_int(attributes, "cardsWithRoom", cards);
+    /* No claim asks for more, so a change above this is not worth a write. */
+    set_int(attributes, "piecesWithRoom", MIN(pieces, 32));
+    if (is_whole_card(offer))
+        describe_leftovers(attributes, catalog, offer);
+}
+
+static json_t *capacity_of(const struct listing *listing, const struct offer *offer)
+{
+    const struct profile *engines = offer->profile;
+    json_t *capacity = json_object();
+
+    if (!engines && listing->plan->layout == LAYOUT_ON_DEMAND)
+        engines = card_full_profile(listing->card);
+    if (offer->memory_mib)
+        json_object_set_new(capacity, "memory", memory_amount(offer->memory_mib));
+    for (int e = 0; engines && offer->sharing == SHARING_NONE && e < ENGINE_COUNT; e++)
+        json_object_set_new(capacity, engine_capacities[e], amount(engines->engines[e]));
+    return capacity;
+}
+
+/* Drops what claims are least likely to select on, until the device is within the limit. */
+static void make_fit(json_t *attributes, json_t *capacity)
+{
+    static const char *const expendable[] = {"addressingMode", "ofaEngines", "jpegEngines",
+                                             "encoders",       "decoders",   "copyEngines"};
+
+    for (size_t i = 0; i < COUNT_OF(expendable); i++)
+        if (json_object_size(attributes) + json_object_size(capacity) > ATTRIBUTES_MOST) {
+            json_object_del(attributes, expendable[i]);
+            json_object_del(capacity, expendable[i]);
+        }
+}
+
+static json_t *counters_to_json(const struct counters *counters, const struct usage *usage)
+{
+    json_t *json = json_object();
+
+    for (unsigned i = 0; i < counters->count; i++)
+        if (usage->of[i])
+            json_object_set_new(json, counters->names[i], amount(usage->of[i]));
+    return json;
+}
+
+static json_t *counter_set_name(const struct card *card)
+{
+    return json_sprintf("gpu-%u-counter-set", card->number);
+}
+
+json_t *device_of_offer(const struct catalog *catalog, const struct listing *listing,
+                        const struct offer *offer)
+{
+    json_t *attributes = json_object();
+    json_t *device = json_build("{s:s,s:o}", "name", offer->name, "attributes", attributes);
+    json_auto_t *capacity = capacity_of(listing, offer);
+    json_auto_t *consumed = counters_to_json(&listing->offers->counters, &offer->usage);
+
+    describe_card(attributes, catalog, listing->card);
+    describe_piece(attributes, listing, offer);
+    if (offer->sized)
+        describe_fit(attributes, offer);
+    if (offer->closed)
+        set_string(attributes, "closed", offer->closed);
+    else if (catalog->room && offer->sharing == SHARING_NONE)
+        describe_room(attributes, catalog, offer);
+    make_fit(attributes, capacity);
+
+    if (json_object_size(capacity))
+        json_object_set(device, "capacity", capacity);
+    if (json_object_size(consumed))
+        json_object_set_new(
+            device, "consumesCounters",
+            json_build("[{s:o,s:O}]", "counterSet", counter_set_name(listing->card), "counters", consumed));
+    return device;
+}
+
+/* The rest of an offer follows from its card and its plan. */
+static json_t *offer_state(const struct offer *offer)
+{
+    return json_build("[s, s?, b, b, i, I]", offer->name, offer->closed, offer->held, offer->sized,
+                      (int)offer->rank, (json_int_t)offer->fit.above.of[MEASURE_MEMORY]);
+}
+
+json_t *catalog_fingerprint(const struct catalog *catalog)
+{
+    json_auto_t *basis = json_build("[o?, i, b]", json_from_text(catalog->driver_version),
+                                    (int)catalog->cuda_version, catalog->room);
+
+    VEC_FOREACH(listing, &catalog->listings) {
+        json_array_append_new(basis, card_to_json(listing->card));
+        json_array_append_new(basis, fields_to_json(plan_fields, listing->plan));
+        VEC_FOREACH(offer, &listing->offers->list)
+            json_array_append_new(basis, offer_state(offer));
+    }
+    return json_fingerprint(basis);
+}
+
+json_t *device_of_role(const char *name)
+{
+    return json_build("{s:s,s:{s:{s:s}}}", "name", name, "attributes", "type", "string", name);
+}
+
+json_t *counter_set_of(const struct listing *listing)
+{
+    const struct counters *counters = &listing->offers->counters;
+
+    if (!counters->count)
+        return NULL;
+    return json_build("{s:o,s:o}", "name", counter_set_name(listing->card), "counters",
+                      counters_to_json(counters, &counters->total));
+}

@@ -1,0 +1,179 @@
+#include "core/dra/resource_slices.h"
+
+#include "core/dra/claim.h"
+
+/* The limits of one ResourceSlice. */
+#define DEVICES_MOST 128
+#define COMBINED_COUNTERS_MOST 32
+#define COMBINED_CONSUMED_MOST 1024
+#define SPLIT_DEVICES_MOST 64
+#define SPLIT_SETS_MOST 8
+
+/* Leaves room in an object's name for what follows the node's. */
+#define NODE_NAME_KEPT 200
+
+/* The contents of a ResourceSlice that is being filled, and how much of each limit they use. */
+struct bin {
+    json_t *spec;
+    size_t devices, counters, consumed;
+};
+
+static void bin_open(struct bin *bin, json_t *specs)
+{
+    *bin = (struct bin){.spec = json_object()};
+    json_array_append_new(specs, bin->spec);
+}
+
+static void bin_add(struct bin *bin, const char *key, json_t *item)
+{
+    json_array_append(json_ensure(bin->spec, key, json_array()), item);
+}
+
+/* Spreads `items` evenly over as few ResourceSlices as hold them. Very short ones can crash the scheduler. */
+static void spread(json_t *specs, const char *key, const json_t *items, size_t most)
+{
+    size_t count = json_array_size(items), bins = (count + most - 1) / most;
+    struct bin bin;
+
+    for (size_t b = 0; b < bins; b++) {
+        bin_open(&bin, specs);
+        for (size_t i = count * b / bins; i < count * (b + 1) / bins; i++)
+            bin_add(&bin, key, json_array_get(items, i));
+    }
+}
+
+/* Keeps a card's counters and devices together, beside those of other cards while they fit. */
+static void combine(json_t *specs, struct bin *bin, json_t *set, json_t *devices)
+{
+    size_t counters = json_object_size(json_object_get(set, "counters")), consumed = 0;
+
+    JSON_FOREACH(device, devices)
+        consumed +=
+            json_object_size(json_at(json_array_get(json_at(device, "consumesCounters"), 0), "counters"));
+    if (!bin->spec || bin->devices + json_array_size(devices) > DEVICES_MOST ||
+        bin->counters + counters > COMBINED_COUNTERS_MOST ||
+        bin->consumed + consumed > COMBINED_CONSUMED_MOST)
+        bin_open(bin, specs);
+
+    bin_add(bin, "sharedCounters", set);
+    JSON_FOREACH(device, devices)
+        bin_add(bin, "devices", device);
+    bin->devices += json_array_size(devices);
+    bin->counters += counters;
+    bin->consumed += consumed;
+}
+
+/* The scheduler runs CEL on each offer that it passes, so those that most requests want come first. The whole
+ * card may lead, since its range keeps small requests off it. */
+enum turn {
+    TURN_WHOLE,
+    TURN_SIZED,
+    TURN_REST,
+    TURN_COUNT
+};
+
+static enum turn turn_of(const struct offer *offer)
+{
+    if (!offer->profile && offer->sharing == SHARING_NONE)
+        return TURN_WHOLE;
+    return offer->sized ? TURN_SIZED : TURN_REST;
+}
+
+static json_t *devices_of(const struct catalog *catalog, const struct listing *listing)
+{
+    json_t *devices = json_array();
+
+    for (enum turn turn = 0; turn < TURN_COUNT; turn++)
+        VEC_FOREACH(offer, &listing->offers->list)
+            if (turn_of(offer) == turn)
+                json_array_append_new(devices, device_of_offer(catalog, listing, offer));
+    return devices;
+}
+
+static json_t *pack(const struct catalog *catalog, enum pool_layout layout)
+{
+    json_t *specs = json_array();
+    json_auto_t *sets = json_array(), *counted = json_array(), *plain = json_array();
+    struct bin bin = {0};
+
+    VEC_FOREACH(listing, &catalog->listings) {
+        json_auto_t *set = counter_set_of(listing), *devices = devices_of(catalog, listing);
+
+        JSON_FOREACH(device, devices) {
+            if (!json_object_get(device, "consumesCounters"))
+                json_array_append(plain, device);
+            else if (layout != POOL_PLAIN) /* without its counters it could be handed out twice */
+                json_array_append(counted, device);
+        }
+        if (set && layout == POOL_SPLIT)
+            json_array_append(sets, set);
+        if (set && layout == POOL_COMBINED) {
+            combine(specs, &bin, set, counted);
+            json_array_clear(counted);
+        }
+    }
+    if (catalog->listings.count) {
+        json_array_append_new(plain, device_of_role(DEVICE_MONITOR));
+        json_array_append_new(plain, device_of_role(DEVICE_MANAGEMENT));
+    }
+    spread(specs, "devices", counted, SPLIT_DEVICES_MOST);
+    spread(specs, "devices", plain, DEVICES_MOST);
+    spread(specs, "sharedCounters", sets, SPLIT_SETS_MOST);
+    return specs;
+}
+
+static json_t *resource_slice_name(const char *node, size_t position)
+{
+    uint64_t hash = 0;
+    int kept = NODE_NAME_KEPT;
+
+    if (strlen(node) <= NODE_NAME_KEPT)
+        return json_sprintf("%s-" DRIVER_NAME "-%03zu", node, position);
+    for (const char *c = node; *c; c++)
+        hash = hash * 31 + (unsigned char)*c;
+    return json_sprintf("%.*s%016llx-" DRIVER_NAME "-%03zu", kept, node, (unsigned long long)hash, position);
+}
+
+static json_t *resource_slice(const char *node, json_t *spec, size_t position, size_t count)
+{
+    json_object_update_new(spec, json_build("{s:s,s:s,s:{s:s,s:i,s:I}}", "driver", DRIVER_NAME, "nodeName",
+                                            node, "pool", "name", node, "generation", 0, "resourceSliceCount",
+                                            (json_int_t)count));
+    return json_build("{s:s,s:s,s:{s:o},s:O}", "apiVersion", "resource.k8s.io/v1", "kind", "ResourceSlice",
+                      "metadata", "name", resource_slice_name(node, position), "spec", spec);
+}
+
+json_t *pool_resource_slices(const char *node, const struct catalog *catalog, enum pool_layout layout)
+{
+    json_auto_t *specs = pack(catalog, layout);
+    json_t *objects = json_array();
+
+    JSON_FOREACH(spec, specs)
+        json_array_append_new(objects,
+                              resource_slice(node, spec, json_array_size(objects), json_array_size(specs)));
+    return objects;
+}
+
+/* 1.34 refuses a device whose counters are elsewhere, and later releases one whose counters are beside it. */
+json_t *pool_probe(const char *node, enum pool_layout layout)
+{
+    json_auto_t *counters = json_build("{s:{s:s}}", "probe", "value", "1");
+    json_auto_t *spec = json_build("{s:[{s:s,s:[{s:s,s:O}]}]}", "devices", "name", "probe",
+                                   "consumesCounters", "counterSet", "probe", "counters", counters);
+
+    if (layout == POOL_COMBINED)
+        json_object_set_new(spec, "sharedCounters",
+                            json_build("[{s:s,s:O}]", "name", "probe", "counters", counters));
+    return resource_slice(node, spec, 999, 1);
+}
+
+json_t *pool_structure(const json_t *resource_slice)
+{
+    json_t *structure = json_build("[O?,O?]", json_at(resource_slice, "spec.pool.resourceSliceCount"),
+                                   json_at(resource_slice, "spec.sharedCounters"));
+
+    JSON_FOREACH(device, json_at(resource_slice, "spec.devices"))
+        json_array_append_new(
+            structure, json_build("[O?,O?]", json_at(device, "name"), json_at(device, "consumesCounters")));
+    return structure;
+}

@@ -1,0 +1,26 @@
+/* The fabric's cards, as the site's program lists them. docs/fabric.md has the format. */
+#pragma once
+
+#include "core/policy/policy.h"
+
+struct fabric_card {
+    struct card card;
+    strings nodes;     /* that can reach it */
+    char *attached_to; /* or NULL */
+    struct plan plan;  /* the policy's, adapted */
+};
+
+struct fabric_list {
+    char *driver_version;
+    unsigned cuda_version;
+    VEC(struct fabric_card) cards; /* by number */
+    strings warnings;
+};
+
+/* A list with any flaw is refused whole. `policy` may be NULL. `overlap` is as for plan_adapt. */
+int fabric_list_read(const char *text, const struct policy *policy, bool overlap, struct fabric_list *out,
+                     struct error *err);
+void fabric_list_clear(struct fabric_list *list);
+
+/* "fabric.gpucarve.io/gpu-N". */
+char *fabric_card_pool(const struct fabric_card *card);

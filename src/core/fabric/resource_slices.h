@@ -1,0 +1,35 @@
+/* A card of the fabric, as ResourceSlices. */
+#pragma once
+
+#include "core/dra/resource_slices.h"
+#include "core/fabric/card_list.h"
+
+/* The label of those ResourceSlices. Its value is the card's UUID. */
+#define FABRIC_LABEL "gpucarve.io/fabric-card"
+#define HOSTNAME_LABEL "kubernetes.io/hostname"
+
+/* The card has no index of its own. Claims try indexes in order up to 7, so these put most of a node's own
+ * cards first, and make a burst of pods fill one card before they draw another from the fabric. */
+enum fabric_index {
+    FABRIC_INDEX_IN_USE = 5,
+    FABRIC_INDEX_NEXT,
+    FABRIC_INDEX_SPARE,
+};
+
+struct fabric_listing {
+    const struct fabric_list *list;
+    const struct fabric_card *card;
+    const struct plan *plan;
+    const strings *hostnames; /* of the nodes for which it is published */
+    const char *closed;       /* or NULL */
+    enum fabric_index index;
+    enum pool_layout layout;
+};
+
+/* Equal if the ResourceSlices would be. It costs far less than they do. */
+json_t *fabric_pool_digest(const struct fabric_listing *listing);
+/* An array, at generation 0. It is empty for a card with no offers. */
+json_t *fabric_pool(const struct fabric_listing *listing);
+
+/* As pool_probe, and with binding conditions. */
+json_t *fabric_pool_probe(enum pool_layout layout);

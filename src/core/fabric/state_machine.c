@@ -1,0 +1,360 @@
+#include "core/fabric/state_machine.h"
+
+#include "core/card/drain.h"
+#include "core/dra/node_template.h"
+#include "core/fabric/resource_slices.h"
+
+/* A detach starts within this time of its order. The node keeps NVML closed for that and for the deadline. */
+#define RELEASE_FRESH_MS 15000
+
+/* One card in one round. */
+struct situation {
+    const struct fabric_card *card;
+    struct fabric_memory *memory;
+    const struct fabric_round *round;
+    const char *pool;
+    struct fabric_move *move;
+
+    struct fabric_report report; /* the holder's */
+    bool answered;               /* and it is about the order that stands */
+    size_t admitted, waiting;    /* claims on the holder */
+};
+
+json_t *fabric_node_trim(json_t *node)
+{
+    json_t *metadata = json_at(node, "metadata"), *annotations = json_at(metadata, "annotations");
+
+    return json_build("{s:{s:O?,s:O?},s:O*,s:O*,s:o*,s:o*}", "metadata", "name", json_at(metadata, "name"),
+                      "resourceVersion", json_at(metadata, "resourceVersion"), "hostname",
+                      json_object_get(json_at(metadata, "labels"), HOSTNAME_LABEL), "drain",
+                      json_object_get(annotations, DRAIN_ANNOTATION), "orders",
+                      fabric_parse(json_string_value(json_object_get(annotations, FABRIC_ORDERS))), "reports",
+                      fabric_parse(json_string_value(json_object_get(annotations, FABRIC_REPORTS))));
+}
+
+static json_t *node_named(const struct situation *s, const char *name)
+{
+    return name ? json_object_get(s->round->nodes, name) : NULL;
+}
+
+/* `annotation` is "orders" or "reports". */
+static json_t *entry_of(const struct situation *s, const char *node, const char *annotation)
+{
+    return json_object_get(json_at(node_named(s, node), annotation), s->card->card.uuid);
+}
+
+void fabric_shun(struct fabric_memory *memory, const char *node, const char *why, int64_t until_ms)
+{
+    if (!memory->shunned)
+        memory->shunned = json_object();
+    json_object_set_new(memory->shunned, node, json_integer(until_ms));
+    replace_string(&memory->trouble, why);
+}
+
+static bool is_shunned(const struct situation *s, const char *node)
+{
+    size_t others = 0;
+    const char *name;
+    json_t *until;
+
+    json_object_foreach(s->memory->shunned, name, until)
+        if (json_integer_value(until) > s->round->now_ms && (streq(name, node) || ++others == 2))
+            return true;
+    return false;
+}
+
+/* Why new claims on that node cannot have the card, or NULL. A report shows that it has a daemon, which knows
+ * the card for one of the fabric's. */
+static const char *why_not_on(const struct situation *s, const char *node)
+{
+    if (!node || !strings_contain(&s->card->nodes, node) || !entry_of(s, node, "reports") ||
+        !json_string_at(node_named(s, node), "hostname"))
+        return "the node cannot reach it";
+    if (drain_covers(json_string_at(node_named(s, node), "drain"), &s->card->card))
+        return "it is drained";
+    return is_shunned(s, node) ? s->memory->trouble : NULL;
+}
+
+static void give_order(struct situation *s, const char *node, enum order_kind want)
+{
+    struct fabric_move *move = s->move;
+    struct fabric_order *order = &move->order;
+
+    if (!order->want) {
+        CLEANUP(offers_clear) struct offers offers = offers_make(&s->card->card, &s->card->plan);
+
+        order->plan = plan_copy(&s->card->plan);
+        order->offers = fabric_digest(&offers);
+        order->memory_mib = s->card->card.memory_mib;
+    }
+    move->holder = node;
+    order->want = want;
+    order->hold_ms = (uint64_t)(RELEASE_FRESH_MS + s->round->times->deadline_ms);
+    replace_string(&order->turn, json_string_at(node_named(s, node), "metadata.resourceVersion"));
+    s->answered = false;
+    if (want == ORDER_RELEASE && !streq(order->turn, s->memory->release_turn)) {
+        replace_string(&s->memory->release_turn, order->turn);
+        s->memory->release_ordered_at = s->round->now_ms;
+    }
+}
+
+/* A node daemon can write its own annotations, so an order counts only where the fabric allows one. */
+static bool has_order(const struct situation *s, const char *node)
+{
+    return json_string_at(entry_of(s, node, "orders"), "turn") &&
+           (strings_contain(&s->card->nodes, node) || streq(node, s->card->attached_to));
+}
+
+/* Two orders can stand for a moment, when the watch lags behind a write. The one that loses is taken back. */
+static void find_holder(struct situation *s)
+{
+    const char *name, *holder = NULL;
+    json_t *node;
+
+    json_object_foreach(s->round->nodes, name, node)
+        if (has_order(s, name) && (!holder || streq(name, s->card->attached_to) ||
+                                   (streq(name, s->memory->holder) && !streq(holder, s->card->attached_to))))
+            holder = name;
+    s->move->holder = holder;
+    fields_from_json(fabric_order_fields, entry_of(s, holder, "orders"), &s->move->order);
+    fields_from_json(fabric_report_fields, entry_of(s, holder, "reports"), &s->report);
+    if (holder && !template_plan_is_sound(&s->move->order.plan, &s->card->card)) {
+        plan_clear(&s->move->order.plan);
+        s->move->order.plan = plan_copy(&s->card->plan);
+    }
+    s->answered = holder && streq(s->report.turn, s->move->order.turn);
+}
+
+static void count_claims(struct situation *s, const char *node)
+{
+    s->admitted = s->waiting = 0;
+    VEC_FOREACH(claim, s->round->claims)
+        if (streq(claim->node, node) && !claim->refusal && fabric_claim_count(claim, s->pool))
+            ++*(claim->admitted ? &s->admitted : &s->waiting);
+}
+
+/* For how long `condition` has held. */
+static int64_t time_while(const struct situation *s, bool condition, int64_t *since)
+{
+    if (!condition || !*since)
+        *since = condition ? s->round->now_ms : 0;
+    return condition ? s->round->now_ms - *since : -1;
+}
+
+static bool is_settled(const struct situation *s)
+{
+    return !s->memory->calling && !s->memory->unsure;
+}
+
+static bool may_call(const struct situation *s)
+{
+    return is_settled(s) && s->round->now_ms >= s->memory->next_call_at;
+}
+
+static void call(struct situation *s, enum fabric_call verb, const char *node)
+{
+    s->move->call = may_call(s) ? verb : CALL_NONE;
+    s->move->call_node = node;
+}
+
+static void set_free(struct situation *s)
+{
+    fabric_order_clear(&s->move->order);
+    s->move->order = (struct fabric_order){0};
+    s->move->holder = NULL;
+}
+
+/* Attached with no order: by hand, or by a call that outlived its deadline, or the Node has been deleted. One
+ * that the policy excludes may be at work for others, which no ledger would show. */
+static void decide_stray(struct situation *s)
+{
+    const char *node = s->card->attached_to;
+
+    count_claims(s, node);
+    if (s->card->plan.excluded && !s->admitted)
+        return;
+    if (node_named(s, node))
+        give_order(s, node, s->admitted + s->waiting ? ORDER_SERVE : ORDER_RELEASE);
+    else if (time_while(s, !s->admitted, &s->memory->idle_since) >= s->round->times->grace_ms &&
+             strings_contain(&s->card->nodes, node))
+        call(s, CALL_DETACH, node);
+}
+
+static void decide_free(struct situation *s)
+{
+    s->memory->idle_since = s->memory->waiting_since = 0;
+    VEC_FOREACH(claim, s->round->claims)
+        if (!claim->refusal && fabric_claim_count(claim, s->pool) && node_named(s, claim->node) &&
+            (claim->admitted || !why_not_on(s, claim->node))) {
+            give_order(s, claim->node, ORDER_SERVE);
+            return;
+        }
+}
+
+static bool is_ready(const struct situation *s)
+{
+    return s->move->order.want == ORDER_SERVE && s->answered && s->report.presence == PRESENCE_READY &&
+           streq(s->card->attached_to, s->move->holder) && is_settled(s);
+}
+
+static void notice_trouble(struct situation *s, bool overdue)
+{
+    const char *holder = s->move->holder, *detail = s->answered && s->report.why ? s->report.why : NULL;
+    CLEANUP_FREE char *why = NULL;
+
+    if (s->answered && s->report.presence == PRESENCE_UNUSABLE && !why_not_on(s, holder))
+        why = xasprintf("%s cannot use it: %s", holder, detail ? detail : "it gives no reason");
+    else if (overdue && !s->answered)
+        why = xasprintf("the node daemon of %s does not answer", holder);
+    else if (overdue)
+        why = xasprintf("%s has not found it in time: %s", holder, detail ? detail : "it is absent");
+    if (why)
+        fabric_shun(s->memory, holder, why, s->round->now_ms + s->round->times->shun_ms);
+}
+
+static void decide_serving(struct situation *s)
+{
+    const struct fabric_times *times = s->round->times;
+    const char *holder = s->move->holder;
+    int64_t waited_ms = time_while(s, s->waiting && !is_ready(s), &s->memory->waiting_since);
+    bool idle = !s->admitted && !s->waiting && !s->report.busy;
+    int64_t idle_ms = time_while(s, idle, &s->memory->idle_since);
+
+    notice_trouble(s, !s->memory->calling && waited_ms >= (s->answered ? 2 : 1) * times->deadline_ms);
+    if (streq(s->card->attached_to, holder)) {
+        if (idle && may_call(s) && (idle_ms >= times->grace_ms || is_shunned(s, holder)))
+            give_order(s, holder, ORDER_RELEASE);
+    } else if (idle && is_settled(s)) {
+        set_free(s);
+    } else if (!s->card->attached_to && s->answered &&
+               (s->admitted || (s->waiting && !why_not_on(s, holder)))) {
+        call(s, CALL_ATTACH, holder);
+    }
+}
+
+/* A detach can succeed and leave the card where it is. The node, with NVML closed, cannot wait for ever. */
+static void notice_futile_detach(struct situation *s)
+{
+    struct fabric_memory *memory = s->memory;
+    int64_t now_ms = s->round->now_ms;
+
+    if (memory->detaching_since && now_ms - memory->detaching_since >= s->round->times->deadline_ms &&
+        streq(s->card->attached_to, s->move->holder) && !memory->detach_failed) {
+        memory->detach_failed = true;
+        memory->next_call_at = now_ms + s->round->times->shun_ms;
+    }
+}
+
+static void decide_releasing(struct situation *s)
+{
+    const char *holder = s->move->holder;
+    bool fresh = streq(s->move->order.turn, s->memory->release_turn) &&
+                 s->round->now_ms - s->memory->release_ordered_at < RELEASE_FRESH_MS;
+
+    if (!is_settled(s))
+        return;
+    notice_futile_detach(s);
+    if (!streq(s->card->attached_to, holder))
+        set_free(s);
+    else if (s->admitted || s->memory->detach_failed || (s->waiting && !why_not_on(s, holder)))
+        give_order(s, holder, ORDER_SERVE);
+    else if (s->answered && s->report.presence == PRESENCE_RELEASED && !fresh)
+        give_order(s, holder, ORDER_RELEASE);
+    else if (s->answered && s->report.presence == PRESENCE_RELEASED && !s->waiting)
+        call(s, CALL_DETACH, holder);
+}
+
+static void judge_claims(const struct situation *s)
+{
+    const char *place = s->card->attached_to ? s->card->attached_to : s->move->holder;
+
+    VEC_FOREACH(claim, s->round->claims) {
+        size_t count = fabric_claim_count(claim, s->pool);
+        const char *why = count ? why_not_on(s, claim->node) : NULL;
+
+        if (why)
+            fabric_claim_refuse(claim, "gpu-%u: %s", s->card->card.number, why);
+        else if (count && place && !streq(claim->node, place))
+            fabric_claim_refuse(claim, "gpu-%u has gone to %s", s->card->card.number, place);
+        else if (is_ready(s))
+            claim->ready += count;
+    }
+}
+
+static void choose_audience(const struct situation *s)
+{
+    struct fabric_move *move = s->move;
+    const char *place = s->card->attached_to ? s->card->attached_to : move->holder;
+
+    VEC_FOREACH(node, &s->card->nodes)
+        if ((!place || streq(*node, place)) && !why_not_on(s, *node))
+            strings_add_once(&move->hostnames, json_string_at(node_named(s, *node), "hostname"));
+    strings_sort(&move->hostnames);
+    if (move->order.want == ORDER_RELEASE)
+        move->closed = "it is being detached";
+    else if (!move->hostnames.count)
+        move->closed = place ? why_not_on(s, place) : "no node can have it now";
+}
+
+struct fabric_move fabric_decide(const struct fabric_card *card, struct fabric_memory *memory,
+                                 const struct fabric_round *round)
+{
+    CLEANUP_FREE char *pool = fabric_card_pool(card);
+    struct fabric_move move = {0};
+    struct situation s = {.card = card, .memory = memory, .round = round, .pool = pool, .move = &move};
+
+    find_holder(&s);
+    count_claims(&s, move.holder);
+    if (move.order.want == ORDER_RELEASE) {
+        decide_releasing(&s);
+    } else if (move.holder) {
+        memory->detach_failed = false;
+        decide_serving(&s);
+    } else if (is_settled(&s)) {
+        memory->detach_failed = false;
+        (card->attached_to ? decide_stray : decide_free)(&s);
+    }
+    time_while(&s, move.order.want == ORDER_RELEASE && (move.call || memory->detaching_since),
+               &memory->detaching_since);
+    judge_claims(&s);
+    choose_audience(&s);
+    replace_string(&memory->holder, move.holder);
+    fabric_report_clear(&s.report);
+    return move;
+}
+
+void fabric_move_clear(struct fabric_move *move)
+{
+    fabric_order_clear(&move->order);
+    strings_clear(&move->hostnames);
+}
+
+void fabric_memory_clear(struct fabric_memory *memory)
+{
+    free(memory->holder);
+    free(memory->release_turn);
+    free(memory->trouble);
+    json_decref(memory->shunned);
+}
+
+json_t *fabric_orders_for(const json_t *node, const struct fabric_list *list, const struct fabric_move *moves)
+{
+    const char *name = json_string_at(node, "metadata.name"), *uuid;
+    json_t *orders = json_object(), *order;
+
+    /* A card that the node may still have stays marked, whatever the list says now. */
+    json_object_foreach(json_at(node, "orders"), uuid, order)
+        if (!streq(json_string_at(json_object_get(json_at(node, "reports"), uuid), "state"), "absent"))
+            json_object_set(orders, uuid, order);
+
+    for (size_t i = 0; i < list->cards.count; i++) {
+        const struct fabric_card *card = &list->cards.items[i];
+
+        if (streq(moves[i].holder, name))
+            json_object_set_new(orders, card->card.uuid,
+                                fields_to_json(fabric_order_fields, &moves[i].order));
+        else if (strings_contain(&card->nodes, name) || json_object_get(orders, card->card.uuid))
+            json_object_set_new(orders, card->card.uuid, json_object());
+    }
+    return orders;
+}

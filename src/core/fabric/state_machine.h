@@ -1,0 +1,73 @@
+/* What is to happen next to one card of the fabric.
+ *
+ *   free ──claim──► ordered to serve ──node knows──► attach ──node has found it──► claims admitted
+ *     ▲                                                                                │ no claim, for the
+ * grace └──── listed as free ◄── detach ◄── node has let go ◄── ordered to release ◄─────┘
+ *
+ * Every step follows from the list, the Nodes and the claims, and each is written down before the next is
+ * taken. So a new leader goes on where the last one stopped, and loses only the times that are kept here. */
+#pragma once
+
+#include "core/fabric/card_list.h"
+#include "core/fabric/claim.h"
+#include "core/fabric/protocol.h"
+
+struct fabric_times {
+    int64_t deadline_ms; /* for a call; and as long again for the node to find the card */
+    int64_t grace_ms;    /* from the last claim to the release */
+    int64_t shun_ms;     /* how long a card stays away from a node on which it failed */
+};
+
+enum fabric_call {
+    CALL_NONE,
+    CALL_ATTACH,
+    CALL_DETACH,
+};
+
+/* What the leader keeps of a card. A time of 0 means none. */
+struct fabric_memory {
+    char *holder;
+    int64_t idle_since, waiting_since;
+    char *release_turn; /* of the release that this leader ordered */
+    int64_t release_ordered_at;
+    int64_t detaching_since; /* the first call for the release that stands */
+
+    enum fabric_call calling;
+    bool unsure; /* no list has been taken since the last call */
+    bool detach_failed;
+    int64_t next_call_at;
+
+    json_t *shunned; /* until when, by node */
+    char *trouble;   /* the last reason for that */
+};
+
+struct fabric_round {
+    json_t *nodes; /* by name, each as fabric_node_trim gives it */
+    fabric_claims *claims;
+    const struct fabric_times *times;
+    int64_t now_ms;
+};
+
+struct fabric_move {
+    const char *holder; /* the one node that has an order for the card; NULL if it is free */
+    struct fabric_order order;
+    enum fabric_call call; /* to make now */
+    const char *call_node;
+    strings hostnames;  /* for which it is published */
+    const char *closed; /* why its offers are, or NULL */
+};
+
+json_t *fabric_node_trim(json_t *node);
+
+/* Also gives the round's claims their verdict on this card. The move points into its arguments. */
+struct fabric_move fabric_decide(const struct fabric_card *card, struct fabric_memory *memory,
+                                 const struct fabric_round *round);
+void fabric_move_clear(struct fabric_move *move);
+
+/* Keeps the card from `node` for a while, and from all nodes once it has failed on two. */
+void fabric_shun(struct fabric_memory *memory, const char *node, const char *why, int64_t until_ms);
+void fabric_memory_clear(struct fabric_memory *memory);
+
+/* The orders that a node should have, given a move for each card of the list. */
+json_t *fabric_orders_for(const json_t *node, const struct fabric_list *list,
+                          const struct fabric_move *moves);

@@ -1,0 +1,261 @@
+#include "core/ledger/grant.h"
+
+#include "core/dra/claim.h"
+#include "core/fabric/protocol.h"
+#include "core/ledger/claim_config.h"
+#include "core/offer/shares.h"
+
+#include <sys/param.h>
+
+static const struct offer *find_offer(const struct catalog *catalog, const char *name,
+                                      const struct listing **listing)
+{
+    VEC_FOREACH(candidate, &catalog->listings) {
+        const struct offer *offer = offers_find(candidate->offers, name);
+
+        if (offer) {
+            *listing = candidate;
+            return offer;
+        }
+    }
+    return NULL;
+}
+
+bool piece_use_full_slice(struct piece *piece, const struct card *card)
+{
+    const struct profile *full = card_full_profile(card);
+
+    if (!full)
+        return false;
+    piece->place = (struct place){.sliced = true, .profile_id = full->id};
+    piece->cap.memory_mib = MIN(piece->cap.memory_mib, full->memory_mib);
+    piece->interval = INTERVAL_DEFAULT;
+    return true;
+}
+
+/* A client may lift the limits in its own environment, but not above those of the largest share. */
+static struct cap daemon_cap(const struct offers *offers, const struct offer *share)
+{
+    struct cap cap = {0};
+
+    VEC_FOREACH(offer, &offers->list)
+        if (offer->sharing == SHARING_MPS && offer->profile == share->profile &&
+            offer->start == share->start) {
+            cap.memory_mib = MAX(cap.memory_mib, offer->memory_mib);
+            if (offer->replicas)
+                cap.compute_percent = MAX(cap.compute_percent, 100 * offer->shares / offer->replicas);
+        }
+    return cap;
+}
+
+static void fill_piece(struct piece *piece, const struct listing *listing, const struct offer *offer)
+{
+    piece->card = xstrdup(listing->card->uuid);
+    piece->sharing = offer->sharing;
+    piece->cap.memory_mib = offer->memory_mib;
+    if (offer->sharing == SHARING_MPS) {
+        piece->cap.compute_percent = offer->replicas ? 100 * offer->shares / offer->replicas : 0;
+        piece->daemon_cap = daemon_cap(listing->offers, offer);
+    }
+
+    if (offer->profile)
+        piece->place =
+            (struct place){.sliced = true, .profile_id = offer->profile->id, .start = offer->start};
+    else if (listing->plan->through_slice)
+        piece_use_full_slice(piece, listing->card);
+    else if (offer->sharing == SHARING_TIME_SLICING)
+        piece->interval = listing->plan->shares.interval;
+}
+
+static int check_room(const struct grant *grant, const struct listing *listing, const struct offer *offer,
+                      struct error *err)
+{
+    struct usage held = offers_held(listing->offers);
+
+    VEC_FOREACH(earlier, &grant->pieces) {
+        const struct offer *beside = offers_find(listing->offers, earlier->offer);
+
+        if (beside && earlier->role == ROLE_WORK)
+            usage_add(&held, &beside->usage);
+    }
+    if (offer->unusable)
+        return error_code(err, REFUSAL_GONE, "%s is closed: %s", offer->name, offer->closed);
+    if (offer->held || !counters_allow(&listing->offers->counters, &held, &offer->usage))
+        return error_code(err, REFUSAL_BUSY, "%s overlaps a piece that another claim still holds",
+                          offer->name);
+    return 0;
+}
+
+/* On success the new piece is the grant's last, and `listing` is its card's, or NULL for a role. */
+static int add_piece(struct grant *grant, const struct catalog *catalog, const char *request,
+                     const char *name, bool admin, const struct listing **listing, struct error *err)
+{
+    bool has_role = streq(name, DEVICE_MONITOR) || streq(name, DEVICE_MANAGEMENT);
+    const struct offer *offer = find_offer(catalog, name, listing);
+
+    if (has_role && !admin)
+        return error_set(err, "the %s device reaches every card\n  ask for it with \"adminAccess: true\"",
+                         name);
+    if (!has_role && !offer)
+        return error_code(err, REFUSAL_GONE, "this node no longer offers %s", name);
+    if (!admin && !catalog->rebuilding && check_room(grant, *listing, offer, err) < 0)
+        return -1;
+
+    struct piece *piece = VEC_PUSH(
+        &grant->pieces, {.request = xstrndup(request, strcspn(request, "/")), .offer = xstrdup(name)});
+
+    if (admin) {
+        piece->role = streq(name, DEVICE_MANAGEMENT) ? ROLE_MANAGEMENT : ROLE_MONITOR;
+        piece->card = offer ? xstrdup((*listing)->card->uuid) : NULL;
+    } else {
+        fill_piece(piece, *listing, offer);
+    }
+    return 0;
+}
+
+static uint64_t lower_cap(uint64_t a, uint64_t b)
+{
+    return a && b ? MIN(a, b) : MAX(a, b);
+}
+
+static int configure(struct grant *grant, struct piece *piece, const struct card *card,
+                     const struct opaque *config, struct error *err)
+{
+    enum sharing wanted = config->group ? SHARING_MPS : config->sharing;
+    bool own_daemon = wanted == SHARING_MPS && piece->sharing == SHARING_NONE;
+
+    if (piece->sharing != SHARING_NONE && wanted != SHARING_NONE && wanted != piece->sharing)
+        return error_set(err, "%s is a %s share, and cannot be configured for %s", piece->offer,
+                         sharing_name(piece->sharing), sharing_name(wanted));
+    if (piece->sharing == SHARING_NONE) {
+        piece->sharing = wanted;
+        piece->interval = piece->place.sliced ? INTERVAL_DEFAULT : config->interval;
+    }
+    if (config->group)
+        replace_string(&grant->group, config->group);
+    if (piece->sharing != SHARING_MPS)
+        return 0;
+
+    const struct profile *profile = piece->place.sliced ? card_profile(card, piece->place.profile_id) : NULL;
+
+    /* A share's memory leaves out the driver's reserve and the MPS server. That of a card or slice does not.
+     */
+    if (own_daemon)
+        piece->cap.memory_mib = share_source_of(card, profile, piece->cap.memory_mib).mps_mib;
+    piece->cap.memory_mib = lower_cap(piece->cap.memory_mib, config->cap.memory_mib);
+    piece->cap.compute_percent = (unsigned)lower_cap(piece->cap.compute_percent, config->cap.compute_percent);
+    if (own_daemon)
+        piece->daemon_cap = piece->cap;
+    else if (config->compute_percent)
+        piece->cap.compute_percent = config->compute_percent;
+    return 0;
+}
+
+/* Checks the grant's last piece against the others of its request. */
+static int check_company(const struct grant *grant, bool different_cards, struct error *err)
+{
+    const struct piece *piece = &grant->pieces.items[grant->pieces.count - 1];
+
+    for (const struct piece *other = grant->pieces.items; other < piece; other++) {
+        bool same_card = streq(other->card, piece->card);
+
+        if (!streq(other->request, piece->request))
+            continue;
+        if (different_cards && same_card)
+            return error_code(err, REFUSAL_GONE,
+                              "%s and %s are on one card, and the request is for different cards",
+                              other->offer, piece->offer);
+        if ((other->sharing == SHARING_MPS || piece->sharing == SHARING_MPS) &&
+            !(same_card && place_equal(&other->place, &piece->place)))
+            return error_set(err,
+                             "%s and %s are different devices, and a container under MPS can use only one\n"
+                             "  ask for one device, or for several without MPS",
+                             other->offer, piece->offer);
+    }
+    return 0;
+}
+
+static int add_result(struct grant *grant, const struct catalog *catalog, json_t *result, json_t *entries,
+                      struct error *err)
+{
+    const char *request = json_string_at(result, "request"), *device = json_string_at(result, "device");
+    const struct listing *listing = NULL;
+    struct opaque config;
+
+    if (!request || !device)
+        return error_set(err, "its allocation has a result without a request or a device");
+    if (add_piece(grant, catalog, request, device, json_true_at(result, "adminAccess"), &listing, err) < 0)
+        return -1;
+
+    struct piece *piece = &grant->pieces.items[grant->pieces.count - 1];
+
+    if (piece->role != ROLE_WORK)
+        return 0;
+
+    struct opaque_target target = {.request = request,
+                                   .is_slice = offers_find(listing->offers, device)->profile,
+                                   .uuid = place_uuid(listing->card, &piece->place)};
+
+    for (const struct piece *other = grant->pieces.items; other < piece; other++)
+        target.position += streq(other->request, piece->request);
+    if (opaque_read(entries, &target, &config, err) < 0 ||
+        configure(grant, piece, listing->card, &config, err) < 0)
+        return -1;
+    return check_company(grant, config.different_cards, err);
+}
+
+void grant_set_pods(struct grant *grant, json_t *claim)
+{
+    VEC_FOREACH(pod, &grant->pods) {
+        free(pod->name);
+        free(pod->uid);
+    }
+    VEC_FREE(&grant->pods);
+    JSON_FOREACH(user, json_at(claim, "status.reservedFor"))
+        if (streq(json_string_at(user, "resource"), "pods") && json_string_at(user, "name"))
+            VEC_PUSH(&grant->pods, {.name = xstrdup(json_string_at(user, "name")),
+                                    .uid = xstrdup(json_string_at(user, "uid"))});
+}
+
+int grant_of_claim(json_t *claim, const char *node, const struct catalog *catalog, struct grant *out,
+                   struct error *err)
+{
+    json_t *devices = json_at(claim, "status.allocation.devices");
+    CLEANUP(grant_clear)
+    struct grant grant = {
+        .uid = xstrdup(json_string_at(claim, "metadata.uid")),
+        .namespace = xstrdup(json_string_at(claim, "metadata.namespace")),
+        .name = xstrdup(json_string_at(claim, "metadata.name")),
+    };
+
+    JSON_FOREACH(result, json_at(devices, "results")) {
+        const char *pool = json_string_at(result, "pool");
+        CLEANUP_FREE char *expected = pool_of_offer(node, json_string_at(result, "device"));
+
+        if (!streq(json_string_at(result, "driver"), DRIVER_NAME))
+            continue;
+        if (!streq(pool, expected))
+            return error_set(err, "it holds a device of the pool \"%s\", not of this node", pool ? pool : "");
+        if (add_result(&grant, catalog, result, json_at(devices, "config"), err) < 0)
+            return -1;
+    }
+    if (!grant.pieces.count)
+        return error_set(err, "no device of " DRIVER_NAME " is allocated to it");
+    grant_set_pods(&grant, claim);
+    *out = TAKE(grant);
+    return 0;
+}
+
+int grant_of_offers(const char *uid, const strings *names, const struct catalog *catalog, struct grant *out,
+                    struct error *err)
+{
+    CLEANUP(grant_clear) struct grant grant = {.uid = xstrdup(uid)};
+    const struct listing *listing;
+
+    VEC_FOREACH(name, names)
+        if (add_piece(&grant, catalog, "gpu", *name, false, &listing, err) < 0 ||
+            check_company(&grant, false, err) < 0)
+            return -1;
+    *out = TAKE(grant);
+    return 0;
+}

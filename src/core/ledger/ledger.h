@@ -1,0 +1,115 @@
+/* The ledger: a node's grants, and what gpucarve has done to each card. All of it is stored. */
+#pragma once
+
+#include "core/offer/card_config.h"
+
+/* A card, or a slice of it. */
+struct place {
+    bool sliced;
+    unsigned profile_id, start;
+};
+
+struct place place_of_slice(const struct slice *slice);
+bool place_equal(const struct place *a, const struct place *b);
+/* Whether two places on `card` have memory in common. */
+bool places_overlap(const struct card *card, const struct place *a, const struct place *b);
+/* The UUID by which CUDA knows it, or NULL while the card is not cut that way. */
+const char *place_uuid(const struct card *card, const struct place *place);
+
+enum role {
+    ROLE_WORK,
+    ROLE_MONITOR,    /* sees cards, and takes nothing from them */
+    ROLE_MANAGEMENT, /* may also make and destroy slices */
+};
+
+/* Limits under MPS. Zero means none. */
+struct cap {
+    uint64_t memory_mib;
+    unsigned compute_percent;
+};
+
+struct piece {
+    char *request; /* in the claim */
+    char *offer;
+    enum role role;
+    char *card; /* its UUID; NULL for a role over all cards */
+    struct place place;
+    bool foreign; /* its slice was made by others */
+
+    enum sharing sharing;
+    struct cap cap;        /* its memory is set without MPS too, to all that is usable */
+    struct cap daemon_cap; /* which no client of its MPS daemon can raise */
+    enum interval interval;
+};
+
+/* "card", "mig", "mps" or "time-slicing". */
+const char *piece_isolation(const struct piece *piece);
+
+struct pod_name {
+    char *name, *uid;
+};
+
+/* The offers that are prepared for one claim. */
+struct grant {
+    char *uid, *namespace, *name;
+    char *group;
+    VEC(struct pod_name) pods; /* those that had reserved the claim when it was last read */
+    VEC(struct piece) pieces;
+};
+
+extern const struct field grant_fields[];
+void grant_clear(struct grant *grant);
+/* Its pieces, in words. */
+char *grant_describe(const struct grant *grant);
+bool grant_uses_card(const struct grant *grant, const char *uuid);
+
+/* What holds for a card until the next reboot. Each change to the card is noted here before it is made. */
+struct card_record {
+    /* As last seen, so that its offers stand while it cannot be read, or an old driver hides its profiles. */
+    struct card card;
+    struct plan plan; /* in force */
+
+    VEC(struct place) cuts; /* the slices that are ours to destroy */
+    strings daemons;        /* the UUIDs for which an MPS daemon may run */
+    bool made_mig;          /* gpucarve switched MIG mode on */
+    bool made_exclusive;
+    bool interval_changed;
+};
+
+extern const struct field card_record_fields[];
+bool record_owns(const struct card_record *record, const struct place *place);
+
+enum reset {
+    RESET_UNTRIED,
+    RESET_WORKS,
+    RESET_REFUSED,
+    RESET_DOUBTED, /* never stored: the switch kept failing a while ago, on whatever architecture */
+};
+
+struct fault {
+    unsigned xid;
+    struct place place;
+    uint64_t since; /* Unix time */
+    char *boot_id;
+    bool confirmed; /* the driver has shown it too, so it will also show the recovery */
+};
+
+/* What outlives a reboot. */
+struct card_history {
+    char *uuid;
+    unsigned number;
+    enum reset reset;
+    VEC(struct fault) faults;
+};
+
+struct history {
+    char *driver_version; /* as last seen, for the offers that stand while there is no driver */
+    unsigned cuda_version;
+    VEC(struct card_history) cards;
+};
+
+extern const struct field history_fields[];
+extern const struct field fault_fields[];
+/* The card's entry, which holds until the next card is added. A new card's number is its minor, unless that
+ * name has ever meant another card. */
+struct card_history *history_of(struct history *history, const struct card *card);

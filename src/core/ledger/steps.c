@@ -1,0 +1,295 @@
+#include "core/ledger/steps.h"
+
+static void add_action(steps *list, enum action_kind kind, const char *text)
+{
+    VEC_PUSH(list, {.action.kind = kind, .text = xstrdup(text)});
+}
+
+static void add_slice_action(steps *list, enum action_kind kind, const struct card *card,
+                             const struct place *place)
+{
+    const struct profile *profile = card_profile(card, place->profile_id);
+
+    VEC_PUSH(list, {.action = {.kind = kind, .profile_id = place->profile_id, .start = place->start},
+                    .text = xasprintf("%s %s at %u", kind == ACTION_CREATE_SLICE ? "create" : "destroy",
+                                      profile ? profile->name : "the slice", place->start)});
+}
+
+static bool is_granted(const struct situation *situation, const struct place *place)
+{
+    VEC_FOREACH(piece, &situation->pieces)
+        if (place_equal(&(*piece)->place, place))
+            return true;
+    return false;
+}
+
+static const struct piece *mps_client(const struct situation *situation, const char *device)
+{
+    VEC_FOREACH(piece, &situation->pieces)
+        if ((*piece)->sharing == SHARING_MPS &&
+            streq(place_uuid(&situation->record->card, &(*piece)->place), device))
+            return *piece;
+    return NULL;
+}
+
+static bool has_daemon(const struct card_record *record, const struct place *place)
+{
+    const char *device = place_uuid(&record->card, place);
+
+    return device && strings_contain(&record->daemons, device);
+}
+
+static enum interval wanted_interval(const struct situation *situation)
+{
+    VEC_FOREACH(piece, &situation->pieces)
+        if ((*piece)->interval != INTERVAL_DEFAULT)
+            return (*piece)->interval;
+    return INTERVAL_DEFAULT;
+}
+
+static void add_interval(steps *list, enum interval interval)
+{
+    VEC_PUSH(list, {.action = {.kind = ACTION_SET_INTERVAL, .interval = interval},
+                    .text = xasprintf("set the time-slice interval to %s", interval_words[interval])});
+}
+
+static bool must_go(const struct situation *situation, const struct slice *slice)
+{
+    const struct card_record *record = situation->record;
+    const struct plan *plan = &record->plan;
+    struct place place = place_of_slice(slice);
+    bool dictated = !plan->excluded && (plan->layout == LAYOUT_FIXED || plan->clear_slices);
+    /* One that is divided among compute instances cannot be finished, only made anew. */
+    bool usable = !slice->instances.count || slice_uuid(&record->card, slice);
+
+    if (usable && (is_granted(situation, &place) || plan_slice(plan, place.profile_id, place.start)))
+        return false;
+    return dictated || record_owns(record, &place);
+}
+
+static void undo(steps *list, const struct situation *situation)
+{
+    const struct card_record *record = situation->record;
+    const struct card *card = &record->card;
+
+    VEC_FOREACH(device, &record->daemons)
+        if (!mps_client(situation, *device))
+            VEC_PUSH(list, {.kind = STEP_STOP_MPS,
+                            .device = xstrdup(*device),
+                            .text = xasprintf("stop the MPS daemon of %s", *device)});
+    if (record->made_exclusive && !mps_client(situation, card->uuid) &&
+        !strings_contain(&record->daemons, card->uuid))
+        add_action(list, ACTION_COMPUTE_DEFAULT, "restore the compute mode");
+    if (record->interval_changed && wanted_interval(situation) == INTERVAL_DEFAULT && card->mig != MIG_ON)
+        add_interval(list, INTERVAL_DEFAULT);
+
+    VEC_FOREACH(slice, &card->slices) {
+        struct place place = place_of_slice(slice);
+
+        if (must_go(situation, slice) && !has_daemon(record, &place))
+            add_slice_action(list, ACTION_DESTROY_SLICE, card, &place);
+    }
+}
+
+bool needs_trial(const struct card_record *record, enum reset reset)
+{
+    const struct card *card = &record->card;
+
+    return (record->plan.layout == LAYOUT_ON_DEMAND || record->plan.layout == LAYOUT_FIXED) &&
+           card->mig == MIG_OFF && plan_may_switch_mig(&record->plan, card, reset == RESET_REFUSED) &&
+           (!card->profiles.count || reset == RESET_DOUBTED ||
+            (card_needs_reset_for_mig(card) && reset == RESET_UNTRIED));
+}
+
+/* On demand, MIG mode stays on after the last slice has gone: the next claim is as likely to be for a slice.
+ * Under a plan without slices, the card is given back in the mode in which it was found. */
+static void switch_mode(steps *list, const struct situation *situation)
+{
+    const struct card_record *record = situation->record;
+    const struct card *card = &record->card;
+    bool whole = is_granted(situation, &(struct place){0});
+    bool sliced = record->plan.layout == LAYOUT_FIXED || needs_trial(record, situation->reset);
+    bool give_back = record->made_mig && record->plan.layout == LAYOUT_WHOLE;
+    bool may_switch = plan_may_switch_mig(&record->plan, card, situation->reset == RESET_REFUSED) ||
+                      (give_back && !card_needs_reset_for_mig(card) && situation->reset != RESET_REFUSED);
+
+    VEC_FOREACH(piece, &situation->pieces)
+        sliced |= (*piece)->place.sliced;
+    if (situation->unsure || record->daemons.count || !may_switch)
+        return;
+
+    if (card->mig == MIG_ON && !card->slices.count &&
+        (whole || ((record->plan.clear_slices || give_back) && !sliced)))
+        add_action(list, ACTION_MIG_OFF, "switch MIG mode off");
+    else if (card->mig == MIG_OFF && sliced && !whole && !record->made_exclusive)
+        add_action(list, ACTION_MIG_ON, "switch MIG mode on");
+}
+
+static void cut(steps *list, const struct card *card, const struct place *place)
+{
+    if (card->mig != MIG_ON || !place->sliced)
+        return;
+    VEC_FOREACH(slice, &card->slices) {
+        struct place there = place_of_slice(slice);
+        bool unfinished = place_equal(&there, place) && !slice->instances.count;
+
+        if (!unfinished && places_overlap(card, &there, place))
+            return;
+    }
+    add_slice_action(list, ACTION_CREATE_SLICE, card, place);
+}
+
+static bool is_shut_out(const struct piece *piece, const struct card *card)
+{
+    return piece->sharing == SHARING_TIME_SLICING && !piece->place.sliced && card->exclusive;
+}
+
+static void share(steps *list, const struct situation *situation, const struct piece *piece)
+{
+    const struct card *card = &situation->record->card;
+    const struct known *known = situation->known;
+    const char *device = place_uuid(card, &piece->place);
+
+    if (!device)
+        return;
+    if (piece->interval != INTERVAL_DEFAULT && !(known->interval_set && known->interval == piece->interval))
+        add_interval(list, piece->interval);
+    /* Another tool's MPS may have left it so. */
+    if (is_shut_out(piece, card) && !situation->record->made_exclusive)
+        add_action(list, ACTION_COMPUTE_DEFAULT, "make the compute mode the default");
+    if (piece->sharing != SHARING_MPS)
+        return;
+
+    /* Otherwise a client that cannot reach the daemon runs with no limits. MIG mode has no such guard. */
+    if (!piece->place.sliced && !card->exclusive)
+        add_action(list, ACTION_COMPUTE_EXCLUSIVE, "make the compute mode exclusive");
+    else if (!strings_contain(&known->answering, device))
+        VEC_PUSH(list, {.kind = STEP_START_MPS,
+                        .device = xstrdup(device),
+                        .cap = piece->daemon_cap,
+                        .text = xasprintf("start the MPS daemon of %s", device)});
+}
+
+steps steps_due(const struct situation *situation)
+{
+    const struct card_record *record = situation->record;
+    steps list = {0};
+
+    if (!situation->unsure)
+        undo(&list, situation);
+    switch_mode(&list, situation);
+    VEC_FOREACH(piece, &situation->pieces) {
+        cut(&list, &record->card, &(*piece)->place);
+        share(&list, situation, *piece);
+    }
+    if (record->plan.layout == LAYOUT_FIXED)
+        VEC_FOREACH(slice, &record->plan.slices)
+            cut(&list, &record->card, &(struct place){true, slice->profile_id, slice->start});
+    return list;
+}
+
+void step_clear(struct step *step)
+{
+    free(TAKE(step->device));
+    free(TAKE(step->text));
+}
+
+void steps_clear(steps *list)
+{
+    VEC_CLEAR(list, step_clear);
+}
+
+/* Sets a flag, and returns whether that changed it. */
+static bool set(bool *flag, bool value)
+{
+    bool changed = *flag != value;
+
+    *flag = value;
+    return changed;
+}
+
+bool step_intend(const struct step *step, struct card_record *record)
+{
+    struct place place = {true, step->action.profile_id, step->action.start};
+
+    if (step->kind != STEP_ACT)
+        return step->kind == STEP_START_MPS && strings_add_once(&record->daemons, step->device);
+
+    switch (step->action.kind) {
+    case ACTION_CREATE_SLICE:
+        if (record_owns(record, &place) || card_slice(&record->card, place.profile_id, place.start))
+            return false;
+        VEC_PUSH(&record->cuts, place);
+        return true;
+    case ACTION_MIG_ON:
+        return set(&record->made_mig, true);
+    case ACTION_COMPUTE_EXCLUSIVE:
+        return set(&record->made_exclusive, true);
+    case ACTION_SET_INTERVAL:
+        return set(&record->interval_changed, true);
+    default:
+        return false;
+    }
+}
+
+bool step_retract(const struct step *step, struct card_record *record)
+{
+    if (step->kind == STEP_ACT && step->action.kind == ACTION_COMPUTE_EXCLUSIVE)
+        return set(&record->made_exclusive, record->card.exclusive);
+    if (step->kind == STEP_ACT && step->action.kind == ACTION_SET_INTERVAL)
+        return set(&record->interval_changed, false);
+    return false;
+}
+
+bool step_done(const struct step *step, struct card_record *record, struct known *known)
+{
+    switch (step->kind) {
+    case STEP_START_MPS:
+        strings_add_once(&known->answering, step->device);
+        return false;
+    case STEP_STOP_MPS:
+        strings_remove(&known->answering, step->device);
+        strings_remove(&record->daemons, step->device);
+        return true;
+    case STEP_ACT:
+        break;
+    }
+    if (step->action.kind == ACTION_COMPUTE_DEFAULT)
+        return set(&record->made_exclusive, false);
+    if (step->action.kind != ACTION_SET_INTERVAL)
+        return false;
+    known->interval_set = true;
+    known->interval = step->action.interval;
+    return set(&record->interval_changed, step->action.interval != INTERVAL_DEFAULT);
+}
+
+bool record_tidy(struct card_record *record)
+{
+    bool changed = set(&record->made_exclusive, record->made_exclusive && record->card.mig != MIG_ON);
+
+    changed |= set(&record->made_mig, record->made_mig && record->card.mig == MIG_ON);
+    for (size_t i = record->cuts.count; i-- > 0;) {
+        struct place *place = &record->cuts.items[i];
+
+        if (!card_slice(&record->card, place->profile_id, place->start)) {
+            VEC_REMOVE(&record->cuts, place);
+            changed = true;
+        }
+    }
+    return changed;
+}
+
+bool piece_is_ready(const struct piece *piece, const struct card_record *record, const struct known *known)
+{
+    const struct card *card = &record->card;
+    const char *device = place_uuid(card, &piece->place);
+    enum interval interval = known->interval_set ? known->interval : INTERVAL_DEFAULT;
+
+    if (!device || card->failure)
+        return false;
+    if (piece->sharing == SHARING_MPS)
+        return strings_contain(&known->answering, device);
+    if (has_daemon(record, &piece->place) || record->made_exclusive || is_shut_out(piece, card))
+        return false;
+    return piece->interval == INTERVAL_DEFAULT || piece->interval == interval;
+}

@@ -1,0 +1,56 @@
+/* Bringing a card to what the ledger says. Prepare, unprepare, start-up and retry are all this. */
+#pragma once
+
+#include "core/card/action.h"
+#include "core/ledger/ledger.h"
+
+enum step_kind {
+    STEP_ACT,
+    STEP_START_MPS,
+    STEP_STOP_MPS,
+};
+
+struct step {
+    enum step_kind kind;
+    struct action action;
+    char *device; /* of an MPS daemon */
+    struct cap cap;
+    char *text; /* such as "create 3g.40gb at 4"; equal steps have equal text */
+};
+
+typedef VEC(struct step) steps;
+
+/* What NVML cannot tell, and only the process that did it knows. */
+struct known {
+    strings answering; /* the MPS daemons that have answered */
+    bool interval_set;
+    enum interval interval;
+};
+
+struct situation {
+    const struct card_record *record; /* with the card as it is now */
+    const struct known *known;
+    enum reset reset;
+    VEC(const struct piece *) pieces; /* all that are granted on the card for work */
+    bool unsure;                      /* the ledger may lack grants, so nothing is to be undone */
+};
+
+/* Every step that is due and could be taken now, in the best order. None means that the card is as it should
+ * be, or that something not ours is in the way. */
+steps steps_due(const struct situation *situation);
+void step_clear(struct step *step);
+void steps_clear(steps *list);
+
+/* Notes a step in the record before it is taken. Returns whether that changed the record. */
+bool step_intend(const struct step *step, struct card_record *record);
+/* Takes such a note back, after a failure that the card has been read since. Returns the same. */
+bool step_retract(const struct step *step, struct card_record *record);
+/* Notes that it succeeded. Returns the same. */
+bool step_done(const struct step *step, struct card_record *record, struct known *known);
+/* Forgets changes of which the card, as it is now, shows no trace. Returns the same. */
+bool record_tidy(struct card_record *record);
+
+/* Whether a container could use the piece now, with nothing of the last tenant's in its way. */
+bool piece_is_ready(const struct piece *piece, const struct card_record *record, const struct known *known);
+/* Whether MIG mode must be tried once before it is known which slices the card can give. */
+bool needs_trial(const struct card_record *record, enum reset reset);

@@ -1,0 +1,100 @@
+/* A plan: what one card is to offer. The policy makes one for each card. */
+#pragma once
+
+#include "core/card/card.h"
+
+#define RESOURCE_GPU "nvidia.com/gpu"
+
+/* The most clients that an MPS server takes on a whole card, and so the most shares of one. */
+#define MPS_MOST_CLIENTS 48
+
+/* The same for a slice, which gets its part of the card's. `profile` is NULL for the card itself. */
+unsigned mps_client_limit(const struct card *card, const struct profile *profile);
+
+enum sharing {
+    SHARING_NONE,
+    SHARING_MPS,
+    SHARING_TIME_SLICING,
+};
+
+/* In the order of nvidia-smi's numbers. */
+enum interval {
+    INTERVAL_DEFAULT,
+    INTERVAL_SHORT,
+    INTERVAL_MEDIUM,
+    INTERVAL_LONG,
+};
+
+/* How a card or a slice is shared. */
+struct share_plan {
+    enum sharing sharing;
+    /* Equal shares, in place of the whole. With 0, MPS shares of several sizes stand beside the whole. */
+    unsigned replicas;
+    char *resource_name;     /* that equal shares answer to, such as "nvidia.com/gpu.shared" */
+    bool one_at_a_time;      /* a request may not ask for several equal shares */
+    VEC(uint64_t) sizes_mib; /* ascending; none means eighths */
+    bool sizes_fixed;        /* one set of those sizes, or only single equal shares: nothing overlaps */
+    enum interval interval;  /* of time-slicing, on a card */
+};
+
+struct slice_plan {
+    unsigned profile_id;
+    unsigned start;
+    char *resource_name; /* such as "nvidia.com/mig-1g.10gb", or RESOURCE_GPU under the strategy "single" */
+    struct share_plan shares;
+};
+
+enum layout {
+    LAYOUT_WHOLE,     /* MIG mode off */
+    LAYOUT_ON_DEMAND, /* whole, or any slices, cut as they are claimed */
+    LAYOUT_FIXED,     /* exactly `slices`; others are destroyed, whoever made them */
+    LAYOUT_KEPT,      /* `slices` are those that others made, and the card is not touched */
+};
+
+struct plan {
+    bool excluded; /* nothing is offered, and the card is not touched */
+    enum layout layout;
+    VEC(struct slice_plan) slices; /* of a fixed or kept layout, by start */
+    struct share_plan shares;      /* of the card, when it is whole or on demand */
+    bool shares_unless_sliced;     /* the policy is silent on sharing: MPS, if the card gives no slices */
+    char *resource_name;           /* of the whole card: RESOURCE_GPU, or a name from the policy */
+    bool allow_reset;
+    bool clear_slices;   /* LAYOUT_WHOLE as mig-parted means it: slices go, whoever made them */
+    bool through_slice;  /* MIG mode cannot be left, so the full-card slice stands in for the card */
+    uint64_t memory_mib; /* for a card that cannot report its own; else 0 */
+};
+
+void plan_clear(struct plan *plan);
+struct plan plan_copy(const struct plan *plan);
+bool plan_equal(const struct plan *a, const struct plan *b);
+extern const struct field plan_fields[];
+json_t *plan_to_json(const struct plan *plan);
+struct plan plan_from_json(const json_t *json);
+
+extern const char *const sharing_words[];
+extern const char *const interval_words[];
+/* "none", "mps" or "time-slicing". */
+const char *sharing_name(enum sharing sharing);
+/* "nvidia.com/mig-1g.10gb.me" for 1g.10gb+me. */
+char *profile_resource_name(const char *profile);
+
+/* The plan for the slice at that placement, or NULL. */
+const struct slice_plan *plan_slice(const struct plan *plan, unsigned profile_id, unsigned start);
+/* Whether both plans have that slice, and offer it in the same way. */
+bool plans_agree_on_slice(const struct plan *a, const struct plan *b, unsigned profile_id, unsigned start);
+
+/* What limits a plan, beside the card itself. */
+struct circumstances {
+    bool overlap;       /* offers may overlap: the cluster has shared counters */
+    bool reset_refused; /* a change of this card's MIG mode was tried, and failed */
+    bool lacks_mps;     /* the driver is installed without its MPS programs */
+};
+
+/* Whether gpucarve may change the card's MIG mode under this plan. */
+bool plan_may_switch_mig(const struct plan *plan, const struct card *card, bool reset_refused);
+
+/* Narrows the policy's plan to what can be done. For each wish that it drops it adds a sentence to `notes`,
+ * which may be NULL. Any slices that `card` lists count as made by others. Offers are made from the result.
+ */
+void plan_adapt(struct plan *plan, const struct card *card, const struct circumstances *circumstances,
+                strings *notes);

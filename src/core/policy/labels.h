@@ -1,0 +1,19 @@
+/* A node's labels: those of GPU Feature Discovery, and a set for each model and each name from the policy. */
+#pragma once
+
+#include "core/policy/policy.h"
+
+/* The node annotation that lists the labels which gpucarve wrote, with commas between them. */
+#define LABELS_ANNOTATION "gpucarve.io/labels"
+
+/* An object of labels. `adapted` holds a plan for each card, after plan_adapt. `machine` is the DMI product
+ * name, or NULL. Neither the order of the cards nor their indexes make any difference. */
+json_t *labels_make(const struct inventory *inventory, const plans *adapted, const char *machine);
+
+/* The JSON merge patch that gives `node`, a Node as the API server has it, the `wanted` labels. It removes
+ * those that gpucarve wrote earlier and no longer wants, and touches no others. NULL if nothing would change.
+ */
+json_t *labels_patch(const json_t *node, const json_t *wanted);
+
+/* Not one of ours to write: it names the layout that overrides the policy's "mig". */
+#define MIG_CONFIG_LABEL "nvidia.com/mig.config"

@@ -1,0 +1,46 @@
+/* The policy: the admin's rules for which offers each card makes. */
+#pragma once
+
+#include "core/offer/card_config.h"
+#include "core/policy/mig_parted_config.h"
+
+struct policy;
+
+/* Reads gpucarve's own format, that of NVIDIA's device plugin or that of mig-parted, bare or in a ConfigMap.
+ * An empty file is the default policy. Errors start with "`name`:LINE: ". */
+int policy_parse(const char *name, const char *data, size_t length, struct policy **out, struct error *err);
+/* The same for one key of a ConfigMap. A NULL key means its only one, or else "default". For a file that is
+ * not a ConfigMap, a key other than the file's own name is a warning. */
+int policy_parse_key(const char *name, const char *key, const char *data, size_t length, struct policy **out,
+                     struct error *err);
+/* Takes NULL. */
+void policy_free(struct policy *policy);
+DEFINE_CLEANUP(struct policy *, policy_free)
+
+typedef VEC(struct plan) plans;
+
+void plans_clear(plans *list);
+
+/* What the policy makes of each card of an inventory, in its order. */
+struct decisions {
+    plans plans;           /* before plan_adapt. Display cards and those with a failure are excluded */
+    strings reasons;       /* which file, line and rule decided */
+    strings share_sources; /* the file and line that say how the card is shared, or NULL */
+    /* For each card, whether a config of mig-parted sets its layout. */
+    VEC(bool) by_mig_config;
+    /* For each card, whether its rule says "mig: on-demand", and does not merely leave it at that. */
+    VEC(bool) asks_on_demand;
+    unsigned gpudirect; /* the bits of `enum gpudirect` that a device plugin file asks for */
+    strings warnings;   /* such as of a rule that matches nothing */
+};
+
+void decisions_clear(struct decisions *decisions);
+
+/* A NULL policy is the default one. `choice`, if not NULL, overrides the policy's `mig` for the cards that it
+ * covers. It fails if a rule cannot be met, such as a layout that does not fit. */
+int policy_decide(const struct policy *policy, const struct mig_choice *choice,
+                  const struct inventory *inventory, struct decisions *out, struct error *err);
+
+/* policy_decide with no choice, for a caller that wants only the plans. `warnings` may be NULL. */
+int policy_apply(const struct policy *policy, const struct inventory *inventory, plans *out,
+                 strings *warnings, struct error *err);

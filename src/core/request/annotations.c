@@ -1,0 +1,132 @@
+#include "core/request/annotations.h"
+
+#include "core/request/card_selector.h"
+#include "core/request/resource_names.h"
+
+#define MOST_GROUP_BYTES 63
+
+static int read_fraction(const char *value, struct wishes *out, struct error *err)
+{
+    return amount_of_fraction(value, &out->fraction_ppm, err);
+}
+
+static int read_product(const char *value, struct wishes *out, struct error *err)
+{
+    return choice_add_product(&out->choice, value, err);
+}
+
+static int read_driver_version(const char *value, struct wishes *out, struct error *err)
+{
+    return choice_add_driver_version(&out->choice, value, err);
+}
+
+static int read_uuid(const char *value, struct wishes *out, struct error *err)
+{
+    return choice_add_uuids(&out->choice, value, err);
+}
+
+static int read_isolation(const char *value, struct wishes *out, struct error *err)
+{
+    if (!streq(value, "hardware") && !streq(value, "mps"))
+        return error_set(err, "there is no such isolation");
+    out->isolation = streq(value, "mps") ? ISOLATION_MPS : ISOLATION_HARDWARE;
+    return 0;
+}
+
+/* The name goes into that of a ResourceClaim, and into a label. */
+static int read_group(const char *value, struct wishes *out, struct error *err)
+{
+    size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789-");
+
+    if (!length || value[length] || length > MOST_GROUP_BYTES || value[0] == '-' || value[length - 1] == '-')
+        return error_set(err, "it is not a name that Kubernetes allows");
+    out->group = xstrdup(value);
+    return 0;
+}
+
+static int read_group_memory(const char *value, struct wishes *out, struct error *err)
+{
+    if (!out->group) {
+        error_format(err, 0, "the pod is in no group");
+        return error_mend(err, "add the annotation " KEY_PREFIX "group");
+    }
+    return amount_of_memory(value, &out->group_memory_mib, err);
+}
+
+/* They are read in this order, so that equal wishes give equal CEL. */
+static const struct wish {
+    const char *key;
+    int (*read)(const char *value, struct wishes *out, struct error *err);
+    const char *mend; /* NULL if the error has its own */
+} known[] = {
+    {KEY_PREFIX "fraction", read_fraction, "write a part of one card, such as \"1/4\" or \"0.25\""},
+    {KEY_PREFIX "product", read_product, "write models or globs, such as \"A100\" or \"*H100*, L4\""},
+    {KEY_PREFIX "driver-version", read_driver_version, "write, for example, \">460\" or \">=535.104, <570\""},
+    {KEY_PREFIX "uuid", read_uuid, "write whole UUIDs that start with \"GPU-\", as nvidia-smi -L lists them"},
+    {KEY_PREFIX "isolation", read_isolation, "write \"hardware\" or \"mps\""},
+    {KEY_PREFIX "group", read_group,
+     "write up to 63 lower-case letters and digits, with hyphens between them"},
+    {KEY_PREFIX "group-memory", read_group_memory, NULL},
+};
+
+const char *wish_key(size_t index)
+{
+    return index < COUNT_OF(known) ? known[index].key : NULL;
+}
+
+bool wish_is_known(const char *key)
+{
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (streq(known[i].key, key))
+            return true;
+    return false;
+}
+
+static int refuse_unknown(const char *name, struct error *err)
+{
+    const char *names[COUNT_OF(known) + 1] = {0};
+    CLEANUP(text_clear) struct text all = {0};
+
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        names[i] = after_prefix(known[i].key, KEY_PREFIX);
+        text_join(&all, ", ", "%s", names[i]);
+    }
+    const char *meant = closest_word(name, names);
+
+    error_format(err, 0, "there is no annotation " KEY_PREFIX "%.63s", name);
+    if (meant)
+        return error_mend(err, "write " KEY_PREFIX "%s", meant);
+    return error_mend(err, "those under " KEY_PREFIX " are %s", all.data);
+}
+
+int wishes_read(json_t *annotations, struct wishes *out, struct error *err)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(annotations, key, value)
+        if (after_prefix(key, KEY_PREFIX) && !wish_is_known(key) && !streq(key, KEY_RECORD))
+            return refuse_unknown(after_prefix(key, KEY_PREFIX), err);
+
+    for (const struct wish *wish = known; wish < known + COUNT_OF(known); wish++) {
+        value = json_object_get(annotations, wish->key);
+        if (!json_is_string(value))
+            continue;
+        if (wish->read(json_string_value(value), out, err) < 0) {
+            error_prefix(err, "annotation %s is \"%.100s\"", wish->key, json_string_value(value));
+            return wish->mend ? error_mend(err, "%s", wish->mend) : -1;
+        }
+        if (!out->given)
+            out->given = json_object();
+        json_object_set(out->given, wish->key, value);
+    }
+    return 0;
+}
+
+void wishes_clear(struct wishes *wishes)
+{
+    json_decref(wishes->given);
+    text_clear(&wishes->choice);
+    free(wishes->group);
+    *wishes = (struct wishes){0};
+}

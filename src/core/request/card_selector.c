@@ -1,0 +1,171 @@
+#include "core/request/card_selector.h"
+
+#include "core/card/product_glob.h"
+#include "core/dra/claim.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#define ATTRIBUTE(name) "device.attributes[\"" DRIVER_NAME "\"]." name
+
+/* Together they keep an expression under the 10 KiB that Kubernetes allows. */
+#define MOST_GLOB_BYTES 200
+#define MOST_COMPARISONS 4
+#define MOST_UUIDS 64
+
+#define VERSION_PARTS 3
+#define UUID_SHAPE "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
+
+/* The versions that "460" stands for reach from 460.0.0 up to, but not including, 461.0.0. A comparison says
+ * which of the three stretches pass. Longer signs come first. */
+static const struct comparison {
+    const char *sign;
+    bool below, within, above;
+} comparisons_by_sign[] = {
+    {">=", false, true, true}, {"<=", true, true, false}, {"==", false, true, false},
+    {"!=", true, false, true}, {">", false, false, true}, {"<", true, false, false},
+    {"=", false, true, false}, {"", false, true, false},
+};
+
+int choice_add_product(struct text *cel, const char *globs, struct error *err)
+{
+    if (strlen(globs) > MOST_GLOB_BYTES)
+        return error_set(err, "it is longer than %d bytes", MOST_GLOB_BYTES);
+
+    CLEANUP_FREE char *pattern = product_pattern(globs);
+    if (!pattern)
+        return error_set(err, "it names no model");
+
+    text_join(cel, " && ", ATTRIBUTE("productName") ".matches(\"(?i)");
+    for (const char *at = pattern; *at; at++) {
+        if (iscntrl((unsigned char)*at))
+            text_add(cel, "\\x%02x", *at);
+        else
+            text_add(cel, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
+    }
+    text_add(cel, "\")");
+    return 0;
+}
+
+/* Returns how many parts there were, or 0 if `text` is not a version. */
+static size_t parse_version(const char *text, uint64_t parts[VERSION_PARTS])
+{
+    for (size_t count = 0; count < VERSION_PARTS; text++) {
+        CLEANUP_FREE char *part = xstrndup(text, strcspn(text, "."));
+
+        if (!parse_unsigned(part, INT32_MAX, &parts[count++]))
+            return 0;
+        text += strlen(part);
+        if (!*text)
+            return count;
+    }
+    return 0;
+}
+
+static void add_bound(struct text *cel, const char *joint, const uint64_t *parts, bool below)
+{
+    text_join(cel, joint,
+              "%s" ATTRIBUTE("driverVersion") ".isLessThan(semver(\"%" PRIu64 ".%" PRIu64 ".%" PRIu64 "\"))",
+              below ? "" : "!", parts[0], parts[1], parts[2]);
+}
+
+/* Returns as parse_version does. */
+static size_t parse_comparison(const char *text, const struct comparison **passes,
+                               uint64_t parts[VERSION_PARTS])
+{
+    const char *version;
+
+    for (*passes = comparisons_by_sign; !(version = after_prefix(text, (*passes)->sign));)
+        (*passes)++;
+    return parse_version(version + strspn(version, " "), parts);
+}
+
+static int add_comparison(struct text *cel, const char *text, struct error *err)
+{
+    const struct comparison *passes;
+    CLEANUP(text_clear) struct text bounds = {0};
+    uint64_t parts[VERSION_PARTS] = {0};
+    size_t count = parse_comparison(text, &passes, parts);
+
+    if (!count)
+        return error_set(err, "\"%s\" is not a comparison with a version", text);
+
+    if (passes->below != passes->within)
+        add_bound(&bounds, "", parts, passes->below);
+    parts[count - 1]++;
+    if (passes->within != passes->above)
+        add_bound(&bounds, passes->within ? " && " : " || ", parts, passes->within);
+    text_join(cel, " && ", "(%s)", bounds.data);
+    return 0;
+}
+
+int choice_add_driver_version(struct text *cel, const char *comparisons, struct error *err)
+{
+    CLEANUP(strings_clear) strings list = strings_split(comparisons, ",");
+    CLEANUP(text_clear) struct text all = {0};
+
+    if (!list.count || list.count > MOST_COMPARISONS)
+        return error_set(err, "it must hold from 1 to %d comparisons", MOST_COMPARISONS);
+    VEC_FOREACH(comparison, &list)
+        if (add_comparison(&all, *comparison, err) < 0)
+            return -1;
+    text_join(cel, " && ", "%s", all.data);
+    return 0;
+}
+
+bool choice_allows_driver(const char *comparisons, const char *version)
+{
+    CLEANUP(strings_clear) strings list = strings_split(comparisons, ",");
+    uint64_t actual[VERSION_PARTS] = {0};
+
+    if (!parse_version(version, actual))
+        return false;
+    VEC_FOREACH(comparison, &list) {
+        const struct comparison *passes;
+        uint64_t parts[VERSION_PARTS];
+        size_t count = parse_comparison(*comparison, &passes, parts);
+        int order = 0;
+
+        for (size_t i = 0; i < count && !order; i++)
+            order = COMPARE(actual[i], parts[i]);
+        if (!(order < 0 ? passes->below : order > 0 ? passes->above : passes->within))
+            return false;
+    }
+    return true;
+}
+
+/* Puts the digits in lower case, as NVML gives them. */
+static bool normalize_uuid(char *uuid)
+{
+    if (!after_prefix(uuid, "GPU-") || strlen(uuid) != strlen("GPU-" UUID_SHAPE))
+        return false;
+    uuid += strlen("GPU-");
+    for (const char *shape = UUID_SHAPE; *shape; shape++, uuid++) {
+        if (*shape == '-' ? *uuid != '-' : !isxdigit((unsigned char)*uuid))
+            return false;
+        *uuid = (char)tolower((unsigned char)*uuid);
+    }
+    return true;
+}
+
+int choice_add_uuids(struct text *cel, const char *uuids, struct error *err)
+{
+    CLEANUP(strings_clear) strings list = strings_split(uuids, ",");
+
+    if (!list.count || list.count > MOST_UUIDS)
+        return error_set(err, "it must name from 1 to %d cards", MOST_UUIDS);
+    VEC_FOREACH(uuid, &list)
+        if (!normalize_uuid(*uuid))
+            return error_set(err, "\"%s\" is not the UUID of a card", *uuid);
+    strings_sort(&list);
+
+    CLEANUP_FREE char *joined = strings_join(&list, "\", \"");
+    text_join(cel, " && ", "(has(%s) ? %s : %s) in [\"%s\"]", ATTRIBUTE("parentUUID"),
+              ATTRIBUTE("parentUUID"), ATTRIBUTE("uuid"), joined);
+    return 0;
+}
+
+bool choice_allows_uuid(const char *uuids, const char *uuid)
+{
+    return strlen(uuid) == strlen("GPU-" UUID_SHAPE) && strcasestr(uuids, uuid);
+}

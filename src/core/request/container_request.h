@@ -1,0 +1,20 @@
+/* From the many ways to spell a request to the one that claims are made from. */
+#pragma once
+
+#include "core/request/annotations.h"
+
+/* All that one container asks for. */
+struct demand {
+    requests wanted; /* the hardest first; empty if it asks for nothing. In a group: the group's one piece */
+    struct size own; /* in a group: this member's limit within that piece */
+};
+
+/* Reads a container's limits, of which none is RESOURCE_FOREIGN, under its pod's wishes. With no limits at
+ * all, the container asks for one piece. Sentences about what is allowed but doubtful go to `warnings`.
+ * The caller clears `out`, also on failure. */
+int demand_read(json_t *limits, const struct wishes *wishes, struct demand *out, strings *warnings,
+                struct error *err);
+void demand_clear(struct demand *demand);
+
+/* Whether what is granted for `lender` would serve `borrower` too. A whole card covers any size. */
+bool demand_covers(const struct demand *lender, const struct demand *borrower);

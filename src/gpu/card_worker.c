@@ -1,0 +1,210 @@
+#include "gpu/card_worker.h"
+
+#include "base/process.h"
+#include "gpu/device.h"
+#include "gpu/driver_root.h"
+#include "gpu/gpu.h"
+#include "gpu/protocol.h"
+
+struct station {
+    struct event_base *loop;
+    const char *root;
+    unsigned index;
+    struct xids *xids;
+    struct lane *lane;
+    json_t *card;
+    struct device device; /* the lane's */
+};
+
+struct task {
+    struct station *station;
+    struct action action;
+    json_t *result;
+    lane_done_fn *done;
+    void *context;
+};
+
+/* On the lane. */
+
+static int act(struct device *device, const char *uuid, const struct action *action, struct error *err)
+{
+    if (device_identify(device, err) < 0)
+        return -1;
+    if (!streq(device->card.uuid, uuid))
+        return error_code(err, GPU_LOST, "another card has taken the place of %s", uuid);
+
+    switch (action->kind) {
+    case ACTION_MIG_ON:
+    case ACTION_MIG_OFF:
+        return device_set_mig_mode(device, action->kind == ACTION_MIG_ON ? MIG_ON : MIG_OFF, err);
+    case ACTION_CREATE_SLICE:
+        return device_create_slice(device, action->profile_id, action->start, err);
+    case ACTION_DESTROY_SLICE:
+        return device_destroy_slice(device, action->profile_id, action->start, err);
+    case ACTION_COMPUTE_EXCLUSIVE:
+    case ACTION_COMPUTE_DEFAULT:
+        return device_set_exclusive(device, action->kind == ACTION_COMPUTE_EXCLUSIVE, err);
+    case ACTION_INSPECT:
+    case ACTION_SET_INTERVAL:
+        break;
+    }
+    return 0;
+}
+
+static struct action action_of(const json_t *request)
+{
+    struct action action = {0};
+
+    fields_from_json(action_fields, json_object_get(request, "action"), &action);
+    return action;
+}
+
+static int measure(const struct device *device, json_t *result, struct error *err)
+{
+    CLEANUP(load_clear) struct load load = {0};
+
+    if (!device->handle)
+        return error_set(err, "the card cannot be read");
+    if (device_measure(device, &load, err) < 0)
+        return -1;
+    return json_object_set_new(result, "load", fields_to_json(load_fields, &load));
+}
+
+static int work(void *subject, const json_t *request, json_t *result, struct error *err)
+{
+    struct station *station = subject;
+    struct device *device = &station->device;
+
+    if (streq(json_string_at(request, "ask"), "measure"))
+        return measure(device, result, err);
+
+    struct action action = action_of(request);
+    const char *uuid = json_string_at(request, "uuid");
+    int acted = request ? act(device, uuid, &action, err) : 0;
+    ERROR(reading);
+
+    if (device_describe(device, &reading) < 0) {
+        json_object_set_new(result, "unreadable", json_from_text(reading.message));
+        json_object_set_new(result, "uuid", json_from_text(device->card.uuid));
+        return acted < 0 ? -1 : error_code(err, reading.code, "%s", reading.message);
+    }
+    /* A card that cannot be watched still works, and the next job tries again. */
+    if (station->xids && !device->watched)
+        device->watched = xids_watch(station->xids, device->handle, device->card.uuid, &reading) == 0;
+    json_object_set_new(result, "card", card_to_json(&device->card));
+    return acted;
+}
+
+/* On the loop. */
+
+static void task_finish(struct task *task, const struct error *failure)
+{
+    task->done(task->result, failure, task->context);
+    json_decref(task->result);
+    free(task);
+}
+
+static void on_interval_set(const struct process_result *result, void *context)
+{
+    struct task *task = context;
+    struct lane *lane = task->station->lane;
+    CLEANUP_FREE char *output = one_line(result->output);
+    ERROR(failure);
+
+    error_format(&failure, GPU_FAILED, "cannot set the time-slicing interval: nvidia-smi %s: %s",
+                 result->ending, output);
+    task_finish(task, result->succeeded ? NULL : &failure);
+    lane_resume(lane);
+}
+
+/* NVML has no call for it. The library is preloaded, since its directory may also hold a C library that does
+ * not suit this container's loader. */
+static int start_setting_interval(struct task *task, struct error *err)
+{
+    struct station *station = task->station;
+    CLEANUP_FREE char *program = driver_root_program(station->root, "nvidia-smi");
+    CLEANUP_FREE char *library = driver_root_nvml(station->root);
+    struct process *process;
+
+    if (!program || !library)
+        return error_set(err, "there is no nvidia-smi in the driver root %s", station->root);
+
+    CLEANUP_FREE char *preload = xasprintf("LD_PRELOAD=%s", library),
+                      *interval = xasprintf("%u", task->action.interval);
+    const char *argv[] = {program,           "compute-policy", "-i", json_string_at(station->card, "uuid"),
+                          "--set-timeslice", interval,         NULL};
+    struct process_options options = {.argv = argv,
+                                      .env = (const char *[]){preload, NULL},
+                                      .capture = true,
+                                      .deadline_ms = nvml_deadline_ms(),
+                                      .ended = on_interval_set,
+                                      .context = task};
+
+    return process_start(station->loop, &options, &process, err);
+}
+
+/* A card that cannot be read keeps what was known of it, so that it can be told which it is. */
+static void note_failure(struct station *station, const char *uuid, const char *message)
+{
+    json_t *card = station->card ? json_copy(station->card)
+                                 : json_build("{s:i, s:i}", "index", (int)station->index, "numaNode", -1);
+
+    json_object_set_new(card, "failure", json_from_text(message));
+    if (uuid)
+        json_object_set_new(card, "uuid", json_string(uuid));
+    json_decref(station->card);
+    station->card = card;
+}
+
+static void on_worked(json_t *result, const struct error *failure, void *context)
+{
+    struct task *task = context;
+    struct station *station = task->station;
+    json_t *card = json_object_get(result, "card");
+    ERROR(err);
+
+    if (card) {
+        json_decref(station->card);
+        station->card = json_incref(card);
+    } else {
+        note_failure(station, json_string_at(result, "uuid"),
+                     result ? json_string_at(result, "unreadable") : failure->message);
+    }
+    task->result = json_incref(result);
+
+    if (failure || task->action.kind != ACTION_SET_INTERVAL) {
+        task_finish(task, failure);
+    } else if (start_setting_interval(task, &err) == 0) {
+        lane_pause(station->lane);
+    } else {
+        err.code = GPU_FAILED;
+        error_prefix(&err, "cannot set the time-slicing interval");
+        task_finish(task, &err);
+    }
+}
+
+struct station *station_new(struct event_base *loop, const char *root, unsigned index, struct xids *xids)
+{
+    struct station *station = NEW(struct station, .loop = loop, .root = root, .index = index, .xids = xids,
+                                  .device = {.root = root, .card.index = index});
+
+    station->lane = lane_new(loop, nvml_deadline_ms(), work, station);
+    return station;
+}
+
+void station_submit(struct station *station, json_t *request, lane_done_fn *done, void *context)
+{
+    lane_submit(
+        station->lane, request, on_worked,
+        NEW(struct task, .station = station, .action = action_of(request), .done = done, .context = context));
+}
+
+void station_measure(struct station *station, json_t *request, lane_done_fn *done, void *context)
+{
+    lane_submit(station->lane, request, done, context);
+}
+
+json_t *station_card(const struct station *station)
+{
+    return station->card;
+}

@@ -1,0 +1,72 @@
+/* A steward looks after one card. In a pass it reads the card and then takes each step that is due, once.
+ * While any step is left it makes more passes, ever less often. Stewards never wait for each other. */
+#pragma once
+
+#include "core/ledger/steps.h"
+#include "node/daemon.h"
+
+/* A change of plan, which the review keeps. */
+struct change {
+    struct plan wanted;
+    bool decided;        /* `wanted` has been set */
+    unsigned closed_at;  /* the review that closed what is in the way, or 0 */
+    int64_t quiet_since; /* since when that has been published, and held by no one; or 0 */
+    strings notes;       /* what plan_adapt last had to say */
+
+    /* A layout that the node's label names is undone if it cannot be made, and tried again later. */
+    char *layout;
+    bool narrowed; /* the card cannot be given that layout at all */
+    struct plan *fallback;
+    unsigned attempts;
+    int64_t retry_at;
+};
+
+struct steward {
+    struct node *node;
+    struct card_record record;
+    struct known known;
+    struct offers offers; /* of the plan in force. They point into the card's profiles */
+    char *offers_basis;   /* the slices of others that they take account of; NULL if they must be made anew */
+    struct change change;
+    bool gone;    /* discovery no longer lists the card */
+    bool drained; /* the admin wants no new work on it */
+    enum nvlink_state reported_nvlink;
+
+    /* Something that holds the card can keep its MIG mode from changing. It is then used as it is. */
+    unsigned mode_failures;     /* in a row */
+    int64_t mode_blocked_until; /* or 0 */
+
+    bool busy, again;
+    struct step step;       /* under way */
+    bool step_noted;        /* it was news to the record */
+    strings tried;          /* in this pass */
+    struct error failure;   /* the last of this pass, or of the pass before while none has begun */
+    unsigned readings;      /* counts how often the card has been read */
+    unsigned passes;        /* counts those that have ended */
+    unsigned failed_passes; /* in a row */
+    struct timer *retry;
+};
+
+/* Takes over `record`. */
+struct steward *steward_add(struct node *node, struct card_record *record);
+/* Not while it is busy, unless the node is closing down. */
+void steward_free(struct steward *steward);
+
+/* Starts a pass, or another after this one. */
+void steward_wake(struct steward *steward);
+/* Notes that the card cannot be read. */
+void steward_set_failure(struct steward *steward, const char *why);
+/* Raises an event if the card's NVLink state has changed for the worse since the last call. */
+void steward_report_nvlink(struct steward *steward);
+bool steward_waits_for_nvlink(const struct steward *steward);
+/* Writes the record. On failure it is logged, and is the steward's `failure`. */
+int steward_save(struct steward *steward);
+
+struct card_history *steward_history(const struct steward *steward);
+enum reset steward_reset(const struct steward *steward);
+/* Ends a block on the MIG mode once it is old and the card is idle. */
+void steward_reconsider_mode(struct steward *steward);
+/* Whether so many passes have failed that the next is not likely to do better. */
+bool steward_is_stuck(const struct steward *steward);
+/* Whether any grant has a piece of the card. */
+bool steward_has_work(const struct steward *steward);

@@ -1,0 +1,114 @@
+#include "node/cards/health.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "node/reconcile.h"
+#include "node/state/offer_status.h"
+#include "node/state/store.h"
+
+#include <time.h>
+
+static char *boot_id(const struct node *node)
+{
+    CLEANUP_FREE char *path = root_system_file(node->options->root.path, "proc/sys/kernel/random/boot_id");
+
+    return file_first_line(path);
+}
+
+static void tell_pods(const struct steward *steward, const struct place *place, const char *message)
+{
+    const struct card *card = &steward->record.card;
+
+    VEC_FOREACH(grant, &steward->node->grants)
+        VEC_FOREACH(piece, &(*grant)->pieces)
+            if (piece->role == ROLE_WORK && streq(piece->card, card->uuid) &&
+                places_overlap(card, &piece->place, place)) {
+                node_tell_pods(steward->node, *grant, true, "GPUFault", message);
+                break;
+            }
+}
+
+static void add_fault(struct steward *steward, unsigned xid, struct place place)
+{
+    struct node *node = steward->node;
+    struct card_history *history = steward_history(steward);
+
+    VEC_FOREACH(fault, &history->faults)
+        if (place_equal(&fault->place, &place)) {
+            fault->since = (uint64_t)time(NULL);
+            return;
+        }
+
+    CLEANUP_FREE char *message = xasprintf("Xid %u is fatal: %sgpu-%u is closed until the card checks out",
+                                           xid, place.sliced ? "a slice of " : "", history->number);
+
+    VEC_PUSH(&history->faults,
+             {.xid = xid, .place = place, .since = (uint64_t)time(NULL), .boot_id = boot_id(node)});
+    store_history(node);
+    node_warn(node, "GPUFault", "%s", message);
+    tell_pods(steward, &place, message);
+    closures_update(steward);
+    steward_wake(steward);
+    review_now(node);
+}
+
+void health_on_xid(const char *uuid, unsigned xid, int slice_id, void *context)
+{
+    struct node *node = context;
+    struct steward *steward = node_steward(node, uuid);
+    struct place place = {0};
+
+    if (!steward || (steward->change.decided && steward->record.plan.excluded))
+        return;
+    if (xid_classify(xid, &node->options->xids) != XID_FATAL) {
+        log_info("gpu-%u raised Xid %u, which leaves it usable", steward->record.card.number, xid);
+        return;
+    }
+    VEC_FOREACH(slice, &steward->record.card.slices)
+        if (slice_id >= 0 && slice->id == (unsigned)slice_id)
+            place = place_of_slice(slice);
+    add_fault(steward, xid, place);
+}
+
+/* A driver that never showed the fault cannot show its end either. A reboot, or a quiet time, then has to do.
+ */
+static bool is_over(const struct node *node, const struct fault *fault)
+{
+    CLEANUP_FREE char *boot = boot_id(node);
+
+    return fault->confirmed || !streq(boot, fault->boot_id) ||
+           ((int64_t)time(NULL) - (int64_t)fault->since) * 1000 >= node->options->fault_hold_ms;
+}
+
+static bool check_card(struct steward *steward)
+{
+    const struct card *card = &steward->record.card;
+    struct card_history *history = steward_history(steward);
+    bool changed = false;
+
+    for (size_t i = history->faults.count; i-- > 0;) {
+        struct fault *fault = &history->faults.items[i];
+
+        if (card->needs_recovery && !fault->confirmed) {
+            fault->confirmed = changed = true;
+        } else if (!card->needs_recovery && is_over(steward->node, fault)) {
+            log_info("gpu-%u checks out after Xid %u", card->number, fault->xid);
+            fields_clear(fault_fields, fault);
+            VEC_REMOVE(&history->faults, fault);
+            changed = true;
+        }
+    }
+    return changed;
+}
+
+bool health_check(struct node *node)
+{
+    bool changed = false;
+
+    VEC_FOREACH(steward, &node->stewards)
+        if ((*steward)->readings && !(*steward)->record.card.failure)
+            changed |= check_card(*steward);
+    if (changed)
+        store_history(node);
+    return changed;
+}

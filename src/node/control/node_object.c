@@ -1,0 +1,144 @@
+#include "node/control/node_object.h"
+
+#include "base/log.h"
+#include "core/card/drain.h"
+#include "core/cluster/placeholder_pod.h"
+#include "core/fabric/protocol.h"
+#include "core/policy/labels.h"
+#include "kube/informer.h"
+#include "node/reconcile.h"
+
+#define MIG_STATE_LABEL "nvidia.com/mig.config.state"
+
+struct node_object {
+    struct node *node;
+    struct informer *informer;
+    json_t *seen; /* what the last review was asked for with */
+    bool writing;
+    unsigned failures;
+};
+
+static json_t *current(const struct node_object *object)
+{
+    return json_object_get(informer_objects(object->informer), object->node->options->name);
+}
+
+static json_t *keep(json_t *whole)
+{
+    return json_build(
+        "{s:{s:O?,s:O?,s:O?,s:O?,s:O?},s:{s:O?}}", "metadata", "name", json_at(whole, "metadata.name"), "uid",
+        json_at(whole, "metadata.uid"), "resourceVersion", json_at(whole, "metadata.resourceVersion"),
+        "labels", json_at(whole, "metadata.labels"), "annotations", json_at(whole, "metadata.annotations"),
+        "spec", "taints", json_at(whole, "spec.taints"));
+}
+
+/* The kubelet's heartbeats change the object too, and are worth no review. */
+static void on_changed(void *context)
+{
+    struct node_object *object = context;
+    json_auto_t *seen = current(object) ? json_deep_copy(current(object)) : json_object();
+
+    json_object_del(json_at(seen, "metadata"), "resourceVersion");
+    if (json_equal(seen, object->seen))
+        return;
+    if (!current(object))
+        log_warning("the cluster has no node \"%s\"; check --node-name", object->node->options->name);
+    json_decref(object->seen);
+    object->seen = TAKE(seen);
+    review_now(object->node);
+}
+
+struct node_object *node_object_new(struct node *node)
+{
+    struct node_object *object = NEW(struct node_object, .node = node);
+    CLEANUP_FREE char *path = kube_path("/api/v1/nodes?fieldSelector=metadata.name=%s", node->options->name);
+
+    object->informer = informer_new(node->kube, path, &(struct informer_handlers){keep, on_changed, object});
+    return object;
+}
+
+void node_object_free(struct node_object *object)
+{
+    if (!object)
+        return;
+    informer_free(object->informer);
+    json_decref(object->seen);
+    free(object);
+}
+
+const char *node_object_uid(const struct node_object *object)
+{
+    return json_string_at(current(object), "metadata.uid");
+}
+
+const char *node_object_label(const struct node_object *object, const char *key)
+{
+    return json_string_value(json_object_get(json_at(current(object), "metadata.labels"), key));
+}
+
+const char *node_object_annotation(const struct node_object *object, const char *key)
+{
+    return json_string_value(json_object_get(json_at(current(object), "metadata.annotations"), key));
+}
+
+static void on_written(UNUSED json_t *reply, const struct error *failure, void *context)
+{
+    struct node_object *object = context;
+
+    object->writing = false;
+    object->failures = failure ? object->failures + 1 : 0;
+    if (failure && failure->code != 409)
+        log_warning("cannot update the node: %s", failure->message);
+    review_within(object->node, backoff_ms(object->failures, 200, 30000));
+}
+
+/* With NULL for `value`, the patch removes the key. */
+static void set_metadata(json_t *patch, const char *map, const char *key, const char *value)
+{
+    json_object_set_new(json_ensure(json_ensure(patch, "metadata", json_object()), map, json_object()), key,
+                        value ? json_from_text(value) : json_null());
+}
+
+/* A list can only be replaced whole, so the patch holds only if no one else has changed the node meanwhile.
+ */
+static void remove_startup_taint(json_t *patch, json_t *now)
+{
+    json_auto_t *others = json_array();
+
+    JSON_FOREACH(taint, json_at(now, "spec.taints"))
+        if (!streq(json_string_at(taint, "key"), STARTUP_TAINT))
+            json_array_append(others, taint);
+    if (json_array_size(others) == json_array_size(json_at(now, "spec.taints")))
+        return;
+    json_object_set_new(patch, "spec", json_build("{s:O}", "taints", others));
+    json_object_set(json_ensure(patch, "metadata", json_object()), "resourceVersion",
+                    json_at(now, "metadata.resourceVersion"));
+}
+
+void node_object_report(struct node_object *object, const struct node_report *report)
+{
+    json_t *now = current(object);
+
+    if (!now || object->writing)
+        return;
+
+    json_auto_t *patch = report->labels ? labels_patch(now, report->labels) : NULL;
+
+    if (!patch)
+        patch = json_object();
+    if (!streq(report->drain_state, node_object_annotation(object, DRAIN_STATE_ANNOTATION)))
+        set_metadata(patch, "annotations", DRAIN_STATE_ANNOTATION, report->drain_state);
+    if (!streq(report->fabric, node_object_annotation(object, FABRIC_REPORTS)))
+        set_metadata(patch, "annotations", FABRIC_REPORTS, report->fabric);
+    if (!streq(report->mig_state, node_object_label(object, MIG_STATE_LABEL)))
+        set_metadata(patch, "labels", MIG_STATE_LABEL, report->mig_state);
+    if (report->started)
+        remove_startup_taint(patch, now);
+    if (!json_object_size(patch))
+        return;
+
+    CLEANUP_FREE char *path = kube_path("/api/v1/nodes/%s", object->node->options->name);
+
+    object->writing = true;
+    kube_call(object->node->kube, KUBE_MERGE_PATCH, path, TAKE(patch), on_written, object);
+}

@@ -1,0 +1,255 @@
+#include "node/device_plugin/grant_gc.h"
+
+#include "base/log.h"
+#include "core/device_plugin/assignments.h"
+#include "core/device_plugin/devices.h"
+#include "node/cards/card_reconciler.h"
+#include "node/cards/mps_notices.h"
+#include "node/cards/prepare.h"
+#include "node/state/store.h"
+#include "rpc/pod_resources.h"
+
+#define SOON_MS 200
+/* How long lost grants wait for a kubelet that has just started to list its pods. */
+#define LOST_PATIENCE_MS 20000
+
+/* A round asks the kubelet, which is cheap, and then the API server if there is reason to. */
+struct plugin_collector {
+    struct node *node;
+    struct pod_resources *kubelet;
+    struct timer *timer;
+    bool asking, touched; /* a round is under way; and a grant has been spoken of since it began */
+    holders holders;
+    json_t *settled; /* the digest of the holders at the last full round; NULL if another is due */
+    int64_t settled_ms, began_ms;
+    strings missing; /* the UIDs that no one needed in that round */
+    unsigned failures;
+};
+
+static void end_round(struct plugin_collector *collector, const struct error *failure)
+{
+    const struct node *node = collector->node;
+
+    collector->asking = false;
+    collector->failures = failure ? collector->failures + 1 : 0;
+    if (collector->failures == 1)
+        log_warning("cannot check the ledger against the node's pods: %s", failure->message);
+    if (failure)
+        timer_set(collector->timer, backoff_ms(collector->failures, SOON_MS, 10000));
+    else if (collector->touched)
+        timer_set(collector->timer, SOON_MS);
+    else
+        timer_set(collector->timer, node->grants.count || node->lost_grants.count
+                                        ? node->options->poll_ms
+                                        : node->options->collect_ms);
+}
+
+static json_t *digest_of(const holders *list)
+{
+    CLEANUP(strings_clear) strings lines = {0};
+
+    VEC_FOREACH(holder, list)
+        VEC_FOREACH(id, &holder->ids)
+            strings_add(&lines, "%s/%s %s", holder->namespace, holder->pod, *id);
+    strings_sort(&lines);
+
+    json_auto_t *all = json_from_strings(&lines);
+
+    return json_digest(all);
+}
+
+static void set_pod(struct node *node, struct grant *grant, const struct holder *holder, const char *uid)
+{
+    ERROR(err);
+
+    VEC_FOREACH(pod, &grant->pods) {
+        free(pod->name);
+        free(pod->uid);
+    }
+    VEC_FREE(&grant->pods);
+    replace_string(&grant->namespace, holder ? holder->namespace : NULL);
+    if (holder)
+        VEC_PUSH(&grant->pods, {xstrdup(holder->pod), xstrdup(uid)});
+    if (store_write(node->store, SHELF_GRANTS, grant->uid, grant_fields, grant, &err) < 0)
+        log_error("%s", err.message);
+}
+
+/* Devices that this node does not offer are another plugin's. */
+static struct grant *rebuild(struct node *node, const struct holder *holder, const char *uid)
+{
+    CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
+    CLEANUP(grant_clear) struct grant grant = {0};
+    ERROR(err);
+
+    if (plugin_grant(&catalog, &holder->ids, true, &grant, &err) < 0)
+        return NULL;
+    if (prepare_adopt(node, &grant, &err) < 0)
+        log_error("%s", err.message);
+    else
+        log_info("rebuilt the grant of pod %s/%s", holder->namespace, holder->pod);
+    return node_grant(node, uid);
+}
+
+static void take_holder(struct node *node, const struct holder *holder, json_t *pod, strings *listed)
+{
+    CLEANUP_FREE char *uid = plugin_grant_uid(&holder->ids);
+    struct grant *grant = node_grant(node, uid) ? node_grant(node, uid) : rebuild(node, holder, uid);
+    const char *pod_uid = json_string_at(pod, "metadata.uid");
+
+    if (!grant || !strings_add_once(listed, uid))
+        return;
+    if (!pod_uid || (grant->pods.count && streq(grant->pods.items->uid, pod_uid)))
+        return;
+
+    CLEANUP_FREE char *pieces = grant_describe(grant), *message = xasprintf("Got %s", pieces);
+
+    set_pod(node, grant, holder, pod_uid);
+    log_info("pod %s/%s has %s", holder->namespace, holder->pod, pieces);
+    node_tell_pods(node, grant, false, "GPUPrepared", message);
+    mps_notify_pods(node, grant);
+}
+
+static const char *resource_of(const struct node *node, const struct grant *grant)
+{
+    VEC_FOREACH(piece, &grant->pieces) {
+        const struct steward *steward = node_steward(node, piece->card);
+        const struct offer *offer = steward ? offers_find(&steward->offers, piece->offer) : NULL;
+
+        if (offer)
+            return offer->resource_name;
+    }
+    return NULL;
+}
+
+/* After a forced deletion the pod goes before its containers do. One more round gives them time. */
+static void collect(struct plugin_collector *collector, const strings *listed, const strings *unaccounted,
+                    json_t *pods)
+{
+    struct node *node = collector->node;
+    CLEANUP(strings_clear) strings before = TAKE(collector->missing), due = {0};
+
+    VEC_FOREACH(each, &node->grants) {
+        const struct grant *grant = *each;
+
+        if (!strings_contain(listed, grant->uid) &&
+            !grant_may_be_needed(grant, resource_of(node, grant), unaccounted, pods))
+            strings_add_once(strings_contain(&before, grant->uid) ? &due : &collector->missing, grant->uid);
+    }
+    VEC_FOREACH(uid, &due) {
+        CLEANUP_FREE char *pieces = grant_describe(node_grant(node, *uid));
+
+        log_info("no pod has %s any more", pieces);
+        unprepare(node, *uid, NULL, NULL);
+    }
+}
+
+static bool offers_any(const struct node *node, const strings *resources)
+{
+    VEC_FOREACH(steward, &node->stewards)
+        VEC_FOREACH(offer, &(*steward)->offers.list)
+            if (offer->resource_name && strings_contain(resources, offer->resource_name))
+                return true;
+    return false;
+}
+
+static void on_pods(json_t *list, const struct error *failure, void *context)
+{
+    struct plugin_collector *collector = context;
+    struct node *node = collector->node;
+    json_t *pods = json_at(list, "items");
+
+    if (failure || collector->touched) {
+        end_round(collector, failure);
+        return;
+    }
+
+    CLEANUP(strings_clear)
+    strings listed = {0}, unaccounted = resources_unaccounted(&collector->holders, pods);
+
+    VEC_FOREACH(holder, &collector->holders)
+        if (!pod_is_over(holder_pod(holder, pods)))
+            take_holder(node, holder, holder_pod(holder, pods), &listed);
+    collect(collector, &listed, &unaccounted, pods);
+    if (node->lost_grants.count &&
+        (!offers_any(node, &unaccounted) || now_ms() - collector->began_ms > LOST_PATIENCE_MS))
+        prepare_forget_lost(node);
+
+    json_decref(collector->settled);
+    collector->settled =
+        collector->missing.count || node->lost_grants.count ? NULL : digest_of(&collector->holders);
+    collector->settled_ms = now_ms();
+    end_round(collector, NULL);
+}
+
+static void on_listed(const struct device_use *uses, size_t count, const struct error *failure, void *context)
+{
+    struct plugin_collector *collector = context;
+    struct node *node = collector->node;
+
+    holders_clear(&collector->holders);
+    for (const struct device_use *use = uses; count && use < uses + count; use++)
+        if (after_prefix(use->resource, "nvidia.com/"))
+            holders_add(&collector->holders, use->namespace, use->pod, use->container, use->resource,
+                        use->id);
+
+    json_auto_t *digest = digest_of(&collector->holders);
+    bool idle = !collector->holders.count && !node->grants.count && !node->lost_grants.count;
+    bool as_before = json_equal(digest, collector->settled) &&
+                     now_ms() - collector->settled_ms < node->options->collect_ms;
+    CLEANUP_FREE char *path = kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->options->name);
+
+    if (failure || idle || as_before)
+        end_round(collector, failure);
+    else
+        kube_list(node->kube, path, on_pods, collector);
+}
+
+static void start_round(void *context)
+{
+    struct plugin_collector *collector = context;
+
+    if (!collector->node->revision || collector->node->no_driver) {
+        collector->began_ms = now_ms();
+        timer_set(collector->timer, collector->node->revision ? collector->node->options->poll_ms : SOON_MS);
+        return;
+    }
+    collector->asking = true;
+    collector->touched = false;
+    pod_resources_list(collector->kubelet);
+}
+
+void plugin_collector_touch(struct plugin_collector *collector, const char *uid)
+{
+    strings_remove(&collector->missing, uid);
+    json_decref(TAKE(collector->settled));
+    collector->touched = true;
+    if (!collector->asking)
+        timer_set_by(collector->timer, SOON_MS);
+}
+
+void plugin_collector_disown(struct plugin_collector *collector, struct grant *grant)
+{
+    set_pod(collector->node, grant, NULL, NULL);
+}
+
+struct plugin_collector *plugin_collector_new(struct node *node)
+{
+    struct plugin_collector *collector = NEW(struct plugin_collector, .node = node, .began_ms = now_ms());
+
+    collector->kubelet = pod_resources_new(node->loop, node->options->kubelet_dir, on_listed, collector);
+    collector->timer = timer_new(node->loop, start_round, collector);
+    timer_set(collector->timer, 0);
+    return collector;
+}
+
+void plugin_collector_free(struct plugin_collector *collector)
+{
+    if (!collector)
+        return;
+    pod_resources_free(collector->kubelet);
+    timer_free(collector->timer);
+    holders_clear(&collector->holders);
+    json_decref(collector->settled);
+    strings_clear(&collector->missing);
+    free(collector);
+}

@@ -1,0 +1,273 @@
+#include "node/dra/resource_slices.h"
+
+#include "base/log.h"
+#include "core/dra/claim.h"
+#include "core/fabric/protocol.h"
+#include "kube/informer.h"
+#include "node/control/fabric.h"
+#include "node/control/node_object.h"
+#include "node/reconcile.h"
+
+#include <sys/param.h>
+
+#define COLLECTION "/apis/resource.k8s.io/v1/resourceslices"
+/* How long the watch may take to show a write before it is taken as undone. */
+#define LAG_MS 2000
+
+/* Only summaries are kept: the ResourceSlices of eight cards are megabytes as JSON. */
+struct publisher {
+    struct node *node;
+    struct probe *probe;
+    struct informer *informer;
+    json_t *settled; /* by name, the summaries that the server had when it last agreed with the offers */
+    json_t *basis;   /* what those offers were made from */
+    json_t *echoes;  /* by name: [the digest that was sent, the one that the server made of it] */
+
+    VEC(struct write *) writes; /* that are open */
+    unsigned revision;          /* that they are for */
+    bool failed, stale;
+    unsigned failures;
+    int64_t not_before_ms, lag_until_ms;
+};
+
+struct write {
+    struct publisher *publisher;
+    char *name;
+    json_t *sent; /* its summary; NULL for a deletion */
+};
+
+/* The generation is left out of the digest, so that offers can be compared before it is chosen. */
+static json_t *summarise(json_t *object)
+{
+    json_auto_t *content =
+        json_build("[O?,O?]", json_at(object, "spec.devices"), json_at(object, "spec.sharedCounters"));
+    json_auto_t *structure = pool_structure(object);
+
+    return json_build("{s:{s:O?,s:O?},s:I,s:o,s:o}", "metadata", "name", json_at(object, "metadata.name"),
+                      "resourceVersion", json_at(object, "metadata.resourceVersion"), "generation",
+                      json_integer_at(object, "spec.pool.generation"), "digest", json_fingerprint(content),
+                      "structure", json_fingerprint(structure));
+}
+
+static bool same(const json_t *a, const json_t *b, const char *key)
+{
+    return json_equal(json_at(a, key), json_at(b, key));
+}
+
+static bool watch_has_caught_up(const struct publisher *publisher)
+{
+    return json_equal(informer_objects(publisher->informer), publisher->settled);
+}
+
+static void on_changed(void *context)
+{
+    struct publisher *publisher = context;
+
+    if (publisher->writes.count)
+        return;
+    if (!watch_has_caught_up(publisher))
+        review_within(publisher->node, publisher->lag_until_ms - now_ms());
+    else if (TAKE(publisher->lag_until_ms) && publisher->stale)
+        review_now(publisher->node);
+}
+
+static void end_round(struct publisher *publisher)
+{
+    publisher->failures = publisher->failed ? publisher->failures + 1 : 0;
+    if (publisher->failed) {
+        publisher->not_before_ms = now_ms() + backoff_ms(publisher->failures, 200, 10000);
+        review_within(publisher->node, publisher->not_before_ms - now_ms());
+        return;
+    }
+    publisher->lag_until_ms = now_ms() + LAG_MS;
+    review_published(publisher->node, publisher->revision);
+    on_changed(publisher);
+}
+
+static void take_echo(struct publisher *publisher, const struct write *write, json_t *reply)
+{
+    json_t *echo = summarise(reply);
+
+    /* Devices without their counters could be handed out twice. */
+    if (!same(echo, write->sent, "structure")) {
+        log_warning("the API server has changed the counters of %s", write->name);
+        probe_again(publisher->probe);
+    }
+    json_object_set_new(publisher->echoes, write->name,
+                        json_build("[O,O]", json_at(write->sent, "digest"), json_at(echo, "digest")));
+    json_object_set_new(publisher->settled, write->name, echo);
+}
+
+static void write_free(struct write *write)
+{
+    json_decref(write->sent);
+    free(write->name);
+    free(write);
+}
+
+static void on_written(json_t *reply, const struct error *failure, void *context)
+{
+    struct write *write = context;
+    struct publisher *publisher = write->publisher;
+
+    if (!write->sent && (!failure || failure->code == 404)) {
+        json_object_del(publisher->settled, write->name);
+    } else if (!failure) {
+        take_echo(publisher, write, reply);
+    } else {
+        publisher->failed = true;
+        if (failure->code != 409 && failure->code != 404)
+            log_warning("cannot publish %s: %s", write->name, failure->message);
+        if (failure->code == 422)
+            probe_again(publisher->probe);
+    }
+    VEC_FOREACH(open, &publisher->writes)
+        if (*open == write) {
+            VEC_REMOVE(&publisher->writes, open);
+            break;
+        }
+    write_free(write);
+    if (!publisher->writes.count)
+        end_round(publisher);
+}
+
+static void send_write(struct publisher *publisher, enum kube_verb verb, const char *name, json_t *object,
+                       json_t *summary)
+{
+    CLEANUP_FREE char *path = verb == KUBE_POST ? xstrdup(COLLECTION) : kube_path(COLLECTION "/%s", name);
+    struct write *write = NEW(struct write, publisher, xstrdup(name), json_incref(summary));
+
+    VEC_PUSH(&publisher->writes, write);
+    kube_call(publisher->node->kube, verb, path, json_incref(object), on_written, write);
+}
+
+/* The scheduler reads only the newest generation. A new one hides the old while devices move between
+ * ResourceSlices; attributes change in place. */
+static json_int_t choose_generation(json_t *present, json_t *summaries)
+{
+    json_int_t newest = 1;
+    const char *name;
+    json_t *there;
+
+    json_object_foreach(present, name, there)
+        if (json_integer_at(there, "generation") > newest)
+            newest = json_integer_at(there, "generation");
+    json_object_foreach(present, name, there)
+        if (json_integer_at(there, "generation") == newest &&
+            !same(there, json_object_get(summaries, name), "structure"))
+            return newest + 1;
+    return newest;
+}
+
+static bool is_current(const struct publisher *publisher, const json_t *there, const json_t *summary)
+{
+    json_t *echo = json_object_get(publisher->echoes, json_string_at(summary, "metadata.name"));
+
+    return same(there, summary, "digest") ||
+           (json_equal(json_array_get(echo, 0), json_at(summary, "digest")) &&
+            json_equal(json_array_get(echo, 1), json_at(there, "digest")));
+}
+
+static void stamp(json_t *object, const struct node *node, json_int_t generation, const json_t *there)
+{
+    json_t *metadata = json_at(object, "metadata");
+
+    json_object_set_new(json_at(object, "spec.pool"), "generation", json_integer(generation));
+    json_object_set(metadata, "resourceVersion", json_at(there, "metadata.resourceVersion"));
+    json_object_set_new(metadata, "ownerReferences",
+                        json_build("[{s:s,s:s,s:s,s:s,s:b}]", "apiVersion", "v1", "kind", "Node", "name",
+                                   node->options->name, "uid", node_object_uid(node->object), "controller",
+                                   true));
+}
+
+static void write_differences(struct publisher *publisher, json_t *present, json_t *objects)
+{
+    json_auto_t *summaries = json_object();
+    const char *name;
+    json_t *there;
+
+    JSON_FOREACH(object, objects)
+        json_object_set_new(summaries, json_string_at(object, "metadata.name"), summarise(object));
+
+    json_int_t generation = choose_generation(present, summaries);
+
+    JSON_FOREACH(object, objects) {
+        name = json_string_at(object, "metadata.name");
+        there = json_object_get(present, name);
+        if (json_integer_at(there, "generation") == generation &&
+            is_current(publisher, there, json_object_get(summaries, name)))
+            continue;
+        stamp(object, publisher->node, generation, there);
+        send_write(publisher, there ? KUBE_PUT : KUBE_POST, name, object, json_object_get(summaries, name));
+    }
+    json_object_foreach(present, name, there)
+        if (!json_object_get(summaries, name))
+            send_write(publisher, KUBE_DELETE, name, NULL, NULL);
+}
+
+void publisher_publish(struct publisher *publisher, const struct cluster_features *features)
+{
+    struct node *node = publisher->node;
+    json_t *present = informer_objects(publisher->informer);
+    int64_t wait_ms = MAX(publisher->not_before_ms, publisher->lag_until_ms) - now_ms();
+
+    publisher->stale = true;
+    if (!present || publisher->writes.count)
+        return;
+    if (wait_ms > 0) {
+        review_within(node, wait_ms);
+        return;
+    }
+
+    CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
+
+    /* A pod may add the fabric's cards to the node's own, so a count of those would turn it away. */
+    /* Every version of the scheduler takes seconds to refuse a request for several devices. */
+    catalog.room = !streq(node->options->workarounds, "off") && !node_fabric_is_reached(node);
+    for (size_t i = catalog.listings.count; i-- > 0;)
+        if (card_is_fabric(catalog.listings.items[i].card))
+            VEC_REMOVE(&catalog.listings, &catalog.listings.items[i]);
+
+    json_auto_t *basis = json_build("[o,i]", catalog_fingerprint(&catalog), (int)features->layout);
+
+    publisher->stale = false;
+    publisher->revision = node->revision;
+    if (publisher->failed || !watch_has_caught_up(publisher) || !json_equal(basis, publisher->basis)) {
+        json_auto_t *objects = pool_resource_slices(node->options->name, &catalog, features->layout);
+
+        publisher->failed = false;
+        json_decref(publisher->basis);
+        publisher->basis = TAKE(basis);
+        json_decref(publisher->settled);
+        publisher->settled = json_copy(present);
+        write_differences(publisher, present, objects);
+    }
+    if (!publisher->writes.count)
+        review_published(node, node->revision);
+}
+
+struct publisher *publisher_new(struct node *node, struct probe *probe)
+{
+    struct publisher *publisher =
+        NEW(struct publisher, .node = node, .probe = probe, .echoes = json_object());
+    CLEANUP_FREE char *path =
+        kube_path(COLLECTION "?fieldSelector=spec.nodeName=%s,spec.driver=" DRIVER_NAME, node->options->name);
+
+    publisher->informer =
+        informer_new(node->kube, path, &(struct informer_handlers){summarise, on_changed, publisher});
+    return publisher;
+}
+
+void publisher_free(struct publisher *publisher)
+{
+    if (!publisher)
+        return;
+    informer_free(publisher->informer);
+    VEC_FOREACH(write, &publisher->writes)
+        write_free(*write);
+    VEC_FREE(&publisher->writes);
+    json_decref(publisher->settled);
+    json_decref(publisher->basis);
+    json_decref(publisher->echoes);
+    free(publisher);
+}

@@ -1,0 +1,89 @@
+#include "node/metrics/node_metrics.h"
+
+#include "base/quantity.h"
+#include "core/fit/budget.h"
+#include "node/cards/mps_watchdog.h"
+#include "node/metrics/pod_metrics.h"
+#include "node/state/offer_status.h"
+
+static void add_resources(struct page *page, const char *node_labels, const struct node *node)
+{
+    CLEANUP(strings_clear) strings names = {0};
+
+    VEC_FOREACH(steward, &node->stewards)
+        VEC_FOREACH(offer, &(*steward)->offers.list)
+            if (offer->resource_name)
+                strings_add_once(&names, offer->resource_name);
+    VEC_FOREACH(name, &names) {
+        CLEANUP_FREE char *labels = page_labels(node_labels, "resource", *name, NULL);
+        unsigned count = 0;
+
+        VEC_FOREACH(steward, &node->stewards) {
+            struct usage held = offers_held(&(*steward)->offers);
+
+            count += offers_most_at_once(&(*steward)->offers, *name, &held);
+        }
+        page_add(page, METRIC_RESOURCE_FREE, labels, count);
+    }
+}
+
+void metrics_add_node(struct page *page, const struct node *node)
+{
+    CLEANUP_FREE char *labels = page_labels(NULL, "node", node->options->name, NULL);
+    CLEANUP_FREE char *build = page_labels(labels, "version", GPUCARVE_VERSION, "api",
+                                           node->options->device_plugin ? "device-plugin" : "dra", NULL);
+    CLEANUP_FREE char *prepares = page_labels(labels, "call", "prepare", NULL);
+    CLEANUP_FREE char *unprepares = page_labels(labels, "call", "unprepare", NULL);
+
+    page_add(page, METRIC_BUILD_INFO, build, 1);
+    page_add(page, METRIC_DRIVER_UP, labels, node->discovered && !node->no_driver);
+    page_add(page, METRIC_MPS_OUTAGE, labels, mps_watchdog_sees_outage(node->mps_watchdog));
+    page_add_tally(page, prepares, &node->prepares);
+    page_add_tally(page, unprepares, &node->unprepares);
+    add_resources(page, labels, node);
+}
+
+static bool is_healthy(const struct steward *steward)
+{
+    VEC_FOREACH(offer, &steward->offers.list)
+        if (!offer_is_healthy(steward, offer))
+            return false;
+    return !steward->record.card.failure;
+}
+
+static void add_budget(struct page *page, const char *labels, const struct steward *steward)
+{
+    const struct card_record *record = &steward->record;
+    uint64_t card_mib = record->card.memory_mib ? record->card.memory_mib : record->plan.memory_mib;
+    struct budget budget = budget_of(&steward->offers, card_mib);
+
+    if (!card_mib)
+        return;
+    page_add(page, METRIC_CARD_MEMORY, labels, (double)(card_mib * MIB));
+    page_add(page, METRIC_CARD_GRANTED, labels, (double)(budget.granted * MIB));
+    page_add(page, METRIC_CARD_FREE, labels, (double)(budget.free * MIB));
+    page_add(page, METRIC_CARD_LARGEST_FREE, labels, (double)(budget.largest * MIB));
+    page_add(page, METRIC_CARD_STRANDED, labels, (double)(budget.stranded * MIB));
+}
+
+void metrics_add_card(struct page *page, const struct steward *steward, const struct load *load,
+                      const tenants *pods)
+{
+    const struct card *card = &steward->record.card;
+    CLEANUP_FREE char *name = xasprintf("gpu-%u", card->number), *index = xasprintf("%u", card->index);
+    CLEANUP_FREE char *labels = page_labels(NULL, "node", steward->node->options->name, "card", name, NULL);
+    CLEANUP_FREE char *info =
+        page_labels(labels, "uuid", card->uuid, "index", index, "product", card->product, "driver",
+                    steward->node->history.driver_version, NULL);
+
+    page_add(page, METRIC_CARD_INFO, info, 1);
+    page_add(page, METRIC_CARD_HEALTHY, labels, is_healthy(steward));
+    page_add(page, METRIC_CARD_DRAINED, labels, steward->drained);
+    page_add(page, METRIC_CARD_MEASURED, labels, load != NULL);
+    add_budget(page, labels, steward);
+    if (load && load->used_mib != LOAD_UNKNOWN)
+        page_add(page, METRIC_CARD_USED, labels, (double)load->used_mib * MIB);
+    if (load && load->percent != LOAD_UNKNOWN)
+        page_add(page, METRIC_CARD_UTILIZATION, labels, load->percent / 100.0);
+    metrics_add_pods(page, labels, steward, load, pods);
+}

@@ -1,0 +1,12 @@
+/* The metrics of the node and of its cards. */
+#pragma once
+
+#include "core/card/utilization.h"
+#include "core/ledger/node_pods.h"
+#include "node/cards/card_reconciler.h"
+#include "node/metrics/page.h"
+
+void metrics_add_node(struct page *page, const struct node *node);
+/* With those of its pods. `load` is NULL if the card was not measured. */
+void metrics_add_card(struct page *page, const struct steward *steward, const struct load *load,
+                      const tenants *pods);

@@ -1,0 +1,14 @@
+/* The metrics of the pods on one card. */
+#pragma once
+
+#include "core/card/utilization.h"
+#include "core/ledger/node_pods.h"
+#include "node/cards/card_reconciler.h"
+#include "node/metrics/page.h"
+
+/* `load` is NULL if the card was not measured. `labels` are the card's. */
+void metrics_add_pods(struct page *page, const char *labels, const struct steward *steward,
+                      const struct load *load, const tenants *pods);
+
+/* NULL if the process has ended, is hidden from this PID namespace, or is of none of the pods. */
+const struct tenant *tenant_of_process(const tenants *pods, unsigned pid);

@@ -1,0 +1,216 @@
+#include "node/metrics/scrape.h"
+
+#include "base/log.h"
+#include "gpu/gpu.h"
+#include "node/metrics/node_metrics.h"
+#include "node/metrics/pod_metrics.h"
+
+#include <sys/param.h>
+
+#define DEADLINE_MS 2000
+/* Anyone on the pod network may scrape, and must not be able to keep NVML busy. */
+#define SPACING_MS 250
+/* The list of pods is fetched again when the grants change, and else when it is this old. It is in doubt
+ * while a process belongs to none of them, or pods may join and leave a claim. */
+#define PODS_AGE_MS 60000
+#define PODS_AGE_IN_DOUBT_MS 2000
+
+/* Of one card. It stays for as long as its question is open, which for a hung card outlasts the scrape. */
+struct meter {
+    struct metrics *metrics;
+    char *uuid;
+    bool asking, awaited, measured;
+    struct load load;
+    char *complaint; /* the last that was logged */
+};
+
+struct metrics {
+    struct node *node;
+    scraped_fn *scraped;
+    void *context;
+    struct timer *start, *deadline;
+    bool scraping;
+    int64_t ended_ms;
+    VEC(struct meter *) meters;
+
+    tenants pods;
+    bool listing;
+    int64_t listed_ms;
+    uint64_t listed_calls; /* how many prepares and unprepares there had been */
+};
+
+static void meter_free(struct meter *meter)
+{
+    load_clear(&meter->load);
+    free(meter->complaint);
+    free(meter->uuid);
+    free(meter);
+}
+
+static struct meter *meter_of(struct metrics *metrics, const char *uuid)
+{
+    VEC_FOREACH(meter, &metrics->meters)
+        if (streq((*meter)->uuid, uuid))
+            return *meter;
+    return *VEC_PUSH(&metrics->meters, NEW(struct meter, .metrics = metrics, .uuid = xstrdup(uuid)));
+}
+
+static void finish(void *context)
+{
+    struct metrics *metrics = context;
+    struct page page = {0};
+
+    metrics_add_node(&page, metrics->node);
+    VEC_FOREACH(steward, &metrics->node->stewards) {
+        const struct meter *meter = meter_of(metrics, (*steward)->record.card.uuid);
+
+        if (!(*steward)->record.plan.excluded)
+            metrics_add_card(&page, *steward, meter->measured ? &meter->load : NULL, &metrics->pods);
+    }
+    for (size_t i = metrics->meters.count; i-- > 0;) {
+        struct meter *meter = metrics->meters.items[i];
+
+        meter->awaited = meter->measured = false;
+        if (!meter->asking && !node_steward(metrics->node, meter->uuid)) {
+            meter_free(meter);
+            VEC_REMOVE(&metrics->meters, &metrics->meters.items[i]);
+        }
+    }
+    metrics->scraping = false;
+    metrics->ended_ms = now_ms();
+
+    CLEANUP_FREE char *text = page_take(&page);
+
+    metrics->scraped(text, metrics->context);
+}
+
+static bool is_measuring(const struct metrics *metrics)
+{
+    VEC_FOREACH(meter, &metrics->meters)
+        if ((*meter)->awaited)
+            return true;
+    return false;
+}
+
+static void finish_if_complete(struct metrics *metrics)
+{
+    if (metrics->scraping && !metrics->listing && !is_measuring(metrics))
+        timer_set(metrics->deadline, 0);
+}
+
+/* After a failure the last list serves. */
+static void on_pods(json_t *list, const struct error *failure, void *context)
+{
+    struct metrics *metrics = context;
+
+    metrics->listing = false;
+    if (failure) {
+        log_warning("cannot list the node's pods for the metrics: %s", failure->message);
+    } else {
+        tenants_clear(&metrics->pods);
+        metrics->pods = tenants_of(json_at(list, "items"));
+    }
+    finish_if_complete(metrics);
+}
+
+static void list_pods_older_than(struct metrics *metrics, int64_t age_ms)
+{
+    struct node *node = metrics->node;
+
+    if (metrics->listing || !node->grants.count ||
+        (metrics->listed_ms && now_ms() - metrics->listed_ms < age_ms))
+        return;
+
+    CLEANUP_FREE char *path =
+        kube_path("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName=%s", node->options->name);
+
+    metrics->listing = true;
+    metrics->listed_ms = now_ms();
+    metrics->listed_calls = node->prepares.count + node->unprepares.count;
+    kube_call(node->kube, KUBE_GET, path, NULL, on_pods, metrics);
+}
+
+static void on_measured(struct load *load, const struct error *failure, void *context)
+{
+    struct meter *meter = context;
+    struct metrics *metrics = meter->metrics;
+
+    if (failure && failure->code == GPU_FAILED && !streq(failure->message, meter->complaint)) {
+        log_warning("cannot measure %s: %s", meter->uuid, failure->message);
+        replace_string(&meter->complaint, failure->message);
+    }
+    meter->asking = false;
+    if (TAKE(meter->awaited) && load) {
+        load_clear(&meter->load);
+        meter->load = TAKE(*load);
+        meter->measured = true;
+        VEC_FOREACH(process, &meter->load.processes)
+            if (!tenant_of_process(&metrics->pods, process->pid))
+                list_pods_older_than(metrics, PODS_AGE_IN_DOUBT_MS);
+    }
+    finish_if_complete(metrics);
+}
+
+static int64_t pods_age_ms(const struct metrics *metrics)
+{
+    const struct node *node = metrics->node;
+
+    if (metrics->listed_calls != node->prepares.count + node->unprepares.count)
+        return 0;
+    VEC_FOREACH(grant, &node->grants) {
+        unsigned users = 0;
+
+        VEC_FOREACH(pod, &metrics->pods)
+            users += tenant_has_claim_of(pod, *grant);
+        if ((*grant)->group || users > 1)
+            return PODS_AGE_IN_DOUBT_MS;
+    }
+    return PODS_AGE_MS;
+}
+
+static void start(void *context)
+{
+    struct metrics *metrics = context;
+    struct node *node = metrics->node;
+
+    metrics->scraping = true;
+    timer_set(metrics->deadline, DEADLINE_MS - SPACING_MS);
+    VEC_FOREACH(steward, &node->stewards) {
+        struct meter *meter = meter_of(metrics, (*steward)->record.card.uuid);
+
+        if (meter->asking || (*steward)->record.plan.excluded || (*steward)->record.card.failure)
+            continue;
+        meter->asking = meter->awaited = true;
+        gpu_measure(node->gpu, meter->uuid, on_measured, meter);
+    }
+    list_pods_older_than(metrics, pods_age_ms(metrics));
+    finish_if_complete(metrics);
+}
+
+void metrics_scrape(struct metrics *metrics)
+{
+    if (!metrics->scraping)
+        timer_set_by(metrics->start, MAX(metrics->ended_ms + SPACING_MS - now_ms(), 0));
+}
+
+struct metrics *metrics_new(struct node *node, scraped_fn *scraped, void *context)
+{
+    struct metrics *metrics = NEW(struct metrics, .node = node, .scraped = scraped, .context = context);
+
+    metrics->start = timer_new(node->loop, start, metrics);
+    metrics->deadline = timer_new(node->loop, finish, metrics);
+    return metrics;
+}
+
+void metrics_free(struct metrics *metrics)
+{
+    if (!metrics)
+        return;
+    VEC_FOREACH(meter, &metrics->meters)
+        meter_free(*meter);
+    VEC_FREE(&metrics->meters);
+    tenants_clear(&metrics->pods);
+    timer_free(metrics->start);
+    timer_free(metrics->deadline);
+    free(metrics);
+}

@@ -1,6 +1,0 @@
-/* Serving pods through the kubelet's device plugin API, for clusters without DRA. */
-#pragma once
-
-#include "node/node.h"
-
-int plugin_front_new(struct node *node, struct front **out, struct error *err);

@@ -1,0 +1,73 @@
+#include "node/state/restore.h"
+
+#include "core/fabric/protocol.h"
+#include "node/cards/card_reconciler.h"
+#include "node/state/cdi_specs.h"
+#include "node/state/store.h"
+
+static void restore_grants(struct node *node)
+{
+    CLEANUP(strings_clear) strings names = store_names(node->store, SHELF_GRANTS);
+    CLEANUP(strings_clear) strings specs = specs_list(node->specs);
+
+    VEC_FOREACH(uid, &names) {
+        struct grant grant = {0};
+
+        if (store_read(node->store, SHELF_GRANTS, *uid, grant_fields, &grant))
+            VEC_PUSH(&node->grants, xmemdup(&grant, sizeof(grant)));
+        else
+            strings_add_once(&node->lost_grants, *uid);
+    }
+    VEC_FOREACH(uid, &specs)
+        if (!node_grant(node, *uid))
+            strings_add_once(&node->lost_grants, *uid);
+}
+
+/* Without the history, the records still say which name each card has had since the last reboot. */
+static void restore_cards(struct node *node)
+{
+    CLEANUP(strings_clear) strings uuids = store_names(node->store, SHELF_CARDS);
+
+    VEC_FOREACH(uuid, &uuids) {
+        struct card_record record = {0};
+
+        if (store_read(node->store, SHELF_CARDS, *uuid, card_record_fields, &record)) {
+            if (!card_is_fabric(&record.card))
+                history_of(&node->history, &record.card)->number = record.card.number;
+            steward_add(node, &record);
+        }
+    }
+}
+
+void restore_ledger(struct node *node)
+{
+    store_read(node->store, SHELF_DURABLE, STORE_HISTORY, history_fields, &node->history);
+    restore_grants(node);
+    restore_cards(node);
+}
+
+void restore_record(struct card_record *record, const struct grant *grant)
+{
+    VEC_FOREACH(piece, &grant->pieces) {
+        const char *device = place_uuid(&record->card, &piece->place);
+
+        if (piece->role != ROLE_WORK || !streq(piece->card, record->card.uuid) || !device)
+            continue;
+        if (piece->place.sliced && !piece->foreign && !record_owns(record, &piece->place))
+            VEC_PUSH(&record->cuts, piece->place);
+        if (piece->sharing == SHARING_MPS)
+            strings_add_once(&record->daemons, device);
+        record->made_exclusive |= piece->sharing == SHARING_MPS && record->card.exclusive;
+        record->interval_changed |= piece->interval != INTERVAL_DEFAULT;
+    }
+}
+
+void restore_lost_grant(struct node *node, struct grant *grant)
+{
+    specs_recall_foreign(node->specs, grant);
+    VEC_FOREACH(steward, &node->stewards)
+        if (grant_uses_card(grant, (*steward)->record.card.uuid)) {
+            restore_record(&(*steward)->record, grant);
+            steward_save(*steward);
+        }
+}

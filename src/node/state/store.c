@@ -1,0 +1,194 @@
+#include "node/state/store.h"
+
+#include "base/file.h"
+#include "base/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#define FORMAT_VERSION 1
+#define FILE_LIMIT (4 << 20)
+#define SUFFIX ".json"
+
+struct store {
+    struct node *node;
+    char *directories[SHELF_DURABLE + 1];
+    int lock;
+    json_t *newer;      /* by path, the data of files that had unknown keys */
+    strings off_limits; /* the paths of files of another format version */
+};
+
+DEFINE_CLEANUP(struct store *, store_free)
+
+void store_sweep(const char *directory, const char *prefix)
+{
+    CLEANUP(strings_clear) strings files = {0};
+    ERROR(err);
+
+    directory_list(directory, &files, &err);
+    VEC_FOREACH(file, &files) {
+        CLEANUP_FREE char *path = path_join(directory, *file);
+
+        if (after_prefix(*file, prefix) && has_suffix(*file, SUFFIX ".tmp"))
+            file_remove(path, &err);
+    }
+    if (err.message)
+        log_error("%s", err.message);
+}
+
+int store_open(struct node *node, struct store **out, struct error *err)
+{
+    CLEANUP(store_freep)
+    struct store *store = NEW(struct store, .node = node, .lock = -1, .newer = json_object());
+
+    store->directories[SHELF_GRANTS] = path_join(node->options->run_dir, "grants");
+    store->directories[SHELF_CARDS] = path_join(node->options->run_dir, "cards");
+    store->directories[SHELF_DURABLE] = xstrdup(node->options->state_dir);
+    if (directory_make(node->options->run_dir, 0755, err) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(store->directories); i++)
+        if (directory_make(store->directories[i], 0700, err) < 0)
+            return -1;
+
+    store->lock = open(store->directories[SHELF_GRANTS], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (store->lock < 0 || flock(store->lock, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK
+                   ? error_set(err, "another node daemon is using %s", node->options->run_dir)
+                   : error_errno(err, "cannot lock %s", store->directories[SHELF_GRANTS]);
+    for (size_t i = 0; i < COUNT_OF(store->directories); i++)
+        store_sweep(store->directories[i], "");
+    *out = TAKE(store);
+    return 0;
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+    for (size_t i = 0; i < COUNT_OF(store->directories); i++)
+        free(store->directories[i]);
+    close_fd(&store->lock);
+    json_decref(store->newer);
+    strings_clear(&store->off_limits);
+    free(store);
+}
+
+static char *path_of(const struct store *store, enum shelf shelf, const char *name)
+{
+    return xasprintf("%s/%s" SUFFIX, store->directories[shelf], name);
+}
+
+strings store_names(const struct store *store, enum shelf shelf)
+{
+    CLEANUP(strings_clear) strings files = {0};
+    strings names = {0};
+    ERROR(err);
+
+    if (directory_list(store->directories[shelf], &files, &err) < 0)
+        log_error("%s", err.message);
+    VEC_FOREACH(file, &files)
+        if (has_suffix(*file, SUFFIX) && is_plain_name(*file))
+            VEC_PUSH(&names, xstrndup(*file, strlen(*file) - strlen(SUFFIX)));
+    return names;
+}
+
+static int read_envelope(const char *path, json_t **out, struct error *err)
+{
+    CLEANUP(text_clear) struct text content = {0};
+
+    if (file_read(path, FILE_LIMIT, &content, err) < 0 ||
+        json_parse(content.data, content.length, out, err) < 0)
+        return -1;
+    if (json_integer_at(*out, "version") < 1)
+        return error_set(err, "it has no format version");
+    if (json_integer_at(*out, "version") != FORMAT_VERSION)
+        return 0;
+
+    json_auto_t *digest = json_digest(json_at(*out, "data"));
+
+    return json_equal(digest, json_at(*out, "digest")) ? 0 : error_set(err, "it does not match its digest");
+}
+
+static void set_aside(const struct store *store, const char *path, const char *why)
+{
+    CLEANUP_FREE char *kept = xasprintf("%s.damaged", path);
+
+    if (rename(path, kept) < 0)
+        log_error("cannot rename %s: %s", path, strerror(errno));
+    node_warn(store->node, "StateDamaged", "%s is damaged (%s); it is kept as %s, and is being rebuilt", path,
+              why, kept);
+}
+
+bool store_read(struct store *store, enum shelf shelf, const char *name, const struct field *fields,
+                void *out)
+{
+    CLEANUP_FREE char *path = path_of(store, shelf, name);
+    json_auto_t *envelope = NULL;
+    ERROR(err);
+
+    if (read_envelope(path, &envelope, &err) < 0) {
+        if (err.code != ENOENT)
+            set_aside(store, path, err.message);
+        return false;
+    }
+    if (json_integer_at(envelope, "version") != FORMAT_VERSION) {
+        node_warn(store->node, "StateUnknown",
+                  "%s has format version %lld, and this release reads only %d; it is left untouched", path,
+                  (long long)json_integer_at(envelope, "version"), FORMAT_VERSION);
+        strings_add_once(&store->off_limits, path);
+        return false;
+    }
+
+    json_t *data = json_at(envelope, "data");
+
+    fields_from_json(fields, data, out);
+
+    json_auto_t *understood = fields_to_json(fields, out);
+
+    if (!json_equal(understood, data))
+        json_object_set(store->newer, path, data);
+    return true;
+}
+
+int store_write(struct store *store, enum shelf shelf, const char *name, const struct field *fields,
+                const void *object, struct error *err)
+{
+    CLEANUP_FREE char *path = path_of(store, shelf, name);
+
+    if (!is_plain_name(name))
+        return error_set(err, "\"%s\" cannot name a file", name);
+    if (strings_contain(&store->off_limits, path))
+        return 0;
+
+    json_auto_t *data = fields_to_json(fields, object);
+
+    fields_keep_unknown(fields, json_object_get(store->newer, path), data);
+
+    /* A pod waits for this, so the data is printed only once. */
+    CLEANUP_FREE char *printed = json_print(data);
+    json_auto_t *digest = json_digest_printed(printed);
+    CLEANUP_FREE char *text = xasprintf("{\"data\":%s,\"digest\":\"%s\",\"version\":%d}", printed,
+                                        json_string_value(digest), FORMAT_VERSION);
+
+    return file_replace(path, text, 0600, shelf == SHELF_DURABLE ? FILE_DURABLE : FILE_VOLATILE, err);
+}
+
+int store_remove(struct store *store, enum shelf shelf, const char *name, struct error *err)
+{
+    CLEANUP_FREE char *path = path_of(store, shelf, name);
+
+    if (!is_plain_name(name) || strings_contain(&store->off_limits, path))
+        return 0;
+    json_object_del(store->newer, path);
+    return file_remove(path, err);
+}
+
+void store_history(struct node *node)
+{
+    ERROR(err);
+
+    if (store_write(node->store, SHELF_DURABLE, STORE_HISTORY, history_fields, &node->history, &err) < 0)
+        log_error("card numbers and faults will not outlive a restart: %s", err.message);
+}

@@ -1,0 +1,68 @@
+/* The doctor's checks. Each judges facts that have been gathered for it, and adds what it finds. */
+#pragma once
+
+#include "core/cluster/snapshot.h"
+#include "view/doctor_report.h"
+
+#define CHECK_CLUSTER "cluster"
+#define CHECK_GATES "feature-gates"
+#define CHECK_WEBHOOK "webhook"
+#define CHECK_QUOTAS "quotas"
+#define CHECK_VISIBLE_DEVICES "visible-devices"
+#define CHECK_RIVALS "nvidia-plugin"
+#define CHECK_CARDS "cards"
+#define CHECK_CDI "cdi"
+#define CHECK_DEFAULT_RUNTIME "default-runtime"
+#define CHECK_DRIVER "driver"
+#define CHECK_RESET "reset"
+
+/* The most pods, nodes or cards that one finding names. */
+#define CHECK_NAMED_MOST 5
+
+enum gate {
+    GATE_UNKNOWN,
+    GATE_OFF,
+    GATE_ON,
+};
+
+/* In the API server, as dry runs show them. */
+struct gates {
+    enum gate partitionable_devices, consumable_capacity, prioritized_list;
+};
+
+/* `pods` are digests for the doctor, as below. Any array may be NULL. */
+void check_gates(report *findings, unsigned minor, const struct gates *gates, json_t *pods);
+/* `filter` is the webhook's for pods, or NULL. */
+void check_quotas(report *findings, json_t *quotas, const char *filter);
+void check_visible_devices(report *findings, json_t *pods);
+void check_rivals(report *findings, const struct fleet *fleet, json_t *pods);
+/* These two take the warnings of gpucarve's node daemons. */
+void check_cards(report *findings, const struct fleet *fleet, json_t *events);
+void check_ampere_cards(report *findings, const struct fleet *fleet, json_t *events);
+void check_runtime_versions(report *findings, const struct fleet *fleet);
+
+/* NULL for a pod that no check would remark on. */
+json_t *digest_pod_for_doctor(json_t *pod);
+json_t *digest_quota(json_t *quota);
+json_t *digest_node_event(json_t *event);
+
+/* The checks of the host that the doctor runs on. */
+
+/* `cards` is NULL if `failure` is not. */
+void check_driver(report *findings, const char *root, const struct inventory *cards,
+                  const struct error *failure);
+
+enum runtime {
+    RUNTIME_CONTAINERD,
+    RUNTIME_CRIO,
+};
+
+struct runtime_facts {
+    enum runtime runtime;
+    const char *file;    /* its main configuration file, for messages */
+    const char *version; /* as the Node has it, such as "containerd://1.7.24"; or NULL */
+    json_t *settings;    /* from view/runtime_config.h */
+    json_t *toolkit;     /* likewise, of nvidia-container-runtime */
+};
+
+void check_runtime(report *findings, const struct runtime_facts *facts);

@@ -1,0 +1,232 @@
+/* The doctor's judgements, and the rest of the views that needs no cards. */
+#include "base/format.h"
+#include "controller/webhook/webhook_config.h"
+#include "core/cluster/node_filter.h"
+#include "core/cluster/trimmed_objects.h"
+#include "core/policy/labels.h"
+#include "support/quoted.h"
+#include "support/test.h"
+#include "view/doctor_checks.h"
+#include "view/runtime_config.h"
+#include "view/why.h"
+
+#define CRI "[plugins.\"io.containerd.grpc.v1.cri\""
+
+TEST(settings_are_found_however_the_file_is_laid_out)
+{
+    json_auto_t *settings = json_object();
+    json_auto_t *expected =
+        quoted("{'version': ['2'], 'imports': ['a#b', 'c'], 'plugins.x.y.enable_cdi': ['true'], "
+               "'plugins.x.y.sub.key': ['v'], 'list.open': ['end']}");
+
+    settings_scan(settings,
+                  "version=2 # enable_cdi = false\r\n#imports = []\nimports = [\n 'a#b', # one\n \"c\",\n]\n"
+                  "= \n]\n  [ plugins . 'x.y' ]\n\tenable_cdi = false\nenable_cdi = true\nsub.key = "
+                  "\"v\"\n[[list]]\nopen = \"end");
+    json_object_del(settings, "");
+    assert_true(json_equal(settings, expected));
+    assert_string_equal(settings_value(settings, "enable_cdi"), "true");
+    assert_null(settings_value(settings, "cdi"));
+}
+
+TEST(cdi_and_the_default_runtime_are_judged_by_each_runtime_s_defaults)
+{
+    static const struct {
+        enum runtime runtime;
+        const char *version, *file;
+        enum level cdi, default_runtime;
+    } cases[] = {
+        {RUNTIME_CONTAINERD, "containerd://1.7.24", "", LEVEL_PROBLEM, LEVEL_OK},
+        {RUNTIME_CONTAINERD, "containerd://2.0.5-k3s1", "", LEVEL_OK, LEVEL_OK},
+        {RUNTIME_CONTAINERD, "containerd://2.1.0", CRI "]\nenable_cdi = false", LEVEL_PROBLEM, LEVEL_OK},
+        {RUNTIME_CONTAINERD, NULL, "version = 2", LEVEL_WARNING, LEVEL_OK},
+        {RUNTIME_CONTAINERD, NULL, "version = 3\n" CRI "]\ncdi_spec_dirs = ['/etc/cdi']", LEVEL_PROBLEM,
+         LEVEL_OK},
+        {RUNTIME_CONTAINERD, NULL,
+         "version = 3\n" CRI ".containerd.runtimes.nvidia.options]\nBinaryName = 'nvidia-container-runtime'",
+         LEVEL_OK, LEVEL_OK},
+        {RUNTIME_CONTAINERD, NULL,
+         "version = 3\n" CRI ".containerd.runtimes.runc.options]\nBinaryName = 'nvidia-container-runtime'",
+         LEVEL_OK, LEVEL_PROBLEM},
+        {RUNTIME_CRIO, "cri-o://1.34.0", "[crio.runtime]\ndefault_runtime = 'crun'", LEVEL_OK, LEVEL_OK},
+        {RUNTIME_CRIO, "cri-o://1.34.0", "[crio.runtime]\ndefault_runtime = 'nvidia'", LEVEL_OK,
+         LEVEL_PROBLEM},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        CLEANUP(report_clear) report findings = {0};
+        json_auto_t *settings = json_object();
+
+        settings_scan(settings, cases[i].file);
+        check_runtime(&findings,
+                      &(struct runtime_facts){cases[i].runtime, "file", cases[i].version, settings, NULL});
+        assert_int_equal(findings.items[0].level, cases[i].cdi);
+        assert_int_equal(findings.items[1].level, cases[i].default_runtime);
+    }
+}
+
+TEST(a_scheduler_that_lacks_the_api_server_s_gate_is_a_problem)
+{
+    static const struct {
+        const char *option;
+        unsigned minor;
+        enum level level;
+    } cases[] = {
+        {"--feature-gates=A=false,DRAPartitionableDevices=true", 34, LEVEL_OK},
+        {"--leader-elect", 35, LEVEL_PROBLEM},
+        {"--leader-elect", 36, LEVEL_OK},
+        {"--feature-gates=DRAPartitionableDevices=false", 36, LEVEL_PROBLEM},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        CLEANUP(report_clear) report findings = {0};
+        json_auto_t *pod = quoted(
+            "{'metadata': {'name': 's', 'namespace': 'kube-system', 'labels': {'component': "
+            "'kube-scheduler'}}, "
+            "'spec': {'containers': [{'name': 'kube-scheduler', 'command': ['kube-scheduler', '%s']}]}}",
+            cases[i].option);
+        json_auto_t *pods = json_build("[o]", digest_pod_for_doctor(pod));
+
+        check_gates(&findings, cases[i].minor,
+                    &(struct gates){GATE_ON, cases[i].minor > 34 ? GATE_ON : GATE_OFF, GATE_ON}, pods);
+        assert_int_equal(findings.count, 1);
+        assert_int_equal(findings.items[0].level, cases[i].level);
+    }
+}
+
+TEST(a_node_is_eligible_by_selector_affinity_and_tolerations)
+{
+#define TERMS(terms)                                                                                         \
+    "'affinity': {'nodeAffinity': {'requiredDuringSchedulingIgnoredDuringExecution': {'nodeSelectorTerms': " \
+    "[" terms "]}}}"
+#define LABEL(operator, values)                                                                              \
+    "{'matchExpressions': [{'key': 'size', 'operator': '" operator"', 'values': [" values "]}]}"
+    static const struct {
+        const char *pod, *node;
+        bool eligible;
+    } cases[] = {
+        {"'nodeSelector': {'size': '8'}", "", true},
+        {"'nodeSelector': {'zone': 'a'}", "", false},
+        {TERMS(LABEL("In", "'4'") ", " LABEL("Gt", "'7'")), "", true},
+        {TERMS(LABEL("NotIn", "'8'") ", " LABEL("DoesNotExist", "") ", {}"), "", false},
+        {TERMS("{'matchFields': [{'key': 'metadata.name', 'operator': 'In', 'values': ['other']}]}"), "",
+         false},
+        {"", "'unschedulable': true", false},
+        {"", "'taints': [{'key': 'k', 'effect': 'PreferNoSchedule'}]", true},
+        {"'tolerations': [{'key': 'k', 'value': 'w'}]",
+         "'taints': [{'key': 'k', 'value': 'v', 'effect': 'NoSchedule'}]", false},
+        {"'tolerations': [{'operator': 'Exists'}]",
+         "'unschedulable': true, 'taints': [{'key': 'k', 'effect': 'NoExecute'}]", true},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *pod = quoted("{'spec': {%s}}", cases[i].pod);
+        json_auto_t *node =
+            quoted("{'metadata': {'name': 'n', 'labels': {'size': '8'}}, 'spec': {%s}}", cases[i].node);
+        json_auto_t *digest = digest_node_for_placement(node);
+
+        assert_int_equal(pod_may_use_node(pod, digest), cases[i].eligible);
+    }
+}
+
+TEST(why_passes_on_a_failed_prepare_without_its_escape_codes)
+{
+    json_auto_t *pod = quoted("{'metadata': {'name': 'p', 'namespace': 'n'}, 'spec': {'nodeName': 'node'}, "
+                              "'status': {'phase': 'Pending'}}");
+    json_auto_t *claims =
+        quoted("{'gpu': {'metadata': {'name': 'c'}, 'status': {'allocation': {'devices': {'results': "
+               "[{'driver': 'gpu.nvidia.com', 'pool': 'node', 'device': 'gpu-0'}]}}}}}");
+    json_auto_t *events = quoted(
+        "[{'reason': 'FailedPrepareDynamicResources', 'lastTimestamp': '2', 'message': 'in use\\u001b[2J'}, "
+        "{'reason': 'FailedPrepareDynamicResources', 'lastTimestamp': '1', 'message': 'older'}]");
+    CLEANUP(answer_clear)
+    struct answer answer =
+        why_answer(&(struct evidence){pod, events, claims, &(struct fleet){.pools = NULL}, false});
+
+    assert_int_equal(answer.verdict, VERDICT_NOT_PREPARED);
+    assert_string_equal(answer.text.data, "p got gpu-0 of node. It has not started: in use?[2J");
+}
+
+TEST(memory_is_never_overstated)
+{
+    static const struct {
+        uint64_t mib;
+        const char *words;
+    } cases[] = {{0, "0Gi"},       {1023, "1023Mi"}, {5694, "5.5Gi"},
+                 {10239, "9.9Gi"}, {40960, "40Gi"},  {143771, "140Gi"}};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        CLEANUP_FREE char *words = words_for_memory(cases[i].mib);
+
+        assert_string_equal(words, cases[i].words);
+    }
+}
+
+TEST(the_gpu_operator_s_leftover_label_is_named_on_our_nodes_only)
+{
+    static const char *const nodes[][3] = {
+        {"left", "all-disabled", LABELS_ANNOTATION},
+        {"chosen", "all-1g.10gb", LABELS_ANNOTATION},
+        {"theirs", "all-disabled", "other"},
+    };
+    CLEANUP(report_clear) report findings = {0};
+    json_t *digests = json_array();
+
+    for (size_t i = 0; i < COUNT_OF(nodes); i++) {
+        json_auto_t *node = quoted("{'metadata': {'name': '%s', 'labels': {'nvidia.com/mig.config': '%s'}, "
+                                   "'annotations': {'%s': ''}}}",
+                                   nodes[i][0], nodes[i][1], nodes[i][2]);
+
+        json_array_append_new(digests, digest_node(node));
+    }
+
+    CLEANUP(fleet_clear) struct fleet fleet = fleet_make((struct census){.nodes = digests});
+
+    check_cards(&findings, &fleet, NULL);
+    assert_int_equal(findings.count, 1);
+    assert_int_equal(findings.items[0].level, LEVEL_WARNING);
+    assert_true(has_suffix(findings.items[0].message, "allows no slices on left"));
+}
+
+TEST(a_quota_on_a_name_that_the_webhook_leaves_is_sound)
+{
+    static const struct {
+        const char *leave, *escaped;
+    } cases[] = {
+        {"", "requests.nvidia.com/gpu,"},
+        {"nvidia.com/gpu.shared", "requests.nvidia.com/gpu,"},
+        {"nvidia.com/gpu", "requests.nvidia.com/gpu.shared,"},
+        {"nvidia.com/gpu,nvidia.com/gpu.shared", NULL},
+    };
+    json_auto_t *quota = quoted("{'metadata': {'name': 'q', 'namespace': 'n'}, 'spec': {'hard': "
+                                "{'requests.nvidia.com/gpu': '1', 'requests.nvidia.com/gpu.shared': '1'}}}");
+    json_auto_t *quotas = json_build("[o]", digest_quota(quota));
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        CLEANUP(report_clear) report findings = {0};
+        CLEANUP(strings_clear) strings leave = strings_split(cases[i].leave, ",");
+        json_auto_t *registration = registration_object(
+            &(struct controller_options){.namespace = "n", .service = "s", .leave = leave}, "");
+
+        check_quotas(&findings, quotas, registration_pod_filter(registration));
+        assert_int_equal(findings.items[0].level, cases[i].escaped ? LEVEL_PROBLEM : LEVEL_OK);
+        if (cases[i].escaped)
+            assert_contains(findings.items[0].message, cases[i].escaped);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(settings_are_found_however_the_file_is_laid_out),
+        cmocka_unit_test(cdi_and_the_default_runtime_are_judged_by_each_runtime_s_defaults),
+        cmocka_unit_test(a_scheduler_that_lacks_the_api_server_s_gate_is_a_problem),
+        cmocka_unit_test(a_node_is_eligible_by_selector_affinity_and_tolerations),
+        cmocka_unit_test(why_passes_on_a_failed_prepare_without_its_escape_codes),
+        cmocka_unit_test(memory_is_never_overstated),
+        cmocka_unit_test(the_gpu_operator_s_leftover_label_is_named_on_our_nodes_only),
+        cmocka_unit_test(a_quota_on_a_name_that_the_webhook_leaves_is_sound),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,403 @@
+/* The fleet as it is read back from ResourceSlices, held against the offers that they were made from. */
+#include "core/card/models.h"
+#include "core/cluster/room.h"
+#include "core/cluster/trial.h"
+#include "core/cluster/trimmed_objects.h"
+#include "core/cluster/unschedulable.h"
+#include "core/dra/resource_slices.h"
+#include "support/offering.h"
+#include "support/quoted.h"
+#include "support/test.h"
+#include "view/drain_progress.h"
+#include "view/status.h"
+#include "view/why.h"
+
+#include <sys/param.h>
+
+#define DEFAULT_POLICY "cards: [{allowReset: true}]"
+
+static void publish(json_t *digests, const char *node, const struct offering *offering,
+                    enum pool_layout layout)
+{
+    json_auto_t *objects = pool_resource_slices(node, &offering->catalog, layout);
+
+    JSON_FOREACH(object, objects)
+        json_array_append_new(digests, digest_resource_slice(object));
+}
+
+static void hold(json_t *claims, const char *device, const char *pod)
+{
+    json_auto_t *claim =
+        quoted("{'metadata': {'name': '%s', 'namespace': 'n'}, 'status': {'reservedFor': [{'resource': "
+               "'pods', 'name': '%s'}], 'allocation': {'devices': {'results': [{'driver': "
+               "'gpu.nvidia.com', 'pool': 'node', 'device': '%s'}]}}}}",
+               pod, pod, device);
+
+    json_array_append_new(claims, digest_claim(claim));
+}
+
+/* One node, on which each offer that is `held` belongs to a pod of its name. */
+static struct fleet fleet_of(const struct offering *offering, enum pool_layout layout)
+{
+    struct census census = {.resource_slices = json_array(), .claims = json_array()};
+
+    publish(census.resource_slices, "node", offering, layout);
+    VEC_FOREACH(offers, &offering->cards)
+        VEC_FOREACH(offer, &offers->list)
+            if (offer->held)
+                hold(census.claims, offer->name, offer->name);
+    return fleet_make(census);
+}
+
+static void hold_some(struct offering *offering, uint64_t *seed)
+{
+    VEC_FOREACH(offers, &offering->cards) {
+        VEC_FOREACH(offer, &offers->list)
+            offer->held = false;
+        for (unsigned tries = random_below(seed, 8); tries > 0; tries--) {
+            struct offer *offer = &offers->list.items[random_below(seed, (unsigned)offers->list.count)];
+            struct usage held = offers_held(offers);
+
+            offer->held |= offer_is_free(offers, offer, &held);
+        }
+    }
+}
+
+static struct record record_of(const char *limits)
+{
+    json_auto_t *json =
+        quoted("{'version': 1, 'containers': [{'name': 'c', 'claim': 'a', 'limits': {%s}}]}", limits);
+    CLEANUP_FREE char *text = json_print(json);
+    struct record record = {0};
+    ERROR(err);
+
+    assert_ok(record_parse(text, &record, &err), &err);
+    return record;
+}
+
+static void check_card(const struct fleet_card *card, const struct listing *listing)
+{
+    CLEANUP(room_clear) struct room room = room_of(card);
+    struct usage held = offers_held(listing->offers);
+    uint64_t largest_mib = 0, taken_ppm = 0;
+
+    assert_int_equal(card->shape->offers.count, listing->offers->list.count);
+    VEC_FOREACH(offer, &listing->offers->list)
+        if (offer->sized && offer_is_free(listing->offers, offer, &held))
+            largest_mib = MAX(largest_mib, offer->fit.up_to.of[MEASURE_MEMORY]);
+    assert_int_equal(room.largest_mib, largest_mib);
+
+    VEC_FOREACH(stretch, &room.stretches) {
+        CLEANUP_FREE char *name = xasprintf("%s%s", card->name, stretch->offer->suffix);
+        const struct offer *offer = offers_find(listing->offers, name);
+        uint64_t units = offer->profile ? card_full_profile(listing->card)->size : 1;
+
+        assert_int_equal(offer->held, stretch->holder != NULL);
+        assert_int_equal(stretch->offer->at_ppm, (uint64_t)offer->start * WHOLE_PPM / units);
+        if (offer->profile && offer->sharing == SHARING_NONE)
+            assert_int_equal(stretch->offer->part_ppm, (uint64_t)offer->profile->size * WHOLE_PPM / units);
+        taken_ppm += stretch->offer->part_ppm;
+    }
+    assert_in_range(taken_ppm, 1, WHOLE_PPM);
+}
+
+static void check_random_states(const char *gpus, const char *policy, uint64_t *seed)
+{
+    CLEANUP(offering_clear) struct offering offering = offering_of(gpus, policy, true);
+
+    for (enum pool_layout layout = POOL_COMBINED; layout <= POOL_SPLIT; layout++) {
+        hold_some(&offering, seed);
+
+        CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, layout);
+
+        assert_int_equal(fleet_card_count(&fleet), offering.cards.count);
+        for (size_t i = 0; i < offering.cards.count; i++)
+            check_card(&fleet.hosts.items[0].cards.items[i], &offering.catalog.listings.items[i]);
+    }
+}
+
+TEST(room_and_placements_are_read_back_as_they_were_offered)
+{
+    CLEANUP(strings_clear) strings models = models_names();
+    uint64_t seed = 1;
+
+    VEC_FOREACH(model, &models) {
+        CLEANUP_FREE char *gpus = xasprintf("%s:3", *model);
+
+        if (!strstr(*model, "display"))
+            check_random_states(gpus, DEFAULT_POLICY, &seed);
+    }
+    check_random_states("h100-80gb:3", "cards: [{mig: {3g.40gb: 1, 1g.10gb: 3}}]", &seed);
+    check_random_states("h100-80gb:3", "cards: [{mig: {1g.10gb: 7}, timeSlicing: {replicas: 2}}]", &seed);
+    check_random_states("h100-80gb:3", "cards: [{mig: {3g.40gb: 2}, mps: {replicas: 4}}]", &seed);
+    check_random_states("a30:3", "cards: [{allowReset: true, mig: {2g.12gb: 2}}]", &seed);
+    check_random_states("l40s:3", "cards: [{mps: {sizes: [1Gi, 6Gi]}}]", &seed);
+}
+
+TEST(like_cards_share_one_shape_however_many_there_are)
+{
+    CLEANUP(offering_clear) struct offering offering = offering_of("h100-80gb:2,l4:2", DEFAULT_POLICY, true);
+    json_t *digests = json_array();
+
+    for (int i = 0; i < 20; i++) {
+        CLEANUP_FREE char *node = xasprintf("node-%d", i);
+
+        publish(digests, node, &offering, POOL_COMBINED);
+    }
+
+    CLEANUP(fleet_clear) struct fleet fleet = fleet_make((struct census){.resource_slices = digests});
+
+    assert_int_equal(fleet_card_count(&fleet), 80);
+    assert_int_equal(fleet.shapes.count, 2);
+    assert_string_equal(fleet.hosts.items[10].name, "node-10");
+}
+
+TEST(a_size_leaves_equal_shares_to_the_request_that_names_them)
+{
+    CLEANUP(offering_clear)
+    struct offering offering =
+        offering_of("l4,h100-80gb", "cards: [{match: {index: [0]}, mps: {replicas: 2}}]", true);
+    json_auto_t *json = quoted("{'version': 1, 'containers': ["
+                               "{'name': 'a', 'claim': 'a', 'limits': {'nvidia.com/gpu_memory': '10Gi'}},"
+                               "{'name': 'b', 'claim': 'b', 'limits': {'nvidia.com/gpu.shared': '2'}}]}");
+    CLEANUP_FREE char *text = json_print(json);
+    CLEANUP(record_clear) struct record record = {0};
+    ERROR(err);
+
+    assert_ok(record_parse(text, &record, &err), &err);
+
+    CLEANUP(ask_clear) struct ask ask = ask_of(&record);
+    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_COMBINED);
+    CLEANUP_FREE char *reason = why_hopeless(&fleet, &ask);
+
+    assert_null(reason);
+}
+
+TEST(a_node_whose_offers_are_on_their_way_makes_nothing_hopeless)
+{
+    CLEANUP(offering_clear) struct offering offering = offering_of("l4:1", DEFAULT_POLICY, true);
+    CLEANUP(record_clear) struct record record = record_of("'nvidia.com/gpu': '2'");
+    CLEANUP(ask_clear) struct ask ask = ask_of(&record);
+    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_COMBINED);
+    CLEANUP_FREE char *reason = why_hopeless(&fleet, &ask);
+    json_t *digests = json_deep_copy(fleet.census.resource_slices);
+
+    assert_string_equal(reason, "no node has more than 1");
+    json_object_set_new(json_array_get(digests, 0), "generation", json_integer(1));
+
+    CLEANUP(fleet_clear) struct fleet changing = fleet_make((struct census){.resource_slices = digests});
+
+    assert_string_equal(host_trouble(changing.hosts.items), "offers incomplete");
+    assert_null(why_hopeless(&changing, &ask));
+}
+
+static void check_obstacles(const struct fleet *fleet, const struct ask *ask)
+{
+    CLEANUP_FREE bool *released = xcalloc(fleet->holders.count, sizeof(bool));
+    const struct supposition supposition = {.released = released};
+    holders obstacles = trial_obstacles(fleet, fleet->hosts.items, ask);
+
+    VEC_FOREACH(holder, &obstacles)
+        released[*holder - fleet->holders.items] = true;
+    assert_true(trial_fits(fleet, fleet->hosts.items, ask, &supposition));
+    VEC_FOREACH(holder, &obstacles) {
+        released[*holder - fleet->holders.items] = false;
+        assert_false(trial_fits(fleet, fleet->hosts.items, ask, &supposition));
+        released[*holder - fleet->holders.items] = true;
+    }
+    VEC_FREE(&obstacles);
+}
+
+TEST(the_pods_that_a_request_is_said_to_wait_for_are_enough_and_all_needed)
+{
+    static const char *const limits[] = {"'nvidia.com/gpu': '2'", "'nvidia.com/gpu_memory': '40Gi'",
+                                         "'nvidia.com/gpu-20gb': '3'", "'nvidia.com/mig-1g.10gb': '12'"};
+    CLEANUP(offering_clear) struct offering offering = offering_of("h100-80gb:3", DEFAULT_POLICY, true);
+    unsigned waits = 0;
+
+    for (uint64_t round = 0, seed = 2; round < 40; round++) {
+        hold_some(&offering, &seed);
+
+        CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_SPLIT);
+        CLEANUP(record_clear) struct record record = record_of(limits[round % COUNT_OF(limits)]);
+        CLEANUP(ask_clear) struct ask ask = ask_of(&record);
+
+        if (trial_fits(&fleet, fleet.hosts.items, &ask, &(struct supposition){0}))
+            continue;
+        check_obstacles(&fleet, &ask);
+        waits++;
+    }
+    assert_in_range(waits, 10, 40);
+}
+
+TEST(why_says_when_only_the_placements_differ)
+{
+    CLEANUP(offering_clear) struct offering offering = offering_of("h100-80gb:2", DEFAULT_POLICY, true);
+    CLEANUP(record_clear) struct record record = record_of("'nvidia.com/gpu-40gb': '2'");
+    CLEANUP_FREE char *text = record_print(&record);
+    json_auto_t *pod = json_build("{s:{s:s, s:s, s:{s:s}}}", "metadata", "name", "p", "namespace", "n",
+                                  "annotations", KEY_RECORD, text);
+
+    offering_find(&offering, "gpu-0-mig-3g40gb-9-4")->held = true;
+    offering_find(&offering, "gpu-1-mig-4g40gb-5-0")->held = true;
+
+    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_SPLIT);
+    CLEANUP(answer_clear) struct answer answer = why_answer(&(struct evidence){.pod = pod, .fleet = &fleet});
+
+    assert_string_equal(answer.text.data,
+                        "p asks for 2 pieces of 40Gi; enough cards have room, but not at the same placement: "
+                        "gpu-0 of node frees up when pod gpu-0-mig-3g40gb-9-4 ends.");
+}
+
+TEST(a_bar_shows_the_gap_between_slices_and_what_is_stranded)
+{
+    CLEANUP(offering_clear) struct offering offering = offering_of("h100-80gb:1", DEFAULT_POLICY, true);
+
+    offering_find(&offering, "gpu-0-mig-2g20gb-14-2")->held = true;
+    offering_find(&offering, "gpu-0-mig-1g10gb-19-6")->held = true;
+
+    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_COMBINED);
+    CLEANUP_FREE char *picture =
+        status_draw(&fleet, &(struct status_scope){0}, &(struct status_style){.ascii = true});
+
+    assert_contains(picture, "  gpu-0  --------####### --------### ....  40Gi     20Gi  20Gi slice");
+}
+
+/* Whoever can write a ResourceSlice can put anything in it. */
+TEST(made_up_devices_draw_as_plain_text)
+{
+    static const char *const values[] = {
+        "{'int': -1}",    "{'int': 9223372036854775807}", "{'int': 0}",     "{'string': '\\u001b[2J\\u009b'}",
+        "{'string': ''}", "{'string': 'time-slicing'}",   "{'bool': true}", "{}"};
+    static const char *const keys[] = {"fitsUpToMiB", "fitsUpToPPM", "profile", "productName", "sharing",
+                                       "shares",      "closed",      "index",   "rank",        "uuid"};
+    CLEANUP(offering_clear) struct offering offering = offering_of("a30:1,l4:1", DEFAULT_POLICY, true);
+
+    for (uint64_t round = 0, seed = 3; round < 50; round++) {
+        json_auto_t *objects = pool_resource_slices("node", &offering.catalog, POOL_COMBINED);
+        struct census census = {.resource_slices = json_array(), .claims = json_array()};
+
+        JSON_FOREACH(object, objects) {
+            JSON_FOREACH(device, json_at(object, "spec.devices")) {
+                json_object_set_new(json_at(device, "attributes"), keys[random_below(&seed, COUNT_OF(keys))],
+                                    quoted("%s", values[random_below(&seed, COUNT_OF(values))]));
+                if (!random_below(&seed, 6))
+                    hold(census.claims, json_string_at(device, "name"), "\\u001b]0;x\\u0007");
+            }
+            json_array_append_new(census.resource_slices, digest_resource_slice(object));
+        }
+
+        CLEANUP(fleet_clear) struct fleet fleet = fleet_make(census);
+        CLEANUP_FREE char *picture = status_draw(&fleet, &(struct status_scope){0},
+                                                 &(struct status_style){.ascii = true, .width = round * 3});
+
+        assert_contains(picture, "gpu-1");
+        for (const char *at = picture; *at; at++)
+            assert_true(*at == '\n' || (*at >= ' ' && *at <= '~'));
+    }
+}
+
+TEST(a_drain_adds_to_what_is_drained_and_a_resume_takes_from_it)
+{
+    static const struct {
+        const char *before, *cards, *drained, *resumed;
+    } cases[] = {
+        {NULL, "", "all", NULL},
+        {NULL, "1 gpu-0,1", "gpu-1,gpu-0", NULL},
+        {"0, gpu-9", "gpu-0", "gpu-0,gpu-9", "gpu-9"},
+        {"true", "1", "all", "gpu-0,gpu-2"},
+        {"gpu-2", "all", "all", NULL},
+    };
+    CLEANUP(offering_clear) struct offering offering = offering_of("l4:3", DEFAULT_POLICY, true);
+    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_COMBINED);
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        CLEANUP(strings_clear) strings cards = strings_split(cases[i].cards, " ");
+        CLEANUP_FREE char *drained = NULL, *resumed = NULL;
+        ERROR(err);
+
+        assert_ok(drain_value_with(cases[i].before, fleet.hosts.items, &cards, &drained, &err), &err);
+        assert_ok(drain_value_without(cases[i].before, fleet.hosts.items, &cards, &resumed, &err), &err);
+        assert_string_equal(drained, cases[i].drained);
+        assert_true(streq(resumed, cases[i].resumed));
+    }
+}
+
+TEST(only_an_answer_to_the_present_annotation_ends_a_drain)
+{
+    static const struct {
+        const char *node;
+        enum drain_stage stage;
+    } cases[] = {
+        {"{'drain': 'gpu-0'}", DRAIN_UNHEARD},
+        {"{'drain': 'gpu-0', 'drainState': 'drained: gpu-1'}", DRAIN_UNHEARD},
+        {"{'drain': 'gpu-0', 'drainState': 'waiting: gpu-0'}", DRAIN_WAITING},
+        {"{'drain': 'gpu-0', 'drainState': 'invalid: gpu-9'}", DRAIN_UNHEARD},
+        {"{'drain': 'gpu-0', 'drainState': 'invalid: gpu-0'}", DRAIN_INVALID},
+        {"{'drain': 'all', 'drainState': 'drained: all'}", DRAIN_DONE},
+        {"{'drain': 'gpu-1', 'drainState': 'drained: gpu-1'}", DRAIN_OVERRULED},
+        {"{'drainState': 'drained: gpu-0'}", DRAIN_OVERRULED},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *node = quoted("%s", cases[i].node);
+
+        assert_int_equal(drain_stage("gpu-0", node, NULL), cases[i].stage);
+    }
+}
+
+TEST(an_order_is_taken_back_without_the_drains_before_it)
+{
+    CLEANUP(strings_clear) strings added = drain_value_added("gpu-0", "gpu-0,gpu-9");
+    CLEANUP_FREE char *left = NULL;
+    ERROR(err);
+
+    assert_ok(drain_value_without("gpu-0,gpu-9,gpu-1", NULL, &added, &left, &err), &err);
+    assert_string_equal(left, "gpu-0,gpu-1");
+}
+
+TEST(pods_that_monitor_or_manage_the_node_s_cards_are_onlookers)
+{
+    static const char *const results[] = {
+        "'pool': 'node', 'device': 'monitor'",
+        "'pool': 'node', 'device': 'management', 'adminAccess': true",
+        "'pool': 'node', 'device': 'gpu-0', 'adminAccess': true",
+        "'pool': 'node', 'device': 'gpu-0'",
+        "'pool': 'other', 'device': 'monitor'",
+    };
+    json_auto_t *claims = json_array();
+
+    for (size_t i = 0; i < COUNT_OF(results); i++) {
+        json_auto_t *claim = quoted(
+            "{'metadata': {'name': 'c', 'namespace': 'n'}, 'status': {'reservedFor': [{'resource': 'pods', "
+            "'name': 'p%zu'}], 'allocation': {'devices': {'results': [{'driver': 'gpu.nvidia.com', %s}]}}}}",
+            i, results[i]);
+
+        json_array_append_new(claims, digest_onlooker_claim(claim));
+    }
+
+    CLEANUP(strings_clear) strings pods = drain_onlookers("node", claims);
+    CLEANUP_FREE char *names = strings_join(&pods, " ");
+
+    assert_string_equal(names, "n/p0 n/p1 n/p2");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(room_and_placements_are_read_back_as_they_were_offered),
+        cmocka_unit_test(like_cards_share_one_shape_however_many_there_are),
+        cmocka_unit_test(a_size_leaves_equal_shares_to_the_request_that_names_them),
+        cmocka_unit_test(a_node_whose_offers_are_on_their_way_makes_nothing_hopeless),
+        cmocka_unit_test(the_pods_that_a_request_is_said_to_wait_for_are_enough_and_all_needed),
+        cmocka_unit_test(why_says_when_only_the_placements_differ),
+        cmocka_unit_test(a_bar_shows_the_gap_between_slices_and_what_is_stranded),
+        cmocka_unit_test(made_up_devices_draw_as_plain_text),
+        cmocka_unit_test(a_drain_adds_to_what_is_drained_and_a_resume_takes_from_it),
+        cmocka_unit_test(only_an_answer_to_the_present_annotation_ends_a_drain),
+        cmocka_unit_test(an_order_is_taken_back_without_the_drains_before_it),
+        cmocka_unit_test(pods_that_monitor_or_manage_the_node_s_cards_are_onlookers),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
