@@ -44,9 +44,9 @@ void error_prefix(struct error *err, const char *format, ...)
 
 void error_suffix(struct error *err, const char *format, ...)
 {
-    CLEANUP_FREE char *mend = FORMATTED(format);
+    CLEANUP_FREE char *hint = FORMATTED(format);
 
-    replace(err, err->code, xasprintf("%s\n  %s", err->message, mend));
+    replace(err, err->code, xasprintf("%s\n  %s", err->message, hint));
 }
 
 void error_clear(struct error *err)

@@ -21,7 +21,7 @@ struct error {
 /* Puts "context: " in front of the message, and keeps the code. */
 #define error_wrap(err, ...) (error_prefix((err), __VA_ARGS__), -1)
 /* Adds the line that says what to do. */
-#define error_mend(err, ...) (error_suffix((err), __VA_ARGS__), -1)
+#define error_hint(err, ...) (error_suffix((err), __VA_ARGS__), -1)
 
 void error_format(struct error *err, int code, const char *format, ...) PRINTF(3, 4);
 void error_format_errno(struct error *err, const char *format, ...) PRINTF(2, 3);

@@ -16,7 +16,7 @@ char *printable(const char *text)
     return copy;
 }
 
-char *words_for_memory(uint64_t mib)
+char *format_memory(uint64_t mib)
 {
     uint64_t gib = mib / MIB_PER_GIB, tenths = mib % MIB_PER_GIB * 10 / MIB_PER_GIB;
 
@@ -27,7 +27,7 @@ char *words_for_memory(uint64_t mib)
     return xasprintf("%" PRIu64 "Gi", gib);
 }
 
-char *words_for_list(const strings *list, size_t most)
+char *format_list(const strings *list, size_t most)
 {
     struct text text = {0};
 

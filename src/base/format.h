@@ -9,10 +9,10 @@
 char *printable(const char *text);
 
 /* "40Gi", "5.5Gi" or "512Mi". It rounds down, so a request for that much fits. */
-char *words_for_memory(uint64_t mib);
+char *format_memory(uint64_t mib);
 
 /* "a", "a and b", "a, b and c"; past `most`, "a, b, c and 5 more". */
-char *words_for_list(const strings *list, size_t most);
+char *format_list(const strings *list, size_t most);
 
 /* Adds `prose` in lines of at most `width` columns (0: any), each after `indent` spaces but the first. */
 void text_add_wrapped(struct text *text, const char *prose, size_t indent, size_t width);

@@ -114,7 +114,7 @@ static size_t count_values(const char *data, size_t length)
 
 int json_parse(const char *data, size_t length, json_t **out, struct error *err)
 {
-    return json_parse_up_to(JSON_MOST_VALUES, data, length, out, err);
+    return json_parse_up_to(JSON_VALUES_MAX, data, length, out, err);
 }
 
 int json_parse_up_to(size_t most_values, const char *data, size_t length, json_t **out, struct error *err)

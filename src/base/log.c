@@ -22,7 +22,7 @@ void log_as_json(void)
 void log_line(enum log_level level, const char *format, ...)
 {
     CLEANUP(text_clear) struct text message = {0};
-    char stamp[sizeof("2000-01-01T00:00:00")];
+    char fingerprint[sizeof("2000-01-01T00:00:00")];
     struct timespec now;
     struct tm utc;
     va_list args;
@@ -32,9 +32,9 @@ void log_line(enum log_level level, const char *format, ...)
     va_end(args);
 
     clock_gettime(CLOCK_REALTIME, &now);
-    strftime(stamp, sizeof(stamp), "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    strftime(fingerprint, sizeof(fingerprint), "%FT%T", gmtime_r(&now.tv_sec, &utc));
 
-    CLEANUP_FREE char *time = xasprintf("%s.%03ldZ", stamp, now.tv_nsec / 1000000);
+    CLEANUP_FREE char *time = xasprintf("%s.%03ldZ", fingerprint, now.tv_nsec / 1000000);
     CLEANUP_FREE char *line = one_line(message.data);
 
     if (!as_json) {

@@ -37,7 +37,7 @@ static unsigned file_line(const struct reader *reader, size_t line)
 
 /* libyaml's words for the usual slips, and what to do about each. */
 static const struct {
-    const char *problem, *mend;
+    const char *problem, *hint;
 } mends[] = {
     {"tab character", "indent with spaces, not tabs"},
     {"cannot start any token",
@@ -65,7 +65,7 @@ static int fail_to_parse(struct reader *reader)
     (void)fail_at(reader, file_line(reader, line), "not valid YAML: %s", problem);
     for (size_t i = 0; i < COUNT_OF(mends); i++)
         if (strstr(problem, mends[i].problem))
-            return error_mend(reader->err, "%s", mends[i].mend);
+            return error_hint(reader->err, "%s", mends[i].hint);
     return -1;
 }
 
@@ -78,13 +78,13 @@ static int advance(struct reader *reader)
 /* Counts a node and its text against the limits. */
 static int admit(struct reader *reader, size_t bytes, unsigned depth)
 {
-    if (depth > YAML_MOST_DEPTH)
-        return fail_at(reader, event_line(reader), "it is nested more than %d deep", YAML_MOST_DEPTH);
+    if (depth > YAML_DEPTH_MAX)
+        return fail_at(reader, event_line(reader), "it is nested more than %d deep", YAML_DEPTH_MAX);
     reader->bytes += bytes;
-    if (++reader->nodes > YAML_MOST_NODES || reader->bytes > 2 * YAML_MOST_BYTES)
+    if (++reader->nodes > YAML_NODES_MAX || reader->bytes > 2 * YAML_BYTES_MAX)
         return fail_at(reader, event_line(reader),
-                       "it is too large: over %d values or %zu MiB, counting aliases", YAML_MOST_NODES,
-                       2 * YAML_MOST_BYTES >> 20);
+                       "it is too large: over %d values or %zu MiB, counting aliases", YAML_NODES_MAX,
+                       2 * YAML_BYTES_MAX >> 20);
     return 0;
 }
 
@@ -113,7 +113,7 @@ static int read_alias(struct reader *reader, unsigned depth, struct yaml *out)
 
     if (!position) {
         (void)fail_at(reader, event_line(reader), "*%s refers to no anchor that ends before it", anchor);
-        return error_mend(reader->err, "if it is text, write \"*%s\" with the quotes", anchor);
+        return error_hint(reader->err, "if it is text, write \"*%s\" with the quotes", anchor);
     }
     return copy_node(reader, &reader->anchored.items[json_integer_value(position)], depth, out);
 }
@@ -203,7 +203,7 @@ static int read_map(struct reader *reader, unsigned depth, struct yaml *out)
         if (earlier && !merges) {
             (void)fail_at(reader, key.line, "\"%s\" is given twice, here and on line %d", key.text,
                           (int)json_integer_value(earlier));
-            return error_mend(reader->err, "remove one, or start the next item of a list with \"- \"");
+            return error_hint(reader->err, "remove one, or start the next item of a list with \"- \"");
         }
         json_object_set_new(seen, key.text, json_integer(key.line));
 
@@ -258,8 +258,8 @@ static int read_stream(struct reader *reader, size_t length, struct yaml *out)
 {
     CLEANUP(yaml_clear) struct yaml found = {.line = file_line(reader, 0)};
 
-    if (length > YAML_MOST_BYTES)
-        return fail_at(reader, found.line, "it is larger than %zu MiB", YAML_MOST_BYTES >> 20);
+    if (length > YAML_BYTES_MAX)
+        return fail_at(reader, found.line, "it is larger than %zu MiB", YAML_BYTES_MAX >> 20);
     if (has_tag_directive(reader->data, length))
         return fail_at(reader, found.line, "the directive %%TAG is not supported");
     reader->anchors = json_object();
@@ -282,7 +282,7 @@ static int read_stream(struct reader *reader, size_t length, struct yaml *out)
             continue;
         if (found.kind != YAML_NULL) {
             (void)fail_at(reader, document.line, "a second document starts here");
-            return error_mend(reader->err, "keep one document in the file");
+            return error_hint(reader->err, "keep one document in the file");
         }
         found = TAKE(document);
     }

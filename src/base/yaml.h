@@ -3,9 +3,9 @@
 
 #include "base/json.h"
 
-#define YAML_MOST_BYTES ((size_t)4 << 20)
-#define YAML_MOST_DEPTH 64
-#define YAML_MOST_NODES 100000 /* with aliases expanded */
+#define YAML_BYTES_MAX ((size_t)4 << 20)
+#define YAML_DEPTH_MAX 64
+#define YAML_NODES_MAX 100000 /* with aliases expanded */
 
 enum yaml_kind {
     YAML_NULL,

@@ -31,14 +31,14 @@ static int lease_and_fill(int fd, const char *path, const char *content, struct 
 {
     if (fcntl(fd, F_SETLEASE, F_WRLCK) < 0) {
         error_format_errno(err, "cannot take a lease on %s", path);
-        return error_mend(err, "use a local file system, with the sysctl fs.leases-enable on");
+        return error_hint(err, "use a local file system, with the sysctl fs.leases-enable on");
     }
     if (overwrite(fd, content) < 0 || fchmod(fd, 0644) < 0)
         return error_errno(err, "cannot write %s", path);
     return 0;
 }
 
-int lease_install(const char *path, const char *content, struct error *err)
+int file_lease_install(const char *path, const char *content, struct error *err)
 {
     CLEANUP_FREE char *temporary = xasprintf("%s.tmp", path);
 
@@ -57,12 +57,12 @@ int lease_install(const char *path, const char *content, struct error *err)
     return fd;
 }
 
-bool lease_has_readers(int fd)
+bool file_lease_has_readers(int fd)
 {
     return fcntl(fd, F_GETLEASE) != F_WRLCK;
 }
 
-void lease_release(int fd, const char *content)
+void file_lease_release(int fd, const char *content)
 {
     if (overwrite(fd, content) < 0)
         log_error("cannot refresh the spec for its readers: %s", strerror(errno));

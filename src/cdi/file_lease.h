@@ -12,8 +12,8 @@
 #include <stdbool.h>
 
 /* Writes a leased copy and renames it to `path`. Gives its descriptor, or -1. */
-int lease_install(const char *path, const char *content, struct error *err);
-bool lease_has_readers(int fd);
+int file_lease_install(const char *path, const char *content, struct error *err);
+bool file_lease_has_readers(int fd);
 /* For a copy that has lost the name: gives its readers `content`, and closes it. If there is no room for
  * that, they get what it had. */
-void lease_release(int fd, const char *content);
+void file_lease_release(int fd, const char *content);

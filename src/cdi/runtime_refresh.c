@@ -159,7 +159,7 @@ static int name_laggards(const struct refresh *refresh, const char *directory, s
                      directory, names.data);
 }
 
-int watchers_refresh(const struct spec_dir *dir, const char *spec, int64_t deadline_ms, struct error *err)
+int runtimes_refresh(const struct spec_dir *dir, const char *spec, int64_t deadline_ms, struct error *err)
 {
     CLEANUP(refresh_clear) struct refresh refresh = {.spec = spec};
 
@@ -174,7 +174,7 @@ int watchers_refresh(const struct spec_dir *dir, const char *spec, int64_t deadl
     if (events_fd < 0 || fanotify_mark(events_fd, FAN_MARK_ADD, FAN_CLOSE_NOWRITE | FAN_EVENT_ON_CHILD,
                                        AT_FDCWD, dir->store) < 0) {
         error_format_errno(err, "cannot tell when the runtimes read %s", dir->link);
-        return error_mend(err, "run as root");
+        return error_hint(err, "run as root");
     }
     if (spec_dir_announce(dir, err) < 0)
         return -1;

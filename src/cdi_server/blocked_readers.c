@@ -24,7 +24,7 @@ struct readers {
 
 static int swap_copy(struct readers *readers, struct error *err)
 {
-    int fd = lease_install(readers->dir->spec, readers->spec, err);
+    int fd = file_lease_install(readers->dir->spec, readers->spec, err);
 
     if (fd < 0)
         return -1;
@@ -38,7 +38,7 @@ static int swap_copy(struct readers *readers, struct error *err)
 
 static void release_oldest(struct readers *readers)
 {
-    lease_release(readers->batches.items[0].fd, readers->spec);
+    file_lease_release(readers->batches.items[0].fd, readers->spec);
     VEC_REMOVE(&readers->batches, readers->batches.items);
 }
 
@@ -47,7 +47,7 @@ static void on_signal(UNUSED evutil_socket_t number, UNUSED short what, void *co
     struct readers *readers = context;
     ERROR(failure);
 
-    if (readers->fd >= 0 && lease_has_readers(readers->fd) && swap_copy(readers, &failure) < 0)
+    if (readers->fd >= 0 && file_lease_has_readers(readers->fd) && swap_copy(readers, &failure) < 0)
         readers->handlers.failed(&failure, readers->handlers.context);
     else if (readers_need_check(readers))
         readers->handlers.came(readers->handlers.context);
@@ -58,7 +58,7 @@ static void on_deadline(void *context)
     struct readers *readers = context;
 
     while (readers->batches.count && readers->batches.items[0].due_ms <= now_ms()) {
-        if (lease_has_readers(readers->batches.items[0].fd))
+        if (file_lease_has_readers(readers->batches.items[0].fd))
             readers->handlers.overdue(readers->handlers.context);
         release_oldest(readers);
     }
@@ -111,7 +111,7 @@ int readers_keep_in_place(const struct readers *readers, struct error *err)
 bool readers_need_check(const struct readers *readers)
 {
     VEC_FOREACH(batch, &readers->batches)
-        if (!batch->in_check && lease_has_readers(batch->fd))
+        if (!batch->in_check && file_lease_has_readers(batch->fd))
             return true;
     return false;
 }

@@ -8,35 +8,35 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-struct visits {
+struct nvidiactl_watch {
     const char *root;
     int fd;
 };
 
-struct visits *visits_new(const char *driver_root)
+struct nvidiactl_watch *nvidiactl_watch_new(const char *driver_root)
 {
     int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 
     if (fd < 0)
         log_warning("cannot watch for switches of MIG mode, so only a read finds them: %s", strerror(errno));
-    return NEW(struct visits, driver_root, fd);
+    return NEW(struct nvidiactl_watch, driver_root, fd);
 }
 
-void visits_free(struct visits *visits)
+void nvidiactl_watch_free(struct nvidiactl_watch *nvidiactl)
 {
-    close_fd(&visits->fd);
-    free(visits);
+    close_fd(&nvidiactl->fd);
+    free(nvidiactl);
 }
 
-bool visits_take(struct visits *visits)
+bool nvidiactl_watch_saw_close(struct nvidiactl_watch *nvidiactl)
 {
-    CLEANUP_FREE char *node = root_system_file(visits->root, "dev/nvidiactl");
+    CLEANUP_FREE char *node = root_system_file(nvidiactl->root, "dev/nvidiactl");
     char events[4096];
     bool any = false;
 
     /* Each time, as the node may have been made anew. */
-    inotify_add_watch(visits->fd, node, IN_CLOSE_WRITE);
-    while (read(visits->fd, events, sizeof(events)) > 0)
+    inotify_add_watch(nvidiactl->fd, node, IN_CLOSE_WRITE);
+    while (read(nvidiactl->fd, events, sizeof(events)) > 0)
         any = true;
     return any;
 }

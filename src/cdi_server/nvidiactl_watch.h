@@ -4,10 +4,10 @@
 
 #include <stdbool.h>
 
-struct visits;
+struct nvidiactl_watch;
 
-struct visits *visits_new(const char *driver_root);
-void visits_free(struct visits *visits);
+struct nvidiactl_watch *nvidiactl_watch_new(const char *driver_root);
+void nvidiactl_watch_free(struct nvidiactl_watch *nvidiactl);
 
 /* Whether a visit has ended since the last call. Those of our own children count too. */
-bool visits_take(struct visits *visits);
+bool nvidiactl_watch_saw_close(struct nvidiactl_watch *nvidiactl);

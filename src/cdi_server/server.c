@@ -9,20 +9,20 @@
 /* /proc has no events, and waiting for those of NVML would hold the driver. */
 #define POLL_MS 250
 #define RETRY_FIRST_MS 500
-#define RETRY_MOST_MS 60000
+#define RETRY_MAX_MS 60000
 
 struct server {
     struct event_base *loop;
     const struct spec_dir *dir;
-    struct checker *checker;
+    struct spec_checker *checker;
     struct readers *readers;
     struct timer *poll, *retry;
     struct error *fatal;
 
     bool checking;
-    unsigned failures;     /* checks in a row that had a problem */
-    char *neighbour_stamp; /* as conflicts were last looked for */
-    char *logged;          /* the problems last logged, so that a lasting one is told once */
+    unsigned failures;           /* checks in a row that had a problem */
+    char *neighbour_fingerprint; /* as conflicts were last looked for */
+    char *logged;                /* the problems last logged, so that a lasting one is told once */
 };
 
 static void on_fatal(const struct error *failure, void *context)
@@ -51,14 +51,14 @@ static void on_overdue(void *context)
     record_problem(context, problem);
 }
 
-static void log_problems(struct server *server, const struct finding *finding)
+static void log_problems(struct server *server, const struct spec_check_result *result)
 {
     CLEANUP_FREE char *text = NULL;
 
-    if (finding->failure.message)
-        text = xasprintf("the spec stays as it was: %s", finding->failure.message);
-    else if (finding->problems.count)
-        text = strings_join(&finding->problems, "\n");
+    if (result->failure.message)
+        text = xasprintf("the spec stays as it was: %s", result->failure.message);
+    else if (result->problems.count)
+        text = strings_join(&result->problems, "\n");
     if (streq(text, server->logged))
         return;
     replace_string(&server->logged, text);
@@ -68,30 +68,30 @@ static void log_problems(struct server *server, const struct finding *finding)
         log_info("every card answers again");
 }
 
-static void on_checked(const struct finding *finding, void *context)
+static void on_checked(const struct spec_check_result *result, void *context)
 {
     struct server *server = context;
     ERROR(err);
 
-    record_problem(server, finding->failure.message);
-    log_problems(server, finding);
+    record_problem(server, result->failure.message);
+    log_problems(server, result);
 
-    int published = finding->spec ? readers_publish(server->readers, finding->spec, &err) : 0;
+    int published = result->spec ? readers_publish(server->readers, result->spec, &err) : 0;
 
     if (published < 0)
         on_fatal(&err, server);
     if (published > 0)
-        log_info("wrote %s for driver %s", server->dir->link, finding->driver_version);
+        log_info("wrote %s for driver %s", server->dir->link, result->driver_version);
     readers_check_ends(server->readers);
     spec_dir_end_turn(server->dir); /* `cdi sync` waits for the first check */
     systemd_ready();
 
     server->checking = false;
-    server->failures = !finding->spec || finding->problems.count ? server->failures + 1 : 0;
+    server->failures = !result->spec || result->problems.count ? server->failures + 1 : 0;
     if (readers_need_check(server->readers))
         timer_set(server->retry, 0);
     else if (server->failures)
-        timer_set(server->retry, backoff_ms(server->failures, RETRY_FIRST_MS, RETRY_MOST_MS));
+        timer_set(server->retry, backoff_ms(server->failures, RETRY_FIRST_MS, RETRY_MAX_MS));
 }
 
 static void check(void *context)
@@ -103,20 +103,20 @@ static void check(void *context)
     server->checking = true;
     timer_cancel(server->retry);
     readers_check_begins(server->readers);
-    checker_check(server->checker);
+    spec_checker_check(server->checker);
 }
 
 static void look_for_conflicts(struct server *server)
 {
     CLEANUP(strings_clear) strings paths = spec_dir_neighbours(server->dir);
-    CLEANUP(text_clear) struct text stamp = {0};
+    CLEANUP(text_clear) struct text fingerprint = {0};
     ERROR(conflict);
 
     VEC_FOREACH(path, &paths)
-        stamp_add_file(&stamp, *path);
-    if (streq(stamp.data, server->neighbour_stamp))
+        fingerprint_add_file(&fingerprint, *path);
+    if (streq(fingerprint.data, server->neighbour_fingerprint))
         return;
-    replace_string(&server->neighbour_stamp, stamp.data);
+    replace_string(&server->neighbour_fingerprint, fingerprint.data);
     if (spec_dir_check_conflicts(server->dir, &conflict) < 0)
         log_error("%s", conflict.message);
 }
@@ -131,7 +131,7 @@ static void on_poll(void *context)
         return;
     }
     if (!server->checking &&
-        (checker_sees_change(server->checker) || checker_suspects_switch(server->checker)))
+        (spec_checker_sees_change(server->checker) || spec_checker_suspects_switch(server->checker)))
         check(server);
     look_for_conflicts(server);
     timer_set(server->poll, POLL_MS);
@@ -160,7 +160,7 @@ int cdi_serve(const struct spec_source *source, const char *directory, struct er
     struct server server = {.loop = loop, .dir = &dir, .fatal = err};
     struct event *watchdog = systemd_watchdog_new(loop);
 
-    server.checker = checker_new(loop, source, on_checked, &server);
+    server.checker = spec_checker_new(loop, source, on_checked, &server);
     server.readers =
         readers_new(loop, &dir, &(struct readers_handlers){check, on_overdue, on_fatal, &server});
     server.poll = timer_new(loop, on_poll, &server);
@@ -176,8 +176,8 @@ int cdi_serve(const struct spec_source *source, const char *directory, struct er
     timer_free(server.retry);
     if (watchdog)
         event_free(watchdog);
-    checker_free(server.checker);
-    free(server.neighbour_stamp);
+    spec_checker_free(server.checker);
+    free(server.neighbour_fingerprint);
     free(server.logged);
     return err->message ? -1 : 0;
 }

@@ -31,7 +31,7 @@ int spec_generate(const struct spec_source *source, char **out, struct error *er
     CLEANUP(driver_files_clear) struct driver_files files = {0};
     CLEANUP(strings_clear) strings problems = {0};
 
-    if (gpu_discover_once(source->root.path, &inventory, err) < 0 ||
+    if (gpu_discover_blocking(source->root.path, &inventory, err) < 0 ||
         spec_find_files(source, inventory.driver_version, &files, err) < 0)
         return -1;
     *out = spec_render(source, &inventory, &files, &problems);

@@ -8,45 +8,45 @@
 /* For a killed worker to let go of the driver. One that is stuck in the kernel never does. */
 #define PARTING_DEADLINE_MS 1000
 /* From a glance to the next that no reader waits for. */
-#define GLANCE_PAUSE_MS 500
+#define MODE_CHECK_PAUSE_MS 500
 
-struct checker {
+struct spec_checker {
     struct event_base *loop;
     const struct spec_source *source;
     struct gpu *gpu;
-    struct glance *glance;
-    struct visits *visits;
-    int64_t glanced_ms;
+    struct mig_mode_check *mode_check;
+    struct nvidiactl_watch *nvidiactl;
+    int64_t mode_checked_ms;
     struct timer *parting;
     int64_t parting_ends_ms;
-    checker_done_fn *done;
+    spec_checker_done_fn *done;
     void *context;
 
     /* Of the last discovery. The stamp was taken as it began. */
-    char *stamp;
+    char *fingerprint;
     struct inventory inventory;
     struct driver_files files;
-    struct finding finding;
+    struct spec_check_result result;
     bool vouched; /* it had no problem, and the stamp covers all that it found */
 };
 
-static char *stamp_now(const struct checker *checker)
+static char *fingerprint_now(const struct spec_checker *checker)
 {
-    CLEANUP_FREE char *driver = driver_root_stamp(checker->source->root.path);
-    CLEANUP_FREE char *slices = driver_root_slices_stamp(checker->source->root.path);
+    CLEANUP_FREE char *driver = driver_root_fingerprint(checker->source->root.path);
+    CLEANUP_FREE char *slices = driver_root_slices_fingerprint(checker->source->root.path);
 
     return xasprintf("%s%s", driver, slices);
 }
 
-bool checker_sees_change(const struct checker *checker)
+bool spec_checker_sees_change(const struct spec_checker *checker)
 {
-    CLEANUP_FREE char *stamp = stamp_now(checker);
+    CLEANUP_FREE char *fingerprint = fingerprint_now(checker);
 
-    return !streq(stamp, checker->stamp) ||
-           (checker->files.stamp && !driver_files_current(&checker->source->root, &checker->files));
+    return !streq(fingerprint, checker->fingerprint) ||
+           (checker->files.fingerprint && !driver_files_current(&checker->source->root, &checker->files));
 }
 
-static bool driver_is_persistent(const struct checker *checker)
+static bool driver_is_persistent(const struct spec_checker *checker)
 {
     VEC_FOREACH(mount, &checker->files.mounts)
         if (has_suffix(mount->container_path, "/nvidia-persistenced/socket"))
@@ -56,47 +56,47 @@ static bool driver_is_persistent(const struct checker *checker)
 
 /* A visit also ends just before an unload, which a glance would then block. While nvidia-persistenced runs
  * there can be no unload, and the cards are awake. */
-bool checker_suspects_switch(struct checker *checker)
+bool spec_checker_suspects_switch(struct spec_checker *checker)
 {
-    return now_ms() - checker->glanced_ms >= GLANCE_PAUSE_MS && visits_take(checker->visits) &&
-           checker->vouched && driver_is_persistent(checker);
+    return now_ms() - checker->mode_checked_ms >= MODE_CHECK_PAUSE_MS &&
+           nvidiactl_watch_saw_close(checker->nvidiactl) && checker->vouched && driver_is_persistent(checker);
 }
 
-static void forget(struct checker *checker)
+static void forget(struct spec_checker *checker)
 {
     inventory_clear(&checker->inventory);
     driver_files_clear(&checker->files);
-    free(checker->finding.spec);
-    strings_clear(&checker->finding.problems);
-    error_clear(&checker->finding.failure);
-    checker->finding = (struct finding){0};
+    free(checker->result.spec);
+    strings_clear(&checker->result.problems);
+    error_clear(&checker->result.failure);
+    checker->result = (struct spec_check_result){0};
 }
 
-static void render(struct checker *checker)
+static void render(struct spec_checker *checker)
 {
     const struct inventory *inventory = &checker->inventory;
-    struct finding *finding = &checker->finding;
+    struct spec_check_result *result = &checker->result;
 
-    if (spec_find_files(checker->source, inventory->driver_version, &checker->files, &finding->failure) < 0)
+    if (spec_find_files(checker->source, inventory->driver_version, &checker->files, &result->failure) < 0)
         return;
-    finding->driver_version = inventory->driver_version;
-    finding->spec = spec_render(checker->source, inventory, &checker->files, &finding->problems);
+    result->driver_version = inventory->driver_version;
+    result->spec = spec_render(checker->source, inventory, &checker->files, &result->problems);
 }
 
 /* Whoever has read the spec may go straight on to unload the driver. */
 static void finish_after_worker(void *context)
 {
-    struct checker *checker = context;
+    struct spec_checker *checker = context;
 
     if (gpu_holds_driver(checker->gpu) && now_ms() < checker->parting_ends_ms)
         timer_set(checker->parting, 1);
     else
-        checker->done(&checker->finding, checker->context);
+        checker->done(&checker->result, checker->context);
 }
 
 static void on_discovered(struct inventory *inventory, const struct error *failure, void *context)
 {
-    struct checker *checker = context;
+    struct spec_checker *checker = context;
     bool was_vouched = checker->vouched;
 
     if (!checker->done)
@@ -104,28 +104,28 @@ static void on_discovered(struct inventory *inventory, const struct error *failu
     gpu_release(checker->gpu);
     forget(checker);
     if (failure) {
-        error_format(&checker->finding.failure, failure->code, "%s", failure->message);
+        error_format(&checker->result.failure, failure->code, "%s", failure->message);
     } else {
         checker->inventory = TAKE(*inventory);
         render(checker);
     }
 
-    bool sound = checker->finding.spec && !checker->finding.problems.count;
+    bool sound = checker->result.spec && !checker->result.problems.count;
 
-    checker->vouched = sound && slices_stamp_covers(checker->stamp, &checker->inventory);
+    checker->vouched = sound && slices_fingerprint_covers(checker->fingerprint, &checker->inventory);
     /* It met a slice that is newer than the stamp. If that goes again, the stamp will be as it was. */
     if (sound && was_vouched && !checker->vouched)
-        free(TAKE(checker->stamp));
+        free(TAKE(checker->fingerprint));
     checker->parting_ends_ms = now_ms() + PARTING_DEADLINE_MS;
     finish_after_worker(checker);
 }
 
-static void discover(struct checker *checker)
+static void discover(struct spec_checker *checker)
 {
     ERROR(unloaded);
 
-    free(checker->stamp);
-    checker->stamp = stamp_now(checker);
+    free(checker->fingerprint);
+    checker->fingerprint = fingerprint_now(checker);
     /* NVML would load the module again, behind the back of whoever is replacing it. */
     if (driver_root_loaded(checker->source->root.path)) {
         gpu_discover(checker->gpu, on_discovered, checker);
@@ -136,49 +136,50 @@ static void discover(struct checker *checker)
     }
 }
 
-static void on_glanced(bool same, void *context)
+static void on_modes_checked(bool same, void *context)
 {
-    struct checker *checker = context;
+    struct spec_checker *checker = context;
 
     /* Its own visit is no news. That of a discovery, which is long enough to hide another, earns one glance.
      */
-    visits_take(checker->visits);
-    checker->glanced_ms = now_ms();
+    nvidiactl_watch_saw_close(checker->nvidiactl);
+    checker->mode_checked_ms = now_ms();
     if (same)
-        checker->done(&checker->finding, checker->context);
+        checker->done(&checker->result, checker->context);
     else
         discover(checker);
 }
 
-void checker_check(struct checker *checker)
+void spec_checker_check(struct spec_checker *checker)
 {
-    if (checker->vouched && !checker_sees_change(checker))
-        glance_take(checker->glance, &checker->inventory);
+    if (checker->vouched && !spec_checker_sees_change(checker))
+        mig_mode_check_run(checker->mode_check, &checker->inventory);
     else
         discover(checker);
 }
 
-struct checker *checker_new(struct event_base *loop, const struct spec_source *source, checker_done_fn *done,
-                            void *context)
+struct spec_checker *spec_checker_new(struct event_base *loop, const struct spec_source *source,
+                                      spec_checker_done_fn *done, void *context)
 {
-    struct checker *checker =
-        NEW(struct checker, .loop = loop, .source = source, .done = done, .context = context);
+    struct spec_checker *checker =
+        NEW(struct spec_checker, .loop = loop, .source = source, .done = done, .context = context);
 
     checker->gpu = gpu_new(loop, source->root.path, NULL);
-    checker->glance = glance_new(loop, source->root.path, nvml_deadline_ms(), on_glanced, checker);
-    checker->visits = visits_new(source->root.path);
+    checker->mode_check =
+        mig_mode_check_new(loop, source->root.path, nvml_deadline_ms(), on_modes_checked, checker);
+    checker->nvidiactl = nvidiactl_watch_new(source->root.path);
     checker->parting = timer_new(loop, finish_after_worker, checker);
     return checker;
 }
 
-void checker_free(struct checker *checker)
+void spec_checker_free(struct spec_checker *checker)
 {
-    glance_free(checker->glance);
-    visits_free(checker->visits);
+    mig_mode_check_free(checker->mode_check);
+    nvidiactl_watch_free(checker->nvidiactl);
     timer_free(checker->parting);
     checker->done = NULL; /* an open discovery is about to fail */
     gpu_finish(checker->gpu, checker->loop);
     forget(checker);
-    free(checker->stamp);
+    free(checker->fingerprint);
     free(checker);
 }

@@ -5,26 +5,26 @@
 #include "base/loop.h"
 #include "cdi_server/source.h"
 
-struct checker;
+struct spec_checker;
 
 /* It has a spec or a failure. */
-struct finding {
+struct spec_check_result {
     char *spec;
     const char *driver_version;
     strings problems; /* as for spec_render */
     struct error failure;
 };
 
-typedef void checker_done_fn(const struct finding *finding, void *context);
+typedef void spec_checker_done_fn(const struct spec_check_result *result, void *context);
 
-struct checker *checker_new(struct event_base *loop, const struct spec_source *source, checker_done_fn *done,
-                            void *context);
+struct spec_checker *spec_checker_new(struct event_base *loop, const struct spec_source *source,
+                                      spec_checker_done_fn *done, void *context);
 /* Runs the loop for a moment, if the NVML worker has yet to end. */
-void checker_free(struct checker *checker);
+void spec_checker_free(struct spec_checker *checker);
 
 /* One check at a time. `done` may run at once. */
-void checker_check(struct checker *checker);
+void spec_checker_check(struct spec_checker *checker);
 /* Whether files show a change since the last discovery began. It neither loads NVML nor wakes a card. */
-bool checker_sees_change(const struct checker *checker);
+bool spec_checker_sees_change(const struct spec_checker *checker);
 /* Whether someone may have switched a MIG mode, and a check would be in no one's way. It asks no NVML. */
-bool checker_suspects_switch(struct checker *checker);
+bool spec_checker_suspects_switch(struct spec_checker *checker);

@@ -36,7 +36,7 @@ int cdi_sync(const struct spec_source *source, const char *directory, struct err
     if (locked == 0)
         spec_dir_end_turn(&dir);
     if (locked < 0 || (locked ? write_spec(source, &dir, &spec, err) : ask_server(&dir, &spec, err)) < 0 ||
-        watchers_refresh(&dir, spec, WATCHER_DEADLINE_MS, err) < 0)
+        runtimes_refresh(&dir, spec, WATCHER_DEADLINE_MS, err) < 0)
         return -1;
     return spec_dir_check_conflicts(&dir, err);
 }

@@ -7,71 +7,72 @@
 #include <limits.h>
 #include <unistd.h>
 
-int session_open(const struct session_options *options, struct session *out, struct error *err)
+int cluster_client_open(const struct cluster_options *options, struct cluster_client *out, struct error *err)
 {
     out->loop = loop_new();
     return kube_new(out->loop, options->kubeconfig, options->context, &out->kube, err);
 }
 
-void session_close(struct session *session)
+void cluster_client_close(struct cluster_client *client)
 {
-    kube_free(TAKE(session->kube));
-    loop_free(TAKE(session->loop));
+    kube_free(TAKE(client->kube));
+    loop_free(TAKE(client->loop));
 }
 
-struct rolls rolls_make(const char *node)
+struct object_lists object_lists_make(const char *node)
 {
-    struct rolls rolls = {
+    struct object_lists lists = {
         .of = {
-            [ROLL_RESOURCE_SLICES] = {.path = RESOURCE_SLICES_PATH, .keep = digest_resource_slice},
-            [ROLL_CLAIMS] = {.path = "/apis/resource.k8s.io/v1/resourceclaims", .keep = digest_claim},
-            [ROLL_NODES] = {.path = "/api/v1/nodes", .keep = digest_node},
-            [ROLL_WAITING_PODS] = {.path =
-                                       "/api/v1/pods?fieldSelector=spec.nodeName=&labelSelector=" KEY_MANAGED,
-                                   .keep = digest_waiting_pod},
+            [OBJECTS_RESOURCE_SLICES] = {.path = RESOURCE_SLICES_PATH, .keep = trim_resource_slice},
+            [OBJECTS_CLAIMS] = {.path = "/apis/resource.k8s.io/v1/resourceclaims", .keep = trim_claim},
+            [OBJECTS_NODES] = {.path = "/api/v1/nodes", .keep = trim_node},
+            [OBJECTS_WAITING_PODS] =
+                {.path = "/api/v1/pods?fieldSelector=spec.nodeName=&labelSelector=" KEY_MANAGED,
+                 .keep = trim_waiting_pod},
         }};
 
     if (node) {
-        rolls.of[ROLL_RESOURCE_SLICES].path =
-            *VEC_PUSH(&rolls.paths, kube_path(RESOURCE_SLICES_PATH ",spec.nodeName=%s", node));
-        rolls.of[ROLL_NODES].path =
-            *VEC_PUSH(&rolls.paths, kube_path("/api/v1/nodes?fieldSelector=metadata.name=%s", node));
-        rolls.of[ROLL_WAITING_PODS].path = NULL;
+        lists.of[OBJECTS_RESOURCE_SLICES].path =
+            *VEC_PUSH(&lists.paths, kube_path(RESOURCE_SLICES_PATH ",spec.nodeName=%s", node));
+        lists.of[OBJECTS_NODES].path =
+            *VEC_PUSH(&lists.paths, kube_path("/api/v1/nodes?fieldSelector=metadata.name=%s", node));
+        lists.of[OBJECTS_WAITING_PODS].path = NULL;
     }
-    return rolls;
+    return lists;
 }
 
-void rolls_clear(struct rolls *rolls)
+void object_lists_clear(struct object_lists *lists)
 {
-    for (size_t i = 0; i < ROLL_COUNT; i++)
-        gathering_clear(&rolls->of[i]);
-    strings_clear(&rolls->paths);
+    for (size_t i = 0; i < OBJECTS_COUNT; i++)
+        kube_listing_clear(&lists->of[i]);
+    strings_clear(&lists->paths);
 }
 
-int rolls_check(const struct rolls *rolls, enum roll roll, struct error *err)
+int object_lists_check(const struct object_lists *lists, enum object_kind kind, struct error *err)
 {
-    const struct error *failure = &rolls->of[roll].failure;
+    const struct error *failure = &lists->of[kind].failure;
 
     if (!failure->message)
         return 0;
     if (failure->code == HTTP_STATUS_NOT_FOUND) {
         error_format(err, HTTP_STATUS_NOT_FOUND,
                      "this cluster does not serve resource.k8s.io/v1, which says who holds which card");
-        return error_mend(err, "for nodes that serve the device plugin API, see kubectl describe nodes");
+        return error_hint(err, "for nodes that serve the device plugin API, see kubectl describe nodes");
     }
     error_format(err, failure->code, "%s", failure->message);
     if (failure->code == HTTP_STATUS_FORBIDDEN)
-        return error_mend(err,
+        return error_hint(err,
                           "ask an admin for the right to list and watch resourceslices and resourceclaims");
     return -1;
 }
 
-struct fleet rolls_to_fleet(struct rolls *rolls)
+struct snapshot object_lists_to_snapshot(struct object_lists *lists)
 {
-    struct gathering *of = rolls->of;
+    struct kube_listing *of = lists->of;
 
-    return fleet_make((struct census){TAKE(of[ROLL_RESOURCE_SLICES].items), TAKE(of[ROLL_CLAIMS].items),
-                                      TAKE(of[ROLL_NODES].items), TAKE(of[ROLL_WAITING_PODS].items)});
+    return snapshot_make(
+        (struct snapshot_objects){TAKE(of[OBJECTS_RESOURCE_SLICES].items), TAKE(of[OBJECTS_CLAIMS].items),
+                                  TAKE(of[OBJECTS_NODES].items), TAKE(of[OBJECTS_WAITING_PODS].items)});
 }
 
 char *own_node_name(void)
@@ -86,14 +87,15 @@ char *own_node_name(void)
     return name;
 }
 
-int session_get_node(const struct session *session, const char *name, json_t **out, struct error *err)
+int cluster_client_get_node(const struct cluster_client *client, const char *name, json_t **out,
+                            struct error *err)
 {
     CLEANUP_FREE char *path = kube_path("/api/v1/nodes/%s", name), *clean = one_line(name);
 
-    if (kube_call_now(session->kube, KUBE_GET, path, NULL, out, err) == 0)
+    if (kube_call_now(client->kube, KUBE_GET, path, NULL, out, err) == 0)
         return 0;
     if (err->code != HTTP_STATUS_NOT_FOUND)
         return -1;
     error_format(err, HTTP_STATUS_NOT_FOUND, "the cluster has no node \"%s\"", clean);
-    return error_mend(err, "give --node one of the names that kubectl get nodes lists");
+    return error_hint(err, "give --node one of the names that kubectl get nodes lists");
 }

@@ -12,13 +12,13 @@ enum {
     HTTP_STATUS_TOO_MANY_REQUESTS = 429,
 };
 
-struct session_options {
+struct cluster_options {
     const char *kubeconfig, *context;
 };
 
 /* Rows for a command's table of options. */
 /* clang-format off */
-#define SESSION_OPTIONS(options)                                                                             \
+#define CLUSTER_OPTIONS(options)                                                                             \
     {"kubeconfig", "FILE", "In place of $KUBECONFIG or ~/.kube/config", .text = &(options).kubeconfig},      \
     {"context", "NAME", "In place of the kubeconfig's current one", .text = &(options).context}
 #define OUTPUT_OPTION(variable)                                                                              \
@@ -26,44 +26,45 @@ struct session_options {
      .choices = (const char *const[]){"text", "json", NULL}}
 /* clang-format on */
 
-struct session {
+struct cluster_client {
     struct event_base *loop;
     struct kube *kube;
 };
 
 /* The caller closes `out`, also on failure. */
-int session_open(const struct session_options *options, struct session *out, struct error *err);
-void session_close(struct session *session);
+int cluster_client_open(const struct cluster_options *options, struct cluster_client *out, struct error *err);
+void cluster_client_close(struct cluster_client *client);
 
 /* The lists that a census is made from, in the order of its members. */
-enum roll {
-    ROLL_RESOURCE_SLICES,
-    ROLL_CLAIMS,
-    ROLL_NODES,
-    ROLL_WAITING_PODS,
-    ROLL_COUNT,
+enum object_kind {
+    OBJECTS_RESOURCE_SLICES,
+    OBJECTS_CLAIMS,
+    OBJECTS_NODES,
+    OBJECTS_WAITING_PODS,
+    OBJECTS_COUNT,
 };
 
-struct rolls {
-    struct gathering of[ROLL_COUNT];
+struct object_lists {
+    struct kube_listing of[OBJECTS_COUNT];
     strings paths;
 };
 
 /* For one node, or with NULL for all. A caller that needs less may set a path to NULL. */
-struct rolls rolls_make(const char *node);
-void rolls_clear(struct rolls *rolls);
+struct object_lists object_lists_make(const char *node);
+void object_lists_clear(struct object_lists *lists);
 /* Fails if that list did, with a mend where there is one. */
-int rolls_check(const struct rolls *rolls, enum roll roll, struct error *err);
+int object_lists_check(const struct object_lists *lists, enum object_kind kind, struct error *err);
 /* Hands over the items that have been gathered. */
-struct fleet rolls_to_fleet(struct rolls *rolls);
+struct snapshot object_lists_to_snapshot(struct object_lists *lists);
 
 /* Runs the loop, which must have no other work, until the lists have come. */
-static inline void rolls_gather(struct rolls *rolls, const struct session *session)
+static inline void object_lists_fetch(struct object_lists *lists, const struct cluster_client *client)
 {
-    kube_gather(session->kube, rolls->of, ROLL_COUNT);
+    kube_list_many(client->kube, lists->of, OBJECTS_COUNT);
 }
 
 /* $NODE_NAME, else the host's name as the kubelet spells it. */
 char *own_node_name(void);
 /* Fails with a clear message if the cluster has no such node. */
-int session_get_node(const struct session *session, const char *name, json_t **out, struct error *err);
+int cluster_client_get_node(const struct cluster_client *client, const char *name, json_t **out,
+                            struct error *err);

@@ -4,68 +4,68 @@
 
 #include <sys/param.h>
 
-#define LEAST_PAUSE_MS 100
+#define PAUSE_MIN_MS 100
 #define PAUSE_PER_WORK 10
 
-void lookout_wake(void *lookout)
+void cluster_watch_wake(void *watch)
 {
-    struct lookout *self = lookout;
+    struct cluster_watch *self = watch;
 
     timer_set_by(self->timer, self->pause_ms);
 }
 
 static void look(void *context)
 {
-    struct lookout *lookout = context;
-    CLEANUP(rolls_clear) struct rolls rolls = {0};
+    struct cluster_watch *watch = context;
+    CLEANUP(object_lists_clear) struct object_lists lists = {0};
     int64_t start = now_ms();
 
-    for (size_t i = 0; i < ROLL_COUNT; i++) {
-        if (!lookout->informers[i])
+    for (size_t i = 0; i < OBJECTS_COUNT; i++) {
+        if (!watch->informers[i])
             continue;
-        if (!informer_objects(lookout->informers[i]))
+        if (!informer_objects(watch->informers[i]))
             return;
-        rolls.of[i].items = digests_in_order(informer_objects(lookout->informers[i]));
+        lists.of[i].items = objects_in_order(informer_objects(watch->informers[i]));
     }
 
-    CLEANUP(fleet_clear) struct fleet fleet = rolls_to_fleet(&rolls);
+    CLEANUP(snapshot_clear) struct snapshot snapshot = object_lists_to_snapshot(&lists);
 
-    lookout->look(&fleet, lookout->context);
-    lookout->pause_ms = MAX(LEAST_PAUSE_MS, PAUSE_PER_WORK * (now_ms() - start));
+    watch->look(&snapshot, watch->context);
+    watch->pause_ms = MAX(PAUSE_MIN_MS, PAUSE_PER_WORK * (now_ms() - start));
 }
 
 /* An informer would try for ever, so a first small request finds out what is allowed. */
-static void try_list(const struct session *session, struct gathering *list)
+static void try_list(const struct cluster_client *client, struct kube_listing *list)
 {
     CLEANUP_FREE char *path = xasprintf("%.*s?limit=1", (int)strcspn(list->path, "?"), list->path);
 
-    kube_call_now(session->kube, KUBE_GET, path, NULL, NULL, &list->failure);
+    kube_call_now(client->kube, KUBE_GET, path, NULL, NULL, &list->failure);
 }
 
-int lookout_open(struct lookout *lookout, const struct session *session, struct rolls *rolls,
-                 struct error *err)
+int cluster_watch_open(struct cluster_watch *watch, const struct cluster_client *client,
+                       struct object_lists *lists, struct error *err)
 {
-    lookout->timer = timer_new(session->loop, look, lookout);
-    for (enum roll roll = 0; roll < ROLL_COUNT; roll++) {
-        if (rolls->of[roll].path)
-            try_list(session, &rolls->of[roll]);
-        if (roll <= ROLL_CLAIMS && rolls_check(rolls, roll, err) < 0)
+    watch->timer = timer_new(client->loop, look, watch);
+    for (enum object_kind kind = 0; kind < OBJECTS_COUNT; kind++) {
+        if (lists->of[kind].path)
+            try_list(client, &lists->of[kind]);
+        if (kind <= OBJECTS_CLAIMS && object_lists_check(lists, kind, err) < 0)
             return -1;
     }
-    for (size_t i = 0; i < ROLL_COUNT; i++) {
-        const struct gathering *list = &rolls->of[i];
+    for (size_t i = 0; i < OBJECTS_COUNT; i++) {
+        const struct kube_listing *list = &lists->of[i];
         const struct informer_handlers handlers = {
-            .keep = list->keep, .changed = lookout_wake, .context = lookout};
+            .keep = list->keep, .changed = cluster_watch_wake, .context = watch};
 
         if (list->path && !list->failure.message)
-            lookout->informers[i] = informer_new(session->kube, list->path, &handlers);
+            watch->informers[i] = informer_new(client->kube, list->path, &handlers);
     }
     return 0;
 }
 
-void lookout_close(struct lookout *lookout)
+void cluster_watch_close(struct cluster_watch *watch)
 {
-    for (size_t i = 0; i < ROLL_COUNT; i++)
-        informer_free(TAKE(lookout->informers[i]));
-    timer_free(TAKE(lookout->timer));
+    for (size_t i = 0; i < OBJECTS_COUNT; i++)
+        informer_free(TAKE(watch->informers[i]));
+    timer_free(TAKE(watch->timer));
 }

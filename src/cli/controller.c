@@ -54,7 +54,7 @@ static int run(UNUSED const strings *operands, struct error *err)
     VEC_FOREACH(name, &options.leave) {
         if (!resource_name_is_valid(*name)) {
             error_format(err, 0, "--leave cannot be \"%s\"", *name);
-            return error_mend(err, "write whole names, such as " RESOURCE_PREFIX "gpu");
+            return error_hint(err, "write whole names, such as " RESOURCE_PREFIX "gpu");
         }
     }
     if (duration_parse("certificate-lifetime", certificate_lifetime, 10, &options.certificate_lifetime_s,

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-static struct session_options connection;
+static struct cluster_options connection;
 static struct host_options host;
 static const char *namespace, *node, *output = "text";
 
@@ -53,7 +53,7 @@ const struct command doctor_command = {
              .text = &host.driver_root},
             {"host-root", "DIR", "Where this node's files are, as from a debugging pod", .text = &host.root},
             OUTPUT_OPTION(output),
-            SESSION_OPTIONS(connection),
+            CLUSTER_OPTIONS(connection),
             {0},
         },
     .run = run,

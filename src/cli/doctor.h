@@ -6,7 +6,7 @@
 
 /* Dry runs go to `namespace`, or with NULL to the context's. Gives the container runtime of `node`, as the
  * Node has it, or NULL. */
-char *examine_cluster(report *findings, const struct session_options *connection, const char *namespace,
+char *examine_cluster(report *findings, const struct cluster_options *connection, const char *namespace,
                       const char *node);
 
 struct host_options {

@@ -25,13 +25,13 @@ struct visit {
     report *findings;
     struct kube *kube;
     const char *namespace;
-    struct gathering lists[LIST_COUNT];
+    struct kube_listing lists[LIST_COUNT];
 };
 
 static void visit_clear(struct visit *visit)
 {
     for (size_t i = 0; i < LIST_COUNT; i++)
-        gathering_clear(&visit->lists[i]);
+        kube_listing_clear(&visit->lists[i]);
 }
 
 /* Takes over `resource_slice`. With a gate off, the API server drops its fields without a word. */
@@ -98,11 +98,11 @@ static void examine_webhook(const struct visit *visit)
     } else if (pod) {
         report_add(visit->findings, CHECK_WEBHOOK, LEVEL_PROBLEM,
                    "a pod's GPU limits are not turned into claims, so it would wait for ever");
-        report_mend(visit->findings, "install the chart, and see that gpucarve's controller runs");
+        report_hint(visit->findings, "install the chart, and see that gpucarve's controller runs");
     } else if (strstr(refusal.message, REGISTRATION_NAME ".io")) {
         report_add(visit->findings, CHECK_WEBHOOK, LEVEL_PROBLEM, "new GPU pods are refused: %s",
                    refusal.message);
-        report_mend(
+        report_hint(
             visit->findings,
             "see that gpucarve's controller runs, and that the API server can reach its pods on port 8443");
     } else {
@@ -135,17 +135,18 @@ static void examine_quotas(const struct visit *visit)
     check_quotas(visit->findings, visit->lists[LIST_QUOTAS].items, registration_pod_filter(registration));
 }
 
-static bool serves_only_device_plugins(const struct fleet *fleet)
+static bool serves_only_device_plugins(const struct snapshot *snapshot)
 {
-    JSON_FOREACH(node, fleet_card_count(fleet) ? NULL : fleet->census.nodes)
+    JSON_FOREACH(node, snapshot_card_count(snapshot) ? NULL : snapshot->objects.nodes)
         if (json_true_at(node, "ours") && json_true_at(node, "pluginCards"))
             return true;
     return false;
 }
 
-static void examine_dra(const struct visit *visit, const struct fleet *fleet, unsigned minor, bool has_dra)
+static void examine_dra(const struct visit *visit, const struct snapshot *snapshot, unsigned minor,
+                        bool has_dra)
 {
-    if (serves_only_device_plugins(fleet)) {
+    if (serves_only_device_plugins(snapshot)) {
         report_add(visit->findings, CHECK_GATES, LEVEL_OK,
                    "none is needed, since the nodes serve the device plugin API");
         return;
@@ -153,7 +154,7 @@ static void examine_dra(const struct visit *visit, const struct fleet *fleet, un
     if (!has_dra) {
         report_add(visit->findings, CHECK_GATES, LEVEL_PROBLEM,
                    "the cluster does not serve resource.k8s.io/v1, which is DRA");
-        report_mend(visit->findings, "use Kubernetes 1.34 or later with DynamicResourceAllocation on, or "
+        report_hint(visit->findings, "use Kubernetes 1.34 or later with DynamicResourceAllocation on, or "
                                      "install the chart with api=device-plugin");
         return;
     }
@@ -168,42 +169,42 @@ static void examine_dra(const struct visit *visit, const struct fleet *fleet, un
 
 static char *examine_lists(struct visit *visit, unsigned minor, const char *node)
 {
-    struct gathering *lists = visit->lists;
+    struct kube_listing *lists = visit->lists;
 
-    kube_gather(visit->kube, lists, LIST_COUNT);
+    kube_list_many(visit->kube, lists, LIST_COUNT);
 
     bool has_dra = lists[LIST_RESOURCE_SLICES].failure.code != HTTP_STATUS_NOT_FOUND;
-    CLEANUP(fleet_clear)
-    struct fleet fleet = fleet_make((struct census){
+    CLEANUP(snapshot_clear)
+    struct snapshot snapshot = snapshot_make((struct snapshot_objects){
         .resource_slices = TAKE(lists[LIST_RESOURCE_SLICES].items), .nodes = TAKE(lists[LIST_NODES].items)});
 
-    examine_dra(visit, &fleet, minor, has_dra);
+    examine_dra(visit, &snapshot, minor, has_dra);
     if (has_list(visit, LIST_PODS, CHECK_VISIBLE_DEVICES))
         check_visible_devices(visit->findings, lists[LIST_PODS].items);
     if (has_list(visit, LIST_PODS, CHECK_RIVALS) && has_list(visit, LIST_NODES, CHECK_RIVALS))
-        check_rivals(visit->findings, &fleet, lists[LIST_PODS].items);
+        check_rivals(visit->findings, &snapshot, lists[LIST_PODS].items);
     if (has_list(visit, LIST_NODES, CHECK_CARDS) &&
         (!has_dra || has_list(visit, LIST_RESOURCE_SLICES, CHECK_CARDS))) {
-        check_cards(visit->findings, &fleet, lists[LIST_EVENTS].items);
-        check_ampere_cards(visit->findings, &fleet, lists[LIST_EVENTS].items);
+        check_cards(visit->findings, &snapshot, lists[LIST_EVENTS].items);
+        check_ampere_cards(visit->findings, &snapshot, lists[LIST_EVENTS].items);
     }
-    check_runtime_versions(visit->findings, &fleet);
+    check_runtime_versions(visit->findings, &snapshot);
 
-    JSON_FOREACH(digest, fleet.census.nodes)
+    JSON_FOREACH(digest, snapshot.objects.nodes)
         if (streq(json_string_at(digest, "metadata.name"), node))
             return xstrdup(json_string_at(digest, "runtime"));
     return NULL;
 }
 
-char *examine_cluster(report *findings, const struct session_options *connection, const char *namespace,
+char *examine_cluster(report *findings, const struct cluster_options *connection, const char *namespace,
                       const char *node)
 {
-    CLEANUP(session_close) struct session session = {0};
+    CLEANUP(cluster_client_close) struct cluster_client client = {0};
     json_auto_t *version = NULL;
     ERROR(err);
 
-    if (session_open(connection, &session, &err) < 0 ||
-        kube_call_now(session.kube, KUBE_GET, "/version", NULL, &version, &err) < 0) {
+    if (cluster_client_open(connection, &client, &err) < 0 ||
+        kube_call_now(client.kube, KUBE_GET, "/version", NULL, &version, &err) < 0) {
         report_add(findings, CHECK_CLUSTER, LEVEL_PROBLEM, "it cannot be reached, so it is not checked: %s",
                    err.message);
         return NULL;
@@ -213,20 +214,20 @@ char *examine_cluster(report *findings, const struct session_options *connection
     CLEANUP(visit_clear)
     struct visit visit = {
         .findings = findings,
-        .kube = session.kube,
-        .namespace = namespace ? namespace : kube_namespace(session.kube),
+        .kube = client.kube,
+        .namespace = namespace ? namespace : kube_namespace(client.kube),
         .lists =
             {
-                [LIST_RESOURCE_SLICES] = {.path = RESOURCE_SLICES_PATH, .keep = digest_resource_slice},
-                [LIST_NODES] = {.path = "/api/v1/nodes", .keep = digest_node},
-                [LIST_PODS] = {.path = "/api/v1/pods", .keep = digest_pod_for_doctor},
-                [LIST_QUOTAS] = {.path = "/api/v1/resourcequotas", .keep = digest_quota},
+                [LIST_RESOURCE_SLICES] = {.path = RESOURCE_SLICES_PATH, .keep = trim_resource_slice},
+                [LIST_NODES] = {.path = "/api/v1/nodes", .keep = trim_node},
+                [LIST_PODS] = {.path = "/api/v1/pods", .keep = trim_pod_for_doctor},
+                [LIST_QUOTAS] = {.path = "/api/v1/resourcequotas", .keep = trim_quota},
                 [LIST_EVENTS] = {.path = "/api/v1/events?fieldSelector=involvedObject.kind=Node,type=Warning",
-                                 .keep = digest_node_event},
+                                 .keep = trim_node_event},
             },
     };
 
     report_add(findings, CHECK_CLUSTER, LEVEL_OK, "Kubernetes %s at %s",
-               name ? name : "of an unknown version", kube_server(session.kube));
+               name ? name : "of an unknown version", kube_server(client.kube));
     return examine_lists(&visit, kube_minor_version(version), node);
 }

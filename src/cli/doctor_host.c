@@ -91,7 +91,7 @@ static int look_at_driver(const char *given, struct inventory *out, struct error
 
     if (!root)
         return error_errno(err, "cannot find it");
-    if (gpu_discover_once(root, out, err) < 0)
+    if (gpu_discover_blocking(root, out, err) < 0)
         return -1;
 
     int result = driver_files_find(&(struct driver_root){root, root}, out->driver_version, 0, &files, err);

@@ -3,14 +3,14 @@
 #include "cli/evictor.h"
 #include "view/drain_progress.h"
 
-#define PODS_NAMED_MOST 10
+#define PODS_NAMED_MAX 10
 
 static struct drain_options options = {.timeout = "0s"};
 static bool evict, force;
 
 struct drain {
-    struct drain_order order;
-    struct lookout lookout;
+    struct drain_request request;
+    struct cluster_watch watch;
     struct evictor *evictor; /* NULL without --evict */
     enum drain_stage stage;
     char *awaited; /* what it last said that it waits for */
@@ -19,12 +19,12 @@ struct drain {
 static void drain_clear(struct drain *drain)
 {
     evictor_free(drain->evictor);
-    lookout_close(&drain->lookout);
-    drain_order_clear(&drain->order);
+    cluster_watch_close(&drain->watch);
+    drain_request_clear(&drain->request);
     free(drain->awaited);
 }
 
-static char *words_for_awaited(const struct drain *drain, json_t *occupants, bool certain)
+static char *format_awaited(const struct drain *drain, json_t *occupants, bool certain)
 {
     CLEANUP(strings_clear) strings pods = {0};
     const char *key;
@@ -34,7 +34,7 @@ static char *words_for_awaited(const struct drain *drain, json_t *occupants, boo
         strings_add(&pods, "%s", key);
     strings_sort(&pods);
 
-    CLEANUP_FREE char *names = words_for_list(&pods, PODS_NAMED_MOST);
+    CLEANUP_FREE char *names = format_list(&pods, PODS_NAMED_MAX);
 
     if (drain->stage == DRAIN_UNHEARD)
         return xstrdup("the node daemon to answer");
@@ -45,23 +45,23 @@ static char *words_for_awaited(const struct drain *drain, json_t *occupants, boo
     return xasprintf("pod%s %s to end", PLURAL(pods.count), names);
 }
 
-static void look(const struct fleet *fleet, void *context)
+static void look(const struct snapshot *snapshot, void *context)
 {
     struct drain *drain = context;
-    const struct host *host = fleet_host(fleet, drain->order.node);
-    json_auto_t *occupants = drain_occupants(drain->order.value, host, fleet->census.waiting_pods);
+    const struct cluster_node *host = snapshot_node(snapshot, drain->request.node);
+    json_auto_t *occupants = drain_occupants(drain->request.value, host, snapshot->objects.waiting_pods);
     /* The API does not say which card a device plugin gave to which pod. */
-    bool certain = host || drain_value_is_all(drain->order.value);
+    bool certain = host || drain_value_is_all(drain->request.value);
     const char *key;
     json_t *pod;
 
-    drain->stage = drain_stage(drain->order.value, json_array_get(fleet->census.nodes, 0), host);
+    drain->stage = drain_stage(drain->request.value, json_array_get(snapshot->objects.nodes, 0), host);
     if (drain->stage != DRAIN_UNHEARD && drain->stage != DRAIN_WAITING) {
-        drain_order_end(&drain->order);
+        drain_request_end(&drain->request);
         return;
     }
 
-    CLEANUP_FREE char *awaited = words_for_awaited(drain, occupants, certain);
+    CLEANUP_FREE char *awaited = format_awaited(drain, occupants, certain);
 
     if (!streq(awaited, drain->awaited)) {
         say("Waiting for %s.", awaited);
@@ -76,28 +76,28 @@ static void look(const struct fleet *fleet, void *context)
             evictor_evict(drain->evictor, pod);
 }
 
-static int take_back(struct drain_order *order, struct error *err)
+static int take_back(struct drain_request *request, struct error *err)
 {
-    CLEANUP_FREE char *asked = one_line(order->value);
+    CLEANUP_FREE char *asked = one_line(request->value);
 
-    if (drain_order_withdraw(order, err) < 0)
-        return error_wrap(err, "%s has no card \"%s\", and the order cannot be taken back", order->node,
+    if (drain_request_withdraw(request, err) < 0)
+        return error_wrap(err, "%s has no card \"%s\", and the order cannot be taken back", request->node,
                           asked);
-    error_format(err, 0, "%s has no card \"%s\"%s", order->node, asked,
-                 order->changed ? ", so the order is taken back" : "");
-    return error_mend(err, "name a card by the index or the UUID that \"nvidia-smi -L\" shows there");
+    error_format(err, 0, "%s has no card \"%s\"%s", request->node, asked,
+                 request->changed ? ", so the order is taken back" : "");
+    return error_hint(err, "name a card by the index or the UUID that \"nvidia-smi -L\" shows there");
 }
 
-static void name_onlookers(const struct drain_order *order)
+static void name_onlookers(const struct drain_request *request)
 {
-    CLEANUP(rolls_clear) struct rolls rolls = rolls_make(order->node);
-    struct gathering *claims = &rolls.of[ROLL_CLAIMS];
+    CLEANUP(object_lists_clear) struct object_lists lists = object_lists_make(request->node);
+    struct kube_listing *claims = &lists.of[OBJECTS_CLAIMS];
 
-    claims->keep = digest_onlooker_claim;
-    kube_gather(order->session.kube, claims, 1);
+    claims->keep = trim_onlooker_claim;
+    kube_list_many(request->client.kube, claims, 1);
 
-    CLEANUP(strings_clear) strings pods = drain_onlookers(order->node, claims->items);
-    CLEANUP_FREE char *names = words_for_list(&pods, PODS_NAMED_MOST);
+    CLEANUP(strings_clear) strings pods = drain_onlookers(request->node, claims->items);
+    CLEANUP_FREE char *names = format_list(&pods, PODS_NAMED_MAX);
 
     if (claims->failure.message)
         say("Pods that monitor or manage the cards could not be looked for: %s", claims->failure.message);
@@ -109,39 +109,39 @@ static void name_onlookers(const struct drain_order *order)
 
 static int run(const strings *cards, struct error *err)
 {
-    CLEANUP(drain_clear) struct drain drain = {.lookout = {.look = look, .context = &drain}};
-    struct drain_order *order = &drain.order;
+    CLEANUP(drain_clear) struct drain drain = {.watch = {.look = look, .context = &drain}};
+    struct drain_request *request = &drain.request;
 
     if (force && !evict)
         return error_set(err, "--force needs --evict");
     if (evict && options.no_wait)
         return error_set(err,
                          "--evict has to wait until the cards are closed, so it cannot go with --no-wait");
-    if (drain_order_place(&options, cards, drain_value_with, order, err) < 0)
+    if (drain_request_place(&options, cards, drain_value_with, request, err) < 0)
         return -1;
     say("Draining %s of %s. Pods that need no GPU can still land there.",
-        drain_value_is_all(order->value) ? "every card" : order->value, order->node);
+        drain_value_is_all(request->value) ? "every card" : request->value, request->node);
     if (options.no_wait)
         return 0;
-    if ((evict && evictor_new(&order->session, &options.connection, force, lookout_wake, &drain.lookout,
+    if ((evict && evictor_new(&request->client, &options.connection, force, cluster_watch_wake, &drain.watch,
                               &drain.evictor, err) < 0) ||
-        drain_order_wait(order, &drain.lookout, err) < 0)
+        drain_request_wait(request, &drain.watch, err) < 0)
         return -1;
 
     if (drain.stage == DRAIN_OVERRULED)
-        return error_set(err, "someone else has ended the drain of %s", order->node);
+        return error_set(err, "someone else has ended the drain of %s", request->node);
     if (drain.stage == DRAIN_INVALID)
-        return take_back(order, err);
-    if (!order->over) {
-        error_format(err, 0, "%s%s while waiting for %s", order->timed_out ? "gave up after " : "stopped",
-                     order->timed_out ? options.timeout : "",
+        return take_back(request, err);
+    if (!request->over) {
+        error_format(err, 0, "%s%s while waiting for %s", request->timed_out ? "gave up after " : "stopped",
+                     request->timed_out ? options.timeout : "",
                      drain.awaited ? drain.awaited : "the API server");
-        return error_mend(err, "the drain goes on; \"gpucarve resume --node %s\" ends it", order->node);
+        return error_hint(err, "the drain goes on; \"gpucarve resume --node %s\" ends it", request->node);
     }
     say("Drained: gpucarve has let go of the driver. Afterwards, run \"gpucarve resume --node %s\".",
-        order->node);
-    if (order->has_dra)
-        name_onlookers(order);
+        request->node);
+    if (request->has_dra)
+        name_onlookers(request);
     return 0;
 }
 

@@ -4,7 +4,7 @@
 #include "cli/cluster_watch.h"
 
 struct drain_options {
-    struct session_options connection;
+    struct cluster_options connection;
     const char *node, *timeout;
     bool no_wait;
 };
@@ -14,11 +14,11 @@ struct drain_options {
     {"node", "NAME", "In place of $NODE_NAME, or else this host's name", .text = &(options).node},           \
     {"timeout", "TIME", "Give up waiting after so long; 0s is never", .text = &(options).timeout},           \
     {"no-wait", NULL, "Ask for it, and do not wait", .flag = &(options).no_wait},                            \
-    SESSION_OPTIONS((options).connection)
+    CLUSTER_OPTIONS((options).connection)
 /* clang-format on */
 
-struct drain_order {
-    struct session session;
+struct drain_request {
+    struct cluster_client client;
     char *node;
     char *value;  /* of the annotation, as it was left; NULL for none */
     char *before; /* and as it was found */
@@ -29,21 +29,21 @@ struct drain_order {
     bool timed_out;
 };
 
-typedef int drain_value_fn(const char *value, const struct host *host, const strings *cards, char **out,
-                           struct error *err);
+typedef int drain_value_fn(const char *value, const struct cluster_node *host, const strings *cards,
+                           char **out, struct error *err);
 
 /* Gives the annotation the value that `decide` makes of it, losing no change by another. The caller clears
  * `out`, also on failure. */
-int drain_order_place(const struct drain_options *options, const strings *cards, drain_value_fn *decide,
-                      struct drain_order *out, struct error *err);
+int drain_request_place(const struct drain_options *options, const strings *cards, drain_value_fn *decide,
+                        struct drain_request *out, struct error *err);
 /* Takes the cards that a drain added out of the annotation again. */
-int drain_order_withdraw(struct drain_order *order, struct error *err);
-void drain_order_clear(struct drain_order *order);
+int drain_request_withdraw(struct drain_request *request, struct error *err);
+void drain_request_clear(struct drain_request *request);
 
 /* Runs the lookout until the order is over, the time is up, or a signal comes. The fleet has the one node,
  * and for waiting pods those that hold GPUs through a device plugin. */
-int drain_order_wait(struct drain_order *order, struct lookout *lookout, struct error *err);
-void drain_order_end(struct drain_order *order);
+int drain_request_wait(struct drain_request *request, struct cluster_watch *watch, struct error *err);
+void drain_request_end(struct drain_request *request);
 
 /* Prints a line at once, as a log that someone follows needs it. */
 void say(const char *format, ...) PRINTF(1, 2);

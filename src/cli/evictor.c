@@ -120,16 +120,16 @@ void evictor_evict(struct evictor *evictor, json_t *pod)
     kube_call(evictor->kube, KUBE_GET, eviction->path, NULL, on_pod, eviction);
 }
 
-int evictor_new(const struct session *session, const struct session_options *connection, bool force,
+int evictor_new(const struct cluster_client *client, const struct cluster_options *connection, bool force,
                 void (*retry)(void *context), void *context, struct evictor **out, struct error *err)
 {
     struct kube *kube;
 
-    if (kube_new(session->loop, connection->kubeconfig, connection->context, &kube, err) < 0)
+    if (kube_new(client->loop, connection->kubeconfig, connection->context, &kube, err) < 0)
         return -1;
     kube_set_deadline(kube, DEADLINE_MS);
     *out =
-        NEW(struct evictor, .kube = kube, .force = force, .retry = timer_new(session->loop, retry, context));
+        NEW(struct evictor, .kube = kube, .force = force, .retry = timer_new(client->loop, retry, context));
     return 0;
 }
 

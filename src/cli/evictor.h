@@ -7,7 +7,7 @@ struct evictor;
 
 /* Without `force` it spares pods that no controller would replace. `retry` runs when a pod is worth another
  * try. The session must outlive it. */
-int evictor_new(const struct session *session, const struct session_options *connection, bool force,
+int evictor_new(const struct cluster_client *client, const struct cluster_options *connection, bool force,
                 void (*retry)(void *context), void *context, struct evictor **out, struct error *err);
 /* Takes NULL. */
 void evictor_free(struct evictor *evictor);

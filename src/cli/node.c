@@ -5,7 +5,7 @@
 
 #include <unistd.h>
 
-#define SECONDS_MOST 86400
+#define SECONDS_MAX 86400
 
 static struct node_options options = {
     .root.path = "/",
@@ -23,9 +23,9 @@ static int read_seconds(const char *option, const char *text, int64_t *ms, struc
 {
     uint64_t seconds;
 
-    if (!parse_unsigned(text, SECONDS_MOST, &seconds) || !seconds)
+    if (!parse_unsigned(text, SECONDS_MAX, &seconds) || !seconds)
         return error_set(err, "--%s is \"%s\", and must be a number of seconds from 1 to %d", option, text,
-                         SECONDS_MOST);
+                         SECONDS_MAX);
     *ms = (int64_t)seconds * 1000;
     return 0;
 }

@@ -8,8 +8,8 @@
 #include "core/dra/node_template.h"
 #include "core/policy/config_file.h"
 
-#define KIND_NAME_MOST 36
-#define DEFAULT_MOST 10
+#define KIND_NAME_MAX 36
+#define DEFAULT_MAX 10
 #define DEFAULT_SETTLE_S 15 /* The scheduler's longest back-off is 10 s. */
 
 static const struct key taint_keys[] = {
@@ -98,10 +98,10 @@ static int read_cards(const struct yaml *entry, struct node_kind *kind, struct e
 
     VEC_FREE(&catalog.listings);
     JSON_FOREACH(resource_slice, resource_slices)
-        json_array_append_new(digests, digest_resource_slice(resource_slice));
-    kind->fleet = fleet_make((struct census){.resource_slices = digests});
+        json_array_append_new(digests, trim_resource_slice(resource_slice));
+    kind->snapshot = snapshot_make((struct snapshot_objects){.resource_slices = digests});
     json_object_update_new(json_at(kind->node, "labels"), preview_labels(&preview));
-    return fleet_card_count(&kind->fleet) ? 0 : error_set(err, "its policy offers none of its cards");
+    return snapshot_card_count(&kind->snapshot) ? 0 : error_set(err, "its policy offers none of its cards");
 }
 
 static int read_kind(const struct yaml *entry, const node_kinds *all, struct node_kind *kind,
@@ -111,14 +111,14 @@ static int read_kind(const struct yaml *entry, const node_kinds *all, struct nod
 
     *kind = (struct node_kind){
         .name = xstrdup(config_text(entry, "name")),
-        .most = yaml_get(entry, "most") ? config_number(entry, "most") : DEFAULT_MOST,
+        .most = yaml_get(entry, "most") ? config_number(entry, "most") : DEFAULT_MAX,
         .pod = yaml_to_json(yaml_get(entry, "pod")),
         .node = json_build("{s:{s:s},s:[]}", "labels", "kubernetes.io/os", "linux", "taints"),
         .allocatable = json_build("{s:s}", "pods", "110"),
     };
-    if (!is_object_name(kind->name) || strlen(kind->name) > KIND_NAME_MOST)
+    if (!is_object_name(kind->name) || strlen(kind->name) > KIND_NAME_MAX)
         return error_set(err, "its name must be up to %d lower-case letters, digits and \"-\"",
-                         KIND_NAME_MOST);
+                         KIND_NAME_MAX);
     for (const struct node_kind *other = all->items; other < kind; other++)
         if (streq(other->name, kind->name))
             return error_set(err, "an earlier one has that name");
@@ -138,9 +138,9 @@ static int read_kind(const struct yaml *entry, const node_kinds *all, struct nod
 int placeholder_file_read(const char *path, struct placeholder_options *out, struct error *err)
 {
     CLEANUP(text_clear) struct text file = {0};
-    CLEANUP(config_clear) struct config config = {0};
+    CLEANUP(config_clear) struct config_file config = {0};
 
-    if (file_read(path, YAML_MOST_BYTES, &file, err) < 0 ||
+    if (file_read(path, YAML_BYTES_MAX, &file, err) < 0 ||
         config_open(path, NULL, file.data, file.length, &config, err) < 0 ||
         config_check(&config, file_keys, err) < 0)
         return -1;

@@ -32,10 +32,10 @@ static json_t *card_preview_to_json(const struct card_preview *card)
 
     VEC_FOREACH(offer, &card->offers.list)
         json_array_append_new(offers, offer_to_json(offer));
-    json_object_update_new(json, json_build("{s:o, s:o, s:o, s:o, s:o}", "decidedBy",
-                                            json_from_text(card->reason), "plan", plan_to_json(card->plan),
-                                            "notes", json_from_strings(&card->notes), "resources",
-                                            count_resources(card, 1), "offers", offers));
+    json_object_update_new(
+        json, json_build("{s:o, s:o, s:o, s:o, s:o}", "decidedBy", json_from_text(card->reason), "plan",
+                         card_config_to_json(card->config), "notes", json_from_strings(&card->notes),
+                         "resources", count_resources(card, 1), "offers", offers));
     return json;
 }
 
@@ -50,7 +50,7 @@ static void print_json(const struct preview *preview)
     json_auto_t *json =
         json_build("{s:o, s:o, s:o, s:o, s:o?, s:i}", "resources",
                    count_resources(preview->cards.items, preview->cards.count), "labels",
-                   labels_make(inventory, &preview->decisions.plans, preview->machine), "cards", cards,
+                   labels_make(inventory, &preview->decisions.card_configs, preview->machine), "cards", cards,
                    "warnings", json_from_strings(&preview->decisions.warnings), "driverVersion",
                    json_from_text(inventory->driver_version), "cudaVersion", (int)inventory->cuda_version);
     json_dumpf(json, stdout, JSON_INDENT(2) | JSON_SORT_KEYS);
@@ -122,7 +122,7 @@ static char *describe_card(const struct card_preview *preview)
     struct text text = {0};
 
     text_add(&text, "%s%s\n  decided by: %s\n", product ? product : "unknown model",
-             layouts[preview->plan->layout], reason);
+             layouts[preview->config->layout], reason);
     VEC_FOREACH(note, &preview->notes)
         text_add(&text, "  note: %s\n", *note);
     describe_offers(&preview->offers, &text);

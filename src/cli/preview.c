@@ -17,7 +17,7 @@ int preview_read_policy(const struct preview_options *options, struct policy **o
 
     if (!options->policy)
         return options->policy_key ? error_set(err, "--key needs a --policy") : 0;
-    if (file_read(options->policy, YAML_MOST_BYTES, &file, err) < 0)
+    if (file_read(options->policy, YAML_BYTES_MAX, &file, err) < 0)
         return -1;
     return policy_parse_key(options->policy, options->policy_key, file.data, file.length, out, err);
 }
@@ -30,7 +30,7 @@ static int read_mig_file(const struct preview_options *options, struct mig_confi
         return 0;
     if (!options->mig_config)
         return error_set(err, "--mig-file needs a --mig-config");
-    if (file_read(options->mig_file, YAML_MOST_BYTES, &file, err) < 0)
+    if (file_read(options->mig_file, YAML_BYTES_MAX, &file, err) < 0)
         return -1;
     return mig_configs_parse(options->mig_file, file.data, file.length, out, err);
 }
@@ -40,10 +40,10 @@ static int read_plan_file(const char *path, struct preview *preview, struct erro
     CLEANUP(text_clear) struct text file = {0};
     json_auto_t *json = NULL;
 
-    if (file_read(path, YAML_MOST_BYTES, &file, err) < 0)
+    if (file_read(path, YAML_BYTES_MAX, &file, err) < 0)
         return -1;
     if (json_parse(file.data, file.length, &json, err) < 0 ||
-        template_read_plan(json, &preview->inventory, &preview->decisions.plans, err) < 0)
+        template_read_plan(json, &preview->inventory, &preview->decisions.card_configs, err) < 0)
         return error_wrap(err, "%s", path);
     preview->machine = xstrdup(json_string_value(json_object_get(json_at(json, "labels"), MACHINE_LABEL)));
     VEC_FOREACH(card, &preview->inventory.cards) {
@@ -99,24 +99,24 @@ static int find_cards(const struct preview_options *options, struct preview *pre
     CLEANUP_FREE char *root = realpath(given, NULL);
     if (!root)
         return error_errno(err, "cannot find the driver root %s", given);
-    if (gpu_discover_once(root, &preview->inventory, err) < 0)
+    if (gpu_discover_blocking(root, &preview->inventory, err) < 0)
         return options->driver_root
                    ? -1
-                   : error_mend(err, "to plan without the cards, name them, as in --gpus h100-80gb:8");
+                   : error_hint(err, "to plan without the cards, name them, as in --gpus h100-80gb:8");
 
     CLEANUP_FREE char *dmi = root_system_file(root, "sys/class/dmi/id/product_name");
     preview->machine = file_first_line(dmi);
     return 0;
 }
 
-static struct card_preview preview_card(const struct card *card, struct plan *plan, const char *reason,
-                                        const struct circumstances *circumstances)
+static struct card_preview preview_card(const struct card *card, struct card_config *config,
+                                        const char *reason, const struct card_constraints *constraints)
 {
-    struct card_preview preview = {.card = card, .plan = plan, .reason = reason};
+    struct card_preview preview = {.card = card, .config = config, .reason = reason};
 
-    plan_adapt(plan, card, circumstances, &preview.notes);
-    preview.offers = offers_make(card, plan);
-    if (plan->layout == LAYOUT_ON_DEMAND)
+    card_config_adapt(config, card, constraints, &preview.notes);
+    preview.offers = offers_make(card, config);
+    if (config->layout == LAYOUT_ON_DEMAND)
         offers_respect(&preview.offers, card, card->slices.items, card->slices.count);
     return preview;
 }
@@ -137,16 +137,17 @@ int preview_make(const struct preview_options *options, struct preview *out, str
                           decisions, err) < 0)
             return -1;
     }
-    if (options->device_plugin && plugin_api_check(&preview.inventory, decisions, err) < 0)
+    if (options->device_plugin && device_plugin_check_policy(&preview.inventory, decisions, err) < 0)
         return -1;
 
-    struct circumstances circumstances = {.overlap = !options->device_plugin && !options->no_overlap,
-                                          .lacks_mps = preview.inventory.lacks_mps};
+    struct card_constraints constraints = {.overlap = !options->device_plugin && !options->no_overlap,
+                                           .lacks_mps = preview.inventory.lacks_mps};
 
-    warn_of_unusable_shares(decisions, &preview.inventory, circumstances.overlap);
+    warn_of_unusable_shares(decisions, &preview.inventory, constraints.overlap);
     for (size_t i = 0; i < preview.inventory.cards.count; i++)
-        VEC_PUSH(&preview.cards, preview_card(&preview.inventory.cards.items[i], &decisions->plans.items[i],
-                                              decisions->reasons.items[i], &circumstances));
+        VEC_PUSH(&preview.cards,
+                 preview_card(&preview.inventory.cards.items[i], &decisions->card_configs.items[i],
+                              decisions->reasons.items[i], &constraints));
     *out = TAKE(preview);
     return 0;
 }
@@ -184,12 +185,12 @@ void preview_count(const struct card_preview *card, json_t *resources)
 void preview_furnish(struct preview *preview)
 {
     for (size_t i = 0; i < preview->cards.count; i++)
-        template_furnish(&preview->inventory.cards.items[i], preview->cards.items[i].plan);
+        template_furnish(&preview->inventory.cards.items[i], preview->cards.items[i].config);
 }
 
 json_t *preview_labels(const struct preview *preview)
 {
-    json_t *labels = labels_make(&preview->inventory, &preview->decisions.plans, preview->machine);
+    json_t *labels = labels_make(&preview->inventory, &preview->decisions.card_configs, preview->machine);
 
     json_object_del(labels, "nvidia.com/gpu.clique");
     if (!preview->machine)
@@ -203,7 +204,7 @@ struct catalog preview_catalog(const struct preview *preview)
                               .cuda_version = preview->inventory.cuda_version};
 
     VEC_FOREACH(card, &preview->cards)
-        if (!card->plan->excluded)
-            VEC_PUSH(&catalog.listings, {card->card, card->plan, &card->offers});
+        if (!card->config->excluded)
+            VEC_PUSH(&catalog.listings, {card->card, card->config, &card->offers});
     return catalog;
 }

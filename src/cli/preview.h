@@ -16,7 +16,7 @@ struct preview_options {
 
 struct card_preview {
     const struct card *card;
-    const struct plan *plan;
+    const struct card_config *config;
     const char *reason;
     strings notes; /* what the policy wants of it, and cannot have */
     struct offers offers;

@@ -3,29 +3,29 @@
 
 static struct drain_options options = {.timeout = "1m"};
 
-static void look(const struct fleet *fleet, void *context)
+static void look(const struct snapshot *snapshot, void *context)
 {
-    struct drain_order *order = context;
+    struct drain_request *request = context;
 
-    if (resume_is_done(json_array_get(fleet->census.nodes, 0), fleet_host(fleet, order->node)))
-        drain_order_end(order);
+    if (resume_is_done(json_array_get(snapshot->objects.nodes, 0), snapshot_node(snapshot, request->node)))
+        drain_request_end(request);
 }
 
 static int run(const strings *cards, struct error *err)
 {
-    CLEANUP(drain_order_clear) struct drain_order order = {0};
-    CLEANUP(lookout_close) struct lookout lookout = {.look = look, .context = &order};
+    CLEANUP(drain_request_clear) struct drain_request request = {0};
+    CLEANUP(cluster_watch_close) struct cluster_watch watch = {.look = look, .context = &request};
 
-    if (drain_order_place(&options, cards, drain_value_without, &order, err) < 0 ||
-        (!options.no_wait && drain_order_wait(&order, &lookout, err) < 0))
+    if (drain_request_place(&options, cards, drain_value_without, &request, err) < 0 ||
+        (!options.no_wait && drain_request_wait(&request, &watch, err) < 0))
         return -1;
-    if (!options.no_wait && !order.over) {
+    if (!options.no_wait && !request.over) {
         error_format(err, 0, "the drain is lifted, but the node daemon on %s has not opened the cards yet",
-                     order.node);
-        return error_mend(err, "see that it runs; \"gpucarve doctor\" may say more");
+                     request.node);
+        return error_hint(err, "see that it runs; \"gpucarve doctor\" may say more");
     }
-    say("%s %s%s%s.", order.changed ? "Resumed" : "There was nothing to resume on", order.node,
-        order.value ? "; still drained: " : "", order.value ? order.value : "");
+    say("%s %s%s%s.", request.changed ? "Resumed" : "There was nothing to resume on", request.node,
+        request.value ? "; still drained: " : "", request.value ? request.value : "");
     return 0;
 }
 

@@ -10,25 +10,26 @@
 
 DEFINE_CLEANUP(struct event *, event_free)
 
-static struct session_options connection;
+static struct cluster_options connection;
 static struct status_scope scope;
 static const char *output = "text";
-static bool watch, all_namespaces;
+static bool keep_watching, all_namespaces;
 
 struct show {
-    const struct session *session;
+    const struct cluster_client *client;
     char *shown; /* the last frame */
 };
 
-static char *draw(const struct session *session, const struct fleet *fleet, const struct terminal *terminal)
+static char *draw(const struct cluster_client *client, const struct snapshot *snapshot,
+                  const struct terminal *terminal)
 {
     const struct status_style style = {.home =
-                                           scope.namespace ? scope.namespace : kube_namespace(session->kube),
+                                           scope.namespace ? scope.namespace : kube_namespace(client->kube),
                                        .width = terminal->width,
                                        .colour = terminal->colour,
                                        .ascii = terminal->ascii};
 
-    return status_draw(fleet, &scope, &style);
+    return status_draw(snapshot, &scope, &style);
 }
 
 /* A picture that scrolled could not be drawn over. */
@@ -45,12 +46,12 @@ static void print_screenful(const char *frame, size_t height)
         printf(CLEAR_SCREEN "%.*s(%zu more lines; see --node)\n", (int)shown, frame, lines + 2 - height);
 }
 
-static void show_again(const struct fleet *fleet, void *context)
+static void show_again(const struct snapshot *snapshot, void *context)
 {
     struct show *show = context;
     struct terminal terminal = terminal_inspect();
-    json_auto_t *json = streq(output, "json") ? status_to_json(fleet, &scope) : NULL;
-    CLEANUP_FREE char *frame = json ? json_print(json) : draw(show->session, fleet, &terminal);
+    json_auto_t *json = streq(output, "json") ? status_to_json(snapshot, &scope) : NULL;
+    CLEANUP_FREE char *frame = json ? json_print(json) : draw(show->client, snapshot, &terminal);
 
     if (streq(frame, show->shown))
         return;
@@ -61,45 +62,46 @@ static void show_again(const struct fleet *fleet, void *context)
     else
         printf("%s%s", show->shown ? "\n" : "", frame);
     if (fflush(stdout) != 0)
-        event_base_loopbreak(show->session->loop);
+        event_base_loopbreak(show->client->loop);
     replace_string(&show->shown, frame);
 }
 
 static void on_resize(UNUSED evutil_socket_t signal_number, UNUSED short events, void *context)
 {
-    struct lookout *lookout = context;
-    struct show *show = lookout->context;
+    struct cluster_watch *watch = context;
+    struct show *show = watch->context;
 
     if (terminal_inspect().interactive)
         replace_string(&show->shown, NULL);
-    lookout_wake(lookout);
+    cluster_watch_wake(watch);
 }
 
-static int keep_showing(const struct session *session, struct rolls *rolls, struct error *err)
+static int keep_showing(const struct cluster_client *client, struct object_lists *lists, struct error *err)
 {
-    struct show show = {session, NULL};
-    CLEANUP(lookout_close) struct lookout lookout = {.look = show_again, .context = &show};
+    struct show show = {client, NULL};
+    CLEANUP(cluster_watch_close) struct cluster_watch watch = {.look = show_again, .context = &show};
     CLEANUP(event_freep)
-    struct event *resize = allocated(evsignal_new(session->loop, SIGWINCH, on_resize, &lookout));
+    struct event *resize = allocated(evsignal_new(client->loop, SIGWINCH, on_resize, &watch));
 
-    if (lookout_open(&lookout, session, rolls, err) < 0)
+    if (cluster_watch_open(&watch, client, lists, err) < 0)
         return -1;
     evsignal_add(resize, NULL);
-    loop_run(session->loop);
+    loop_run(client->loop);
     free(show.shown);
     return 0;
 }
 
-static int show_once(const struct session *session, struct rolls *rolls, struct error *err)
+static int show_once(const struct cluster_client *client, struct object_lists *lists, struct error *err)
 {
-    rolls_gather(rolls, session);
-    if (rolls_check(rolls, ROLL_RESOURCE_SLICES, err) < 0 || rolls_check(rolls, ROLL_CLAIMS, err) < 0)
+    object_lists_fetch(lists, client);
+    if (object_lists_check(lists, OBJECTS_RESOURCE_SLICES, err) < 0 ||
+        object_lists_check(lists, OBJECTS_CLAIMS, err) < 0)
         return -1;
 
-    CLEANUP(fleet_clear) struct fleet fleet = rolls_to_fleet(rolls);
+    CLEANUP(snapshot_clear) struct snapshot snapshot = object_lists_to_snapshot(lists);
     struct terminal terminal = terminal_inspect();
-    json_auto_t *json = streq(output, "json") ? status_to_json(&fleet, &scope) : NULL;
-    CLEANUP_FREE char *picture = json ? NULL : draw(session, &fleet, &terminal);
+    json_auto_t *json = streq(output, "json") ? status_to_json(&snapshot, &scope) : NULL;
+    CLEANUP_FREE char *picture = json ? NULL : draw(client, &snapshot, &terminal);
 
     if (json)
         print_json(json, false);
@@ -110,7 +112,7 @@ static int show_once(const struct session *session, struct rolls *rolls, struct 
 
 static int run(const strings *operands, struct error *err)
 {
-    CLEANUP(session_close) struct session session = {0};
+    CLEANUP(cluster_client_close) struct cluster_client client = {0};
 
     if (operands->count + (scope.node != NULL) > 1)
         return error_set(err, "name one node, or none for the whole cluster");
@@ -118,17 +120,17 @@ static int run(const strings *operands, struct error *err)
         scope.node = operands->items[0];
     if (all_namespaces)
         scope.namespace = NULL;
-    if (session_open(&connection, &session, err) < 0)
+    if (cluster_client_open(&connection, &client, err) < 0)
         return -1;
     /* A user who may not read nodes may still see their cards. */
-    if (scope.node && session_get_node(&session, scope.node, NULL, err) < 0 &&
+    if (scope.node && cluster_client_get_node(&client, scope.node, NULL, err) < 0 &&
         err->code != HTTP_STATUS_FORBIDDEN)
         return -1;
     error_clear(err);
 
-    CLEANUP(rolls_clear) struct rolls rolls = rolls_make(scope.node);
+    CLEANUP(object_lists_clear) struct object_lists lists = object_lists_make(scope.node);
 
-    return watch ? keep_showing(&session, &rolls, err) : show_once(&session, &rolls, err);
+    return keep_watching ? keep_showing(&client, &lists, err) : show_once(&client, &lists, err);
 }
 
 const struct command status_command = {
@@ -144,9 +146,9 @@ const struct command status_command = {
             {"namespace", "NAME", "Only the cards that its pods use", .text = &scope.namespace,
              .letter = 'n'},
             {"all-namespaces", NULL, "Every card, as is the default", .flag = &all_namespaces, .letter = 'A'},
-            {"watch", NULL, "Show it again at each change", .flag = &watch, .letter = 'w'},
+            {"watch", NULL, "Show it again at each change", .flag = &keep_watching, .letter = 'w'},
             OUTPUT_OPTION(output),
-            SESSION_OPTIONS(connection),
+            CLUSTER_OPTIONS(connection),
             {0},
         },
     .run = run,

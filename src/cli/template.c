@@ -7,7 +7,7 @@
 
 #define FIRST_MINOR_WITH_SPLIT_COUNTERS 35
 #define FIRST_MINOR_WITHOUT_WORKAROUNDS 36
-#define AWS_TAGS_MOST 50
+#define AWS_TAGS_MAX 50
 
 static struct preview_options options;
 static const char *form, *name = "gpu", *kubernetes = "1.34", *api = "dra", *mig = "off";
@@ -45,10 +45,10 @@ static json_t *make_summary(const struct preview *preview)
 
     json_t *tags = template_autoscaler_tags(resources, labels);
 
-    if (json_object_size(tags) > AWS_TAGS_MOST)
+    if (json_object_size(tags) > AWS_TAGS_MAX)
         fprintf(stderr,
                 "warning: these are %zu tags, and AWS allows %d; drop labels that no pod selects on\n",
-                json_object_size(tags), AWS_TAGS_MOST);
+                json_object_size(tags), AWS_TAGS_MAX);
     return tags;
 }
 

@@ -8,15 +8,15 @@
 
 #include <stdio.h>
 
-static struct session_options connection;
+static struct cluster_options connection;
 static const char *namespace, *output = "text";
 
 /* POD, pod/POD as kubectl prints it, or NAMESPACE/POD as gpucarve status does. */
-static int get_pod(const struct session *session, const char *operand, json_t **out, struct error *err)
+static int get_pod(const struct cluster_client *client, const char *operand, json_t **out, struct error *err)
 {
     const char *slash = strchr(operand, '/'), *name = slash ? slash + 1 : operand;
     CLEANUP_FREE char *prefix = slash ? xstrndup(operand, (size_t)(slash - operand)) : NULL;
-    const char *home = namespace ? namespace : kube_namespace(session->kube);
+    const char *home = namespace ? namespace : kube_namespace(client->kube);
 
     if (prefix && !streq(prefix, "pod") && !streq(prefix, "pods"))
         home = prefix;
@@ -24,16 +24,17 @@ static int get_pod(const struct session *session, const char *operand, json_t **
     CLEANUP_FREE char *path = kube_path("/api/v1/namespaces/%s/pods/%s", home, name);
     CLEANUP_FREE char *clean_home = printable(home), *clean_name = printable(name);
 
-    if (kube_call_now(session->kube, KUBE_GET, path, NULL, out, err) == 0)
+    if (kube_call_now(client->kube, KUBE_GET, path, NULL, out, err) == 0)
         return 0;
     if (err->code != HTTP_STATUS_NOT_FOUND)
         return -1;
     error_format(err, 0, "namespace \"%s\" has no pod \"%s\"", clean_home, clean_name);
-    return error_mend(err,
+    return error_hint(err,
                       "name its namespace with -n; for a workload that makes no pod, see kubectl get events");
 }
 
-static int get_claims(const struct session *session, const json_t *pod, json_t *claims, struct error *err)
+static int get_claims(const struct cluster_client *client, const json_t *pod, json_t *claims,
+                      struct error *err)
 {
     json_auto_t *names = pod_claim_names(pod);
     const char *key;
@@ -47,7 +48,7 @@ static int get_claims(const struct session *session, const json_t *pod, json_t *
             kube_path("/apis/resource.k8s.io/v1/namespaces/%s/resourceclaims/%s",
                       json_string_at(pod, "metadata.namespace"), json_string_value(name));
 
-        if (kube_call_now(session->kube, KUBE_GET, path, NULL, &claim, err) == 0)
+        if (kube_call_now(client->kube, KUBE_GET, path, NULL, &claim, err) == 0)
             json_object_set_new(claims, key, claim);
         else if (err->code != HTTP_STATUS_NOT_FOUND)
             return -1;
@@ -57,7 +58,7 @@ static int get_claims(const struct session *session, const json_t *pod, json_t *
 }
 
 /* They only add detail, so a user who may not read them does without. */
-static json_t *get_events(const struct session *session, const json_t *pod)
+static json_t *get_events(const struct cluster_client *client, const json_t *pod)
 {
     CLEANUP_FREE char *path =
         kube_path("/api/v1/namespaces/%s/events?fieldSelector=involvedObject.uid=%s",
@@ -65,7 +66,7 @@ static json_t *get_events(const struct session *session, const json_t *pod)
     json_auto_t *list = NULL;
     ERROR(ignored);
 
-    kube_list_now(session->kube, path, &list, &ignored);
+    kube_list_now(client->kube, path, &list, &ignored);
     return json_incref(json_at(list, "items"));
 }
 
@@ -84,52 +85,52 @@ static bool uses_other_pools(json_t *claims, const char *node)
 }
 
 /* A pod that has its node needs only that node's offers and its own claims, and so does with fewer rights. */
-static int get_fleet(const struct session *session, struct evidence *evidence, struct fleet *out,
+static int get_fleet(const struct cluster_client *client, struct evidence *evidence, struct snapshot *out,
                      struct error *err)
 {
     const char *node = json_string_at(evidence->pod, "spec.nodeName"), *key;
-    CLEANUP(rolls_clear)
-    struct rolls rolls = rolls_make(uses_other_pools(evidence->claims, node) ? NULL : node);
+    CLEANUP(object_lists_clear)
+    struct object_lists lists = object_lists_make(uses_other_pools(evidence->claims, node) ? NULL : node);
     json_t *claim;
 
     if (!json_object_size(evidence->claims))
         return 0;
-    rolls.of[ROLL_NODES].keep = digest_node_for_placement;
-    rolls.of[ROLL_WAITING_PODS].path = NULL;
+    lists.of[OBJECTS_NODES].keep = trim_node_for_placement;
+    lists.of[OBJECTS_WAITING_PODS].path = NULL;
     if (node)
-        rolls.of[ROLL_CLAIMS].path = rolls.of[ROLL_NODES].path = NULL;
-    rolls_gather(&rolls, session);
-    for (enum roll roll = 0; roll <= ROLL_CLAIMS; roll++) {
-        if (rolls.of[roll].failure.code == HTTP_STATUS_FORBIDDEN)
+        lists.of[OBJECTS_CLAIMS].path = lists.of[OBJECTS_NODES].path = NULL;
+    object_lists_fetch(&lists, client);
+    for (enum object_kind kind = 0; kind <= OBJECTS_CLAIMS; kind++) {
+        if (lists.of[kind].failure.code == HTTP_STATUS_FORBIDDEN)
             evidence->blind = true;
-        else if (rolls_check(&rolls, roll, err) < 0)
+        else if (object_lists_check(&lists, kind, err) < 0)
             return -1;
     }
     if (node) {
-        rolls.of[ROLL_CLAIMS].items = json_array();
+        lists.of[OBJECTS_CLAIMS].items = json_array();
         json_object_foreach(evidence->claims, key, claim)
-            json_array_append_new(rolls.of[ROLL_CLAIMS].items, digest_claim(claim));
+            json_array_append_new(lists.of[OBJECTS_CLAIMS].items, trim_claim(claim));
     }
-    *out = rolls_to_fleet(&rolls);
+    *out = object_lists_to_snapshot(&lists);
     return 0;
 }
 
 static int run(const strings *operands, struct error *err)
 {
-    CLEANUP(session_close) struct session session = {0};
-    CLEANUP(fleet_clear) struct fleet fleet = {0};
+    CLEANUP(cluster_client_close) struct cluster_client client = {0};
+    CLEANUP(snapshot_clear) struct snapshot snapshot = {0};
     json_auto_t *pod = NULL, *claims = json_object();
 
     if (operands->count != 1)
         return error_set(err, "name one pod, as in: gpucarve why trainer-0 -n research");
-    if (session_open(&connection, &session, err) < 0 ||
-        get_pod(&session, operands->items[0], &pod, err) < 0 || get_claims(&session, pod, claims, err) < 0)
+    if (cluster_client_open(&connection, &client, err) < 0 ||
+        get_pod(&client, operands->items[0], &pod, err) < 0 || get_claims(&client, pod, claims, err) < 0)
         return -1;
 
-    json_auto_t *events = get_events(&session, pod);
-    struct evidence evidence = {.pod = pod, .events = events, .claims = claims, .fleet = &fleet};
+    json_auto_t *events = get_events(&client, pod);
+    struct evidence evidence = {.pod = pod, .events = events, .claims = claims, .snapshot = &snapshot};
 
-    if (get_fleet(&session, &evidence, &fleet, err) < 0)
+    if (get_fleet(&client, &evidence, &snapshot, err) < 0)
         return -1;
 
     CLEANUP(answer_clear) struct answer answer = why_answer(&evidence);
@@ -154,7 +155,7 @@ const struct command why_command = {
         (const struct cli_option[]){
             {"namespace", "NAME", "The pod's, in place of the context's", .text = &namespace, .letter = 'n'},
             OUTPUT_OPTION(output),
-            SESSION_OPTIONS(connection),
+            CLUSTER_OPTIONS(connection),
             {0},
         },
     .run = run,

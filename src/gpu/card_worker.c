@@ -6,21 +6,21 @@
 #include "gpu/gpu.h"
 #include "gpu/protocol.h"
 
-struct station {
+struct card_worker {
     struct event_base *loop;
     const char *root;
     unsigned index;
-    struct xids *xids;
-    struct lane *lane;
+    struct xid_events *xids;
+    struct deadline_thread *thread;
     json_t *card;
     struct device device; /* the lane's */
 };
 
 struct task {
-    struct station *station;
+    struct card_worker *card_worker;
     struct action action;
     json_t *result;
-    lane_done_fn *done;
+    deadline_thread_done_fn *done;
     void *context;
 };
 
@@ -61,19 +61,19 @@ static struct action action_of(const json_t *request)
 
 static int measure(const struct device *device, json_t *result, struct error *err)
 {
-    CLEANUP(load_clear) struct load load = {0};
+    CLEANUP(utilization_clear) struct utilization utilization = {0};
 
     if (!device->handle)
         return error_set(err, "the card cannot be read");
-    if (device_measure(device, &load, err) < 0)
+    if (device_measure(device, &utilization, err) < 0)
         return -1;
-    return json_object_set_new(result, "load", fields_to_json(load_fields, &load));
+    return json_object_set_new(result, "load", fields_to_json(utilization_fields, &utilization));
 }
 
 static int work(void *subject, const json_t *request, json_t *result, struct error *err)
 {
-    struct station *station = subject;
-    struct device *device = &station->device;
+    struct card_worker *card_worker = subject;
+    struct device *device = &card_worker->device;
 
     if (streq(json_string_at(request, "ask"), "measure"))
         return measure(device, result, err);
@@ -89,8 +89,9 @@ static int work(void *subject, const json_t *request, json_t *result, struct err
         return acted < 0 ? -1 : error_code(err, reading.code, "%s", reading.message);
     }
     /* A card that cannot be watched still works, and the next job tries again. */
-    if (station->xids && !device->watched)
-        device->watched = xids_watch(station->xids, device->handle, device->card.uuid, &reading) == 0;
+    if (card_worker->xids && !device->watched)
+        device->watched =
+            xid_events_watch(card_worker->xids, device->handle, device->card.uuid, &reading) == 0;
     json_object_set_new(result, "card", card_to_json(&device->card));
     return acted;
 }
@@ -107,32 +108,33 @@ static void task_finish(struct task *task, const struct error *failure)
 static void on_interval_set(const struct process_result *result, void *context)
 {
     struct task *task = context;
-    struct lane *lane = task->station->lane;
+    struct deadline_thread *thread = task->card_worker->thread;
     CLEANUP_FREE char *output = one_line(result->output);
     ERROR(failure);
 
     error_format(&failure, GPU_FAILED, "cannot set the time-slicing interval: nvidia-smi %s: %s",
                  result->ending, output);
     task_finish(task, result->succeeded ? NULL : &failure);
-    lane_resume(lane);
+    deadline_thread_resume(thread);
 }
 
 /* NVML has no call for it. The library is preloaded, since its directory may also hold a C library that does
  * not suit this container's loader. */
 static int start_setting_interval(struct task *task, struct error *err)
 {
-    struct station *station = task->station;
-    CLEANUP_FREE char *program = driver_root_program(station->root, "nvidia-smi");
-    CLEANUP_FREE char *library = driver_root_nvml(station->root);
+    struct card_worker *card_worker = task->card_worker;
+    CLEANUP_FREE char *program = driver_root_program(card_worker->root, "nvidia-smi");
+    CLEANUP_FREE char *library = driver_root_nvml(card_worker->root);
     struct process *process;
 
     if (!program || !library)
-        return error_set(err, "there is no nvidia-smi in the driver root %s", station->root);
+        return error_set(err, "there is no nvidia-smi in the driver root %s", card_worker->root);
 
     CLEANUP_FREE char *preload = xasprintf("LD_PRELOAD=%s", library),
                       *interval = xasprintf("%u", task->action.interval);
-    const char *argv[] = {program,           "compute-policy", "-i", json_string_at(station->card, "uuid"),
-                          "--set-timeslice", interval,         NULL};
+    const char *argv[] = {
+        program,           "compute-policy", "-i", json_string_at(card_worker->card, "uuid"),
+        "--set-timeslice", interval,         NULL};
     struct process_options options = {.argv = argv,
                                       .env = (const char *[]){preload, NULL},
                                       .capture = true,
@@ -140,34 +142,35 @@ static int start_setting_interval(struct task *task, struct error *err)
                                       .ended = on_interval_set,
                                       .context = task};
 
-    return process_start(station->loop, &options, &process, err);
+    return process_start(card_worker->loop, &options, &process, err);
 }
 
 /* A card that cannot be read keeps what was known of it, so that it can be told which it is. */
-static void note_failure(struct station *station, const char *uuid, const char *message)
+static void note_failure(struct card_worker *card_worker, const char *uuid, const char *message)
 {
-    json_t *card = station->card ? json_copy(station->card)
-                                 : json_build("{s:i, s:i}", "index", (int)station->index, "numaNode", -1);
+    json_t *card = card_worker->card
+                       ? json_copy(card_worker->card)
+                       : json_build("{s:i, s:i}", "index", (int)card_worker->index, "numaNode", -1);
 
     json_object_set_new(card, "failure", json_from_text(message));
     if (uuid)
         json_object_set_new(card, "uuid", json_string(uuid));
-    json_decref(station->card);
-    station->card = card;
+    json_decref(card_worker->card);
+    card_worker->card = card;
 }
 
 static void on_worked(json_t *result, const struct error *failure, void *context)
 {
     struct task *task = context;
-    struct station *station = task->station;
+    struct card_worker *card_worker = task->card_worker;
     json_t *card = json_object_get(result, "card");
     ERROR(err);
 
     if (card) {
-        json_decref(station->card);
-        station->card = json_incref(card);
+        json_decref(card_worker->card);
+        card_worker->card = json_incref(card);
     } else {
-        note_failure(station, json_string_at(result, "uuid"),
+        note_failure(card_worker, json_string_at(result, "uuid"),
                      result ? json_string_at(result, "unreadable") : failure->message);
     }
     task->result = json_incref(result);
@@ -175,7 +178,7 @@ static void on_worked(json_t *result, const struct error *failure, void *context
     if (failure || task->action.kind != ACTION_SET_INTERVAL) {
         task_finish(task, failure);
     } else if (start_setting_interval(task, &err) == 0) {
-        lane_pause(station->lane);
+        deadline_thread_pause(card_worker->thread);
     } else {
         err.code = GPU_FAILED;
         error_prefix(&err, "cannot set the time-slicing interval");
@@ -183,28 +186,31 @@ static void on_worked(json_t *result, const struct error *failure, void *context
     }
 }
 
-struct station *station_new(struct event_base *loop, const char *root, unsigned index, struct xids *xids)
+struct card_worker *card_worker_new(struct event_base *loop, const char *root, unsigned index,
+                                    struct xid_events *xids)
 {
-    struct station *station = NEW(struct station, .loop = loop, .root = root, .index = index, .xids = xids,
-                                  .device = {.root = root, .card.index = index});
+    struct card_worker *card_worker = NEW(struct card_worker, .loop = loop, .root = root, .index = index,
+                                          .xids = xids, .device = {.root = root, .card.index = index});
 
-    station->lane = lane_new(loop, nvml_deadline_ms(), work, station);
-    return station;
+    card_worker->thread = deadline_thread_new(loop, nvml_deadline_ms(), work, card_worker);
+    return card_worker;
 }
 
-void station_submit(struct station *station, json_t *request, lane_done_fn *done, void *context)
+void card_worker_submit(struct card_worker *card_worker, json_t *request, deadline_thread_done_fn *done,
+                        void *context)
 {
-    lane_submit(
-        station->lane, request, on_worked,
-        NEW(struct task, .station = station, .action = action_of(request), .done = done, .context = context));
+    deadline_thread_submit(card_worker->thread, request, on_worked,
+                           NEW(struct task, .card_worker = card_worker, .action = action_of(request),
+                               .done = done, .context = context));
 }
 
-void station_measure(struct station *station, json_t *request, lane_done_fn *done, void *context)
+void card_worker_measure(struct card_worker *card_worker, json_t *request, deadline_thread_done_fn *done,
+                         void *context)
 {
-    lane_submit(station->lane, request, done, context);
+    deadline_thread_submit(card_worker->thread, request, done, context);
 }
 
-json_t *station_card(const struct station *station)
+json_t *card_worker_card(const struct card_worker *card_worker)
 {
-    return station->card;
+    return card_worker->card;
 }

@@ -4,17 +4,20 @@
 #include "gpu/deadline_thread.h"
 #include "gpu/xid_events.h"
 
-struct station;
+struct card_worker;
 
 /* For the card at NVML's `index`. With NULL for `xids`, it asks for none. */
-struct station *station_new(struct event_base *loop, const char *root, unsigned index, struct xids *xids);
+struct card_worker *card_worker_new(struct event_base *loop, const char *root, unsigned index,
+                                    struct xid_events *xids);
 
 /* Carries out the "action" of `request` on the card of its "uuid"; with NULL, it only reads the card. The
  * result has the "card" if it could be read. */
-void station_submit(struct station *station, json_t *request, lane_done_fn *done, void *context);
+void card_worker_submit(struct card_worker *card_worker, json_t *request, deadline_thread_done_fn *done,
+                        void *context);
 
 /* For a request to measure. The result has the "load". */
-void station_measure(struct station *station, json_t *request, lane_done_fn *done, void *context);
+void card_worker_measure(struct card_worker *card_worker, json_t *request, deadline_thread_done_fn *done,
+                         void *context);
 
 /* The card as the last job left it, with its "failure" if that could not read it. NULL before the first. */
-json_t *station_card(const struct station *station);
+json_t *card_worker_card(const struct card_worker *card_worker);

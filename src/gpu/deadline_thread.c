@@ -8,12 +8,12 @@
 
 struct job {
     json_t *request;
-    lane_done_fn *done; /* NULL once it has been reported as hung */
+    deadline_thread_done_fn *done; /* NULL once it has been reported as hung */
     void *context;
 };
 
-struct lane {
-    lane_work_fn *work;
+struct deadline_thread {
+    deadline_thread_work_fn *work;
     void *subject;
     int64_t deadline_ms;
     struct timer *timer;
@@ -31,127 +31,132 @@ struct lane {
     _Atomic int64_t step_began_ms;
 };
 
-static _Thread_local struct lane *this_lane;
+static _Thread_local struct deadline_thread *this_thread;
 
-void lane_step(const char *name)
+void deadline_thread_step(const char *name)
 {
-    if (!this_lane)
+    if (!this_thread)
         return;
-    this_lane->step = name;
-    this_lane->step_began_ms = now_ms();
+    this_thread->step = name;
+    this_thread->step_began_ms = now_ms();
 }
 
 static void *run_thread(void *context)
 {
-    struct lane *lane = this_lane = context;
+    struct deadline_thread *thread = this_thread = context;
 
     for (eventfd_t count;;) {
-        if (eventfd_read(lane->start_fd, &count) < 0)
+        if (eventfd_read(thread->start_fd, &count) < 0)
             continue; /* a signal */
-        if (lane->work(lane->subject, lane->job.request, lane->result, &lane->failure) >= 0)
-            error_clear(&lane->failure);
-        eventfd_write(lane->finish_fd, 1);
+        if (thread->work(thread->subject, thread->job.request, thread->result, &thread->failure) >= 0)
+            error_clear(&thread->failure);
+        eventfd_write(thread->finish_fd, 1);
     }
     return NULL;
 }
 
-static struct job take_first(struct lane *lane)
+static struct job take_first(struct deadline_thread *thread)
 {
-    struct job job = lane->queue.items[0];
+    struct job job = thread->queue.items[0];
 
-    VEC_REMOVE(&lane->queue, lane->queue.items);
+    VEC_REMOVE(&thread->queue, thread->queue.items);
     return job;
 }
 
-static void start_next(struct lane *lane)
+static void start_next(struct deadline_thread *thread)
 {
-    if (lane->busy || lane->paused || !lane->queue.count)
+    if (thread->busy || thread->paused || !thread->queue.count)
         return;
-    lane->job = take_first(lane);
-    lane->result = json_object();
-    lane->busy = true;
-    lane->step = "the worker";
-    lane->step_began_ms = now_ms();
-    timer_set(lane->timer, lane->deadline_ms);
-    eventfd_write(lane->start_fd, 1);
+    thread->job = take_first(thread);
+    thread->result = json_object();
+    thread->busy = true;
+    thread->step = "the worker";
+    thread->step_began_ms = now_ms();
+    timer_set(thread->timer, thread->deadline_ms);
+    eventfd_write(thread->start_fd, 1);
 }
 
 static void on_finished(evutil_socket_t fd, UNUSED short what, void *context)
 {
-    struct lane *lane = context;
+    struct deadline_thread *thread = context;
     eventfd_t count;
 
     if (eventfd_read(fd, &count) < 0)
         return;
 
-    struct job job = TAKE(lane->job);
-    json_auto_t *result = TAKE(lane->result);
-    CLEANUP(error_clear) struct error failure = TAKE(lane->failure);
+    struct job job = TAKE(thread->job);
+    json_auto_t *result = TAKE(thread->result);
+    CLEANUP(error_clear) struct error failure = TAKE(thread->failure);
 
-    timer_cancel(lane->timer);
-    lane->busy = false;
+    timer_cancel(thread->timer);
+    thread->busy = false;
     if (job.done)
         job.done(result, failure.message ? &failure : NULL, job.context);
     json_decref(job.request);
-    start_next(lane);
+    start_next(thread);
 }
 
-static bool is_hung(const struct lane *lane)
+static bool is_hung(const struct deadline_thread *thread)
 {
-    return lane->busy && !lane->job.done;
+    return thread->busy && !thread->job.done;
 }
 
 static void on_timer(void *context)
 {
-    struct lane *lane = context;
-    int64_t waited_ms = now_ms() - lane->step_began_ms;
+    struct deadline_thread *thread = context;
+    int64_t waited_ms = now_ms() - thread->step_began_ms;
     ERROR(failure);
 
-    if (!is_hung(lane) && waited_ms < lane->deadline_ms) {
-        timer_set(lane->timer, lane->deadline_ms - waited_ms);
+    if (!is_hung(thread) && waited_ms < thread->deadline_ms) {
+        timer_set(thread->timer, thread->deadline_ms - waited_ms);
         return;
     }
-    error_format(&failure, GPU_HUNG, "%s did not return within %g s", lane->step,
-                 (double)lane->deadline_ms / 1000);
-    if (lane->job.done)
-        TAKE(lane->job.done)(NULL, &failure, lane->job.context);
-    while (lane->queue.count) {
-        struct job job = take_first(lane);
+    error_format(&failure, GPU_HUNG, "%s did not return within %g s", thread->step,
+                 (double)thread->deadline_ms / 1000);
+    if (thread->job.done)
+        TAKE(thread->job.done)(NULL, &failure, thread->job.context);
+    while (thread->queue.count) {
+        struct job job = take_first(thread);
 
         job.done(NULL, &failure, job.context);
         json_decref(job.request);
     }
 }
 
-struct lane *lane_new(struct event_base *loop, int64_t deadline_ms, lane_work_fn *work, void *subject)
+struct deadline_thread *deadline_thread_new(struct event_base *loop, int64_t deadline_ms,
+                                            deadline_thread_work_fn *work, void *subject)
 {
-    struct lane *lane = NEW(struct lane, .work = work, .subject = subject, .deadline_ms = deadline_ms,
-                            .start_fd = eventfd(0, EFD_CLOEXEC), .finish_fd = eventfd(0, EFD_CLOEXEC));
-    pthread_t thread;
+    struct deadline_thread *thread =
+        NEW(struct deadline_thread, .work = work, .subject = subject, .deadline_ms = deadline_ms,
+            .start_fd = eventfd(0, EFD_CLOEXEC), .finish_fd = eventfd(0, EFD_CLOEXEC));
+    pthread_t pthread;
 
-    if (lane->start_fd < 0 || lane->finish_fd < 0 || pthread_create(&thread, NULL, run_thread, lane) != 0)
+    if (thread->start_fd < 0 || thread->finish_fd < 0 ||
+        pthread_create(&pthread, NULL, run_thread, thread) != 0)
         abort(); /* as for memory: the worker is started again */
-    lane->timer = timer_new(loop, on_timer, lane);
-    lane->finished = allocated(event_new(loop, lane->finish_fd, EV_READ | EV_PERSIST, on_finished, lane));
-    event_add(lane->finished, NULL);
-    return lane;
+    thread->timer = timer_new(loop, on_timer, thread);
+    thread->finished =
+        allocated(event_new(loop, thread->finish_fd, EV_READ | EV_PERSIST, on_finished, thread));
+    event_add(thread->finished, NULL);
+    return thread;
 }
 
-void lane_submit(struct lane *lane, json_t *request, lane_done_fn *done, void *context)
+void deadline_thread_submit(struct deadline_thread *thread, json_t *request, deadline_thread_done_fn *done,
+                            void *context)
 {
-    VEC_PUSH(&lane->queue, {json_incref(request), done, context});
-    if (is_hung(lane))
-        timer_set(lane->timer, 0);
-    start_next(lane);
+    VEC_PUSH(&thread->queue, {json_incref(request), done, context});
+    if (is_hung(thread))
+        timer_set(thread->timer, 0);
+    start_next(thread);
 }
 
-void lane_pause(struct lane *lane)
+void deadline_thread_pause(struct deadline_thread *thread)
 {
-    lane->paused = true;
+    thread->paused = true;
 }
 
-void lane_resume(struct lane *lane)
+void deadline_thread_resume(struct deadline_thread *thread)
 {
-    lane->paused = false;
-    start_next(lane);
+    thread->paused = false;
+    start_next(thread);
 }

@@ -8,19 +8,21 @@
 #include "base/json.h"
 #include "base/loop.h"
 
-struct lane;
+struct deadline_thread;
 
 /* Runs on the thread, which alone touches `subject`. It may add to `result` whether it fails or not. */
-typedef int lane_work_fn(void *subject, const json_t *request, json_t *result, struct error *err);
+typedef int deadline_thread_work_fn(void *subject, const json_t *request, json_t *result, struct error *err);
 /* `failure` is NULL on success. `result` is NULL if the lane hung. */
-typedef void lane_done_fn(json_t *result, const struct error *failure, void *context);
+typedef void deadline_thread_done_fn(json_t *result, const struct error *failure, void *context);
 
-struct lane *lane_new(struct event_base *loop, int64_t deadline_ms, lane_work_fn *work, void *subject);
+struct deadline_thread *deadline_thread_new(struct event_base *loop, int64_t deadline_ms,
+                                            deadline_thread_work_fn *work, void *subject);
 /* `request` may be NULL, and must not change afterwards. `done` runs once, from the loop. */
-void lane_submit(struct lane *lane, json_t *request, lane_done_fn *done, void *context);
-/* From a job's `done`: starts no other job until lane_resume. */
-void lane_pause(struct lane *lane);
-void lane_resume(struct lane *lane);
+void deadline_thread_submit(struct deadline_thread *thread, json_t *request, deadline_thread_done_fn *done,
+                            void *context);
+/* From a job's `done`: starts no other job until deadline_thread_resume. */
+void deadline_thread_pause(struct deadline_thread *thread);
+void deadline_thread_resume(struct deadline_thread *thread);
 
 /* Begins the next step of the calling thread's job. `name` is a literal. Off a lane, it does nothing. */
-void lane_step(const char *name);
+void deadline_thread_step(const char *name);

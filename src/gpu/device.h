@@ -39,4 +39,4 @@ int device_set_exclusive(struct device *device, bool exclusive, struct error *er
 /* measure.c: it needs a described device. */
 
 /* What the card or the driver cannot tell is left unknown. */
-int device_measure(const struct device *device, struct load *out, struct error *err);
+int device_measure(const struct device *device, struct utilization *out, struct error *err);

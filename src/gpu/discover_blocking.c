@@ -4,7 +4,7 @@
 
 #define EXIT_WAIT_MS 1000
 
-struct look {
+struct discovery_result {
     struct inventory *inventory;
     struct error *err;
     bool done, failed;
@@ -12,29 +12,29 @@ struct look {
 
 static void on_discovered(struct inventory *inventory, const struct error *failure, void *context)
 {
-    struct look *look = context;
+    struct discovery_result *result = context;
 
-    look->done = true;
-    look->failed = failure;
+    result->done = true;
+    result->failed = failure;
     if (failure)
-        error_format(look->err, failure->code, "%s", failure->message);
+        error_format(result->err, failure->code, "%s", failure->message);
     else
-        *look->inventory = TAKE(*inventory);
+        *result->inventory = TAKE(*inventory);
 }
 
-int gpu_discover_once(const char *driver_root, struct inventory *out, struct error *err)
+int gpu_discover_blocking(const char *driver_root, struct inventory *out, struct error *err)
 {
     CLEANUP(loop_freep) struct event_base *loop = loop_new();
     struct gpu *gpu = gpu_new(loop, driver_root, NULL);
-    struct look look = {.inventory = out, .err = err};
+    struct discovery_result result = {.inventory = out, .err = err};
 
-    gpu_discover(gpu, on_discovered, &look);
-    while (!look.done)
+    gpu_discover(gpu, on_discovered, &result);
+    while (!result.done)
         event_base_loop(loop, EVLOOP_ONCE);
     gpu_finish(gpu, loop);
-    if (!look.failed)
+    if (!result.failed)
         out->lacks_mps = !driver_root_has_mps(driver_root);
-    return look.failed ? -1 : 0;
+    return result.failed ? -1 : 0;
 }
 
 static void set_flag(void *flag)

@@ -81,7 +81,8 @@ static char *versioned_nvml_name(const char *root)
 
 char *driver_root_nvml(const char *root)
 {
-    /* Every container start asks, through driver_root_stamp, so the usual case reads no loader's files. */
+    /* Every container start asks, through driver_root_fingerprint, so the usual case reads no loader's files.
+     */
     char *path = search(root, library_dirs, COUNT_OF(library_dirs), NVML_SONAME, is_library);
 
     if (path)
@@ -117,7 +118,7 @@ int driver_root_refuse_wsl(const char *root, struct error *err)
     if (!path_exists(dxg))
         return 0;
     error_format(err, 0, "this is WSL (it has /dev/dxg), which gpucarve does not support");
-    return error_mend(
+    return error_hint(
         err, "WSL has no MIG, no MPS and no NVIDIA device nodes; use NVIDIA's container toolkit there");
 }
 
@@ -151,54 +152,54 @@ bool driver_root_loaded(const char *root)
     return path_exists(path);
 }
 
-char *driver_root_stamp(const char *root)
+char *driver_root_fingerprint(const char *root)
 {
     CLEANUP_FREE char *nvml = driver_root_nvml(root);
     CLEANUP_FREE char *version_path = root_system_file(root, "proc/driver/nvidia/version");
     CLEANUP_FREE char *cards_path = root_system_file(root, "proc/driver/nvidia/gpus");
     CLEANUP_FREE char *version = file_first_line(version_path);
     CLEANUP(strings_clear) strings cards = {0};
-    struct text stamp = {0};
+    struct text fingerprint = {0};
     ERROR(ignored);
 
     if (nvml)
-        stamp_add_file(&stamp, nvml);
-    text_add(&stamp, "%s\n", version ? version : "");
+        fingerprint_add_file(&fingerprint, nvml);
+    text_add(&fingerprint, "%s\n", version ? version : "");
     directory_list(cards_path, &cards, &ignored);
     VEC_FOREACH(bus_id, &cards)
-        text_add(&stamp, "%s\n", *bus_id);
-    return text_take(&stamp);
+        text_add(&fingerprint, "%s\n", *bus_id);
+    return text_take(&fingerprint);
 }
 
 /* Ids are reused at once, so the names alone would miss a slice that has made way for another. */
-static void stamp_add_tree(struct text *stamp, const char *path)
+static void fingerprint_add_tree(struct text *fingerprint, const char *path)
 {
     CLEANUP(strings_clear) strings names = {0};
     ERROR(not_a_directory);
 
     if (has_suffix(path, "/access") || directory_list(path, &names, &not_a_directory) < 0)
-        stamp_add_file(stamp, path);
+        fingerprint_add_file(fingerprint, path);
     else
-        text_add(stamp, "%s\n", path);
+        text_add(fingerprint, "%s\n", path);
     VEC_FOREACH(name, &names) {
         CLEANUP_FREE char *below = path_join(path, *name);
 
-        stamp_add_tree(stamp, below);
+        fingerprint_add_tree(fingerprint, below);
     }
 }
 
-char *driver_root_slices_stamp(const char *root)
+char *driver_root_slices_fingerprint(const char *root)
 {
     CLEANUP_FREE char *path = root_system_file(root, "proc/driver/nvidia/capabilities");
     CLEANUP_FREE char *nodes = root_system_file(root, "dev/nvidia-caps");
-    struct text stamp = {0};
+    struct text fingerprint = {0};
 
-    stamp_add_tree(&stamp, path);
-    stamp_add_file(&stamp, nodes);
-    return text_take(&stamp);
+    fingerprint_add_tree(&fingerprint, path);
+    fingerprint_add_file(&fingerprint, nodes);
+    return text_take(&fingerprint);
 }
 
-static bool covers_card(const char *stamp, const struct card *card)
+static bool covers_card(const char *fingerprint, const struct card *card)
 {
     CLEANUP(strings_clear) strings traces = {0};
 
@@ -209,15 +210,15 @@ static bool covers_card(const char *stamp, const struct card *card)
             strings_add(&traces, "/gpu%u/mig/gi%u/ci%u\n", card->minor, slice->id, instance->id);
     }
     VEC_FOREACH(trace, &traces)
-        if (!strstr(stamp, *trace))
+        if (!strstr(fingerprint, *trace))
             return false;
     return true;
 }
 
-bool slices_stamp_covers(const char *stamp, const struct inventory *inventory)
+bool slices_fingerprint_covers(const char *fingerprint, const struct inventory *inventory)
 {
     VEC_FOREACH(card, &inventory->cards)
-        if (card->mig != MIG_UNSUPPORTED && !covers_card(stamp, card))
+        if (card->mig != MIG_UNSUPPORTED && !covers_card(fingerprint, card))
             return false;
     return true;
 }

@@ -26,8 +26,8 @@ strings driver_root_library_dirs(const char *root);
 bool driver_root_loaded(const char *root);
 /* Text that changes when the driver is replaced or reloaded, or a card comes or goes. It takes a few system
  * calls, and neither loads NVML nor wakes a card. */
-char *driver_root_stamp(const char *root);
+char *driver_root_fingerprint(const char *root);
 /* The same for slices and their compute instances. A change of MIG mode alone leaves no such trace. */
-char *driver_root_slices_stamp(const char *root);
+char *driver_root_slices_fingerprint(const char *root);
 /* Whether such a stamp has a trace of each card that knows MIG, and of all its slices. */
-bool slices_stamp_covers(const char *stamp, const struct inventory *inventory);
+bool slices_fingerprint_covers(const char *fingerprint, const struct inventory *inventory);

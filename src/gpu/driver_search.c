@@ -57,7 +57,7 @@ static const char *const sockets[] = {"run/nvidia-persistenced/socket", "run/nvi
 struct search {
     const struct driver_root *root;
     struct driver_files files;
-    struct text stamp;
+    struct text fingerprint;
 };
 
 /* What follows the root in a path that driver_root.h gave. */
@@ -77,7 +77,7 @@ static char *file_in(const struct search *search, const char *dir, const char *n
 static void add_source(struct search *search, const char *path)
 {
     if (strings_add_once(&search->files.sources, path))
-        stamp_add_file(&search->stamp, path);
+        fingerprint_add_file(&search->fingerprint, path);
 }
 
 static bool is_mounted(const struct search *search, const char *dir, const char *name)
@@ -264,7 +264,7 @@ int driver_files_find(const struct driver_root *root, const char *version, unsig
 
     if (find_libraries(&search, err) < 0 || find_nodes(&search, err) < 0) {
         driver_files_clear(&search.files);
-        text_clear(&search.stamp);
+        text_clear(&search.fingerprint);
         return -1;
     }
     find_programs(&search);
@@ -273,16 +273,16 @@ int driver_files_find(const struct driver_root *root, const char *version, unsig
     find_sockets(&search);
     if (gpudirect & GPUDIRECT_STORAGE)
         find_storage_files(&search);
-    search.files.stamp = text_take(&search.stamp);
+    search.files.fingerprint = text_take(&search.fingerprint);
     *out = search.files;
     return 0;
 }
 
 bool driver_files_current(const struct driver_root *root, const struct driver_files *files)
 {
-    CLEANUP(text_clear) struct text stamp = device_majors(root->path);
+    CLEANUP(text_clear) struct text fingerprint = device_majors(root->path);
 
     VEC_FOREACH(source, &files->sources)
-        stamp_add_file(&stamp, *source);
-    return streq(stamp.data, files->stamp);
+        fingerprint_add_file(&fingerprint, *source);
+    return streq(fingerprint.data, files->fingerprint);
 }

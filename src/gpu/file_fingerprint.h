@@ -4,4 +4,4 @@
 #include "base/text.h"
 
 /* Adds the file's identity and time of change, or that it is missing. */
-void stamp_add_file(struct text *stamp, const char *path);
+void fingerprint_add_file(struct text *fingerprint, const char *path);

@@ -23,7 +23,7 @@ TAILQ_HEAD(calls, call);
 /* Calls move on only from the timer, so that any callback may call any function here. */
 struct gpu {
     struct gpu_handlers handlers;
-    struct link *link;
+    struct worker_process *worker;
     struct timer *advance;
     struct calls waiting, sent, finished;
     bool spent; /* the worker is of no more use, and ends once it has answered */
@@ -95,7 +95,7 @@ static void on_xid(json_t *reply, const struct error *failure, void *gpu)
 
 static void ask_for_xid(struct gpu *gpu)
 {
-    link_call(gpu->link, json_build("{s:s}", "ask", "xid"), on_xid, gpu);
+    worker_process_call(gpu->worker, json_build("{s:s}", "ask", "xid"), on_xid, gpu);
 }
 
 /* No worker is started for a measurement, since whoever stopped the last one wants the driver left alone. */
@@ -120,17 +120,17 @@ static void send_waiting(struct gpu *gpu)
 
     TAILQ_FOREACH(call, &gpu->waiting, entry)
         if (call->discovered && !gpu->spent)
-            gpu->spent = link_outdated(gpu->link);
+            gpu->spent = worker_process_outdated(gpu->worker);
     if (gpu->spent && TAILQ_EMPTY(&gpu->sent)) {
-        link_close(gpu->link);
+        worker_process_close(gpu->worker);
         gpu->spent = false;
     }
-    if (gpu->spent || !link_is_open(gpu->link))
+    if (gpu->spent || !worker_process_is_open(gpu->worker))
         fail_measurements(gpu);
     if (TAILQ_EMPTY(&gpu->waiting))
         return;
 
-    int started = link_open(gpu->link, &err);
+    int started = worker_process_open(gpu->worker, &err);
 
     if (started < 0) {
         error_prefix(&err, "cannot start the NVML worker");
@@ -144,7 +144,7 @@ static void send_waiting(struct gpu *gpu)
             continue;
         TAILQ_REMOVE(&gpu->waiting, call, entry);
         TAILQ_INSERT_TAIL(&gpu->sent, call, entry);
-        link_call(gpu->link, json_incref(call->request), on_reply, call);
+        worker_process_call(gpu->worker, json_incref(call->request), on_reply, call);
     }
 }
 
@@ -168,10 +168,10 @@ static void deliver(const struct call *call)
 
         call->acted(after ? &card : NULL, failure, call->context);
     } else if (call->measured) {
-        CLEANUP(load_clear) struct load load = {0};
+        CLEANUP(utilization_clear) struct utilization utilization = {0};
 
-        fields_from_json(load_fields, json_object_get(reply, "load"), &load);
-        call->measured(failure ? NULL : &load, failure, call->context);
+        fields_from_json(utilization_fields, json_object_get(reply, "load"), &utilization);
+        call->measured(failure ? NULL : &utilization, failure, call->context);
     } else {
         call->gpu->handlers.xid(json_string_at(reply, "uuid"), (unsigned)json_integer_at(reply, "xid"),
                                 (int)json_integer_at(reply, "slice"), call->gpu->handlers.context);
@@ -201,7 +201,7 @@ struct gpu *gpu_new(struct event_base *loop, const char *driver_root, const stru
 
     if (handlers)
         gpu->handlers = *handlers;
-    gpu->link = link_new(loop, driver_root, gpu->handlers.xid);
+    gpu->worker = worker_process_new(loop, driver_root, gpu->handlers.xid);
     gpu->advance = timer_new(loop, advance, gpu);
     TAILQ_INIT(&gpu->waiting);
     TAILQ_INIT(&gpu->sent);
@@ -216,14 +216,14 @@ void gpu_free(struct gpu *gpu)
     gpu_release(gpu);
     for (struct call *call; (call = dequeue(&gpu->finished));)
         call_free(call);
-    link_free(gpu->link);
+    worker_process_free(gpu->worker);
     timer_free(gpu->advance);
     free(gpu);
 }
 
 void gpu_release(struct gpu *gpu)
 {
-    link_close(gpu->link);
+    worker_process_close(gpu->worker);
     gpu->spent = false;
     TAILQ_CONCAT(&gpu->sent, &gpu->waiting, entry);
     fail_all(gpu, &gpu->sent, "the NVML worker was stopped, to let go of the driver");
@@ -231,7 +231,7 @@ void gpu_release(struct gpu *gpu)
 
 bool gpu_holds_driver(const struct gpu *gpu)
 {
-    return link_has_process(gpu->link);
+    return worker_process_exists(gpu->worker);
 }
 
 void gpu_discover(struct gpu *gpu, gpu_discovered_fn *done, void *context)

@@ -49,6 +49,6 @@ void gpu_act(struct gpu *gpu, const char *uuid, const struct action *action, siz
              gpu_acted_fn *done, void *context);
 
 /* Exactly one of the two is set. The callee may TAKE the load. */
-typedef void gpu_measured_fn(struct load *load, const struct error *failure, void *context);
+typedef void gpu_measured_fn(struct utilization *utilization, const struct error *failure, void *context);
 /* It takes its turn among the card's actions. With no worker running it fails, and starts none. */
 void gpu_measure(struct gpu *gpu, const char *uuid, gpu_measured_fn *done, void *context);

@@ -13,7 +13,7 @@
 
 typedef unsigned list_fn(nvml_device device, unsigned *count, nvml_process *processes);
 
-static int read_memory(nvml_device handle, struct load *out, struct error *err)
+static int read_memory(nvml_device handle, struct utilization *out, struct error *err)
 {
     nvml_memory memory = {0};
     int found = NVML_MAYBE(err, DeviceGetMemoryInfo, handle, &memory);
@@ -24,24 +24,24 @@ static int read_memory(nvml_device handle, struct load *out, struct error *err)
 }
 
 /* One process may be on several of the lists, each time with all its memory. */
-static void add_process(struct load *load, const nvml_process *process, bool sliced)
+static void add_process(struct utilization *utilization, const nvml_process *process, bool sliced)
 {
-    struct process_load added = {
+    struct process_utilization added = {
         .pid = process->pid,
         .slice_id = sliced ? (int)process->gpu_instance : -1,
-        .used_mib = process->memory == ~0ULL ? LOAD_UNKNOWN : (int)(process->memory / MIB),
+        .used_mib = process->memory == ~0ULL ? UTILIZATION_UNKNOWN : (int)(process->memory / MIB),
     };
 
-    VEC_FOREACH(known, &load->processes)
+    VEC_FOREACH(known, &utilization->processes)
         if (known->pid == added.pid && known->slice_id == added.slice_id) {
             known->used_mib = MAX(known->used_mib, added.used_mib);
             return;
         }
-    VEC_PUSH(&load->processes, added);
+    VEC_PUSH(&utilization->processes, added);
 }
 
-static int read_processes(const struct device *device, const char *name, list_fn *list, struct load *out,
-                          struct error *err)
+static int read_processes(const struct device *device, const char *name, list_fn *list,
+                          struct utilization *out, struct error *err)
 {
     CLEANUP_FREE nvml_process *processes = NULL;
     unsigned count = 0, status = list ? NV_ERROR_INSUFFICIENT_SIZE : NV_ERROR_FUNCTION_NOT_FOUND;
@@ -65,7 +65,7 @@ static int read_processes(const struct device *device, const char *name, list_fn
 #define READ_PROCESSES(device, call, ...) read_processes((device), "nvml" #call, nvml.call, __VA_ARGS__)
 
 /* A process that did nothing has no sample. */
-static int read_work(const struct device *device, struct load *out, struct error *err)
+static int read_work(const struct device *device, struct utilization *out, struct error *err)
 {
     unsigned long long since_us = (unsigned long long)(time(NULL) - WORK_WINDOW_S) * 1000000;
     CLEANUP_FREE nvml_process_sample *samples = NULL;
@@ -117,12 +117,12 @@ static int percent_between(nvml_gpm_sample first, nvml_gpm_sample second)
         (void)NVML(GpmSampleFree, first);
     if (second)
         (void)NVML(GpmSampleFree, second);
-    return known ? (int)MIN(query.metrics[0].value + 0.5, 100) : LOAD_UNKNOWN;
+    return known ? (int)MIN(query.metrics[0].value + 0.5, 100) : UTILIZATION_UNKNOWN;
 }
 
 /* In MIG mode only the performance counters of Hopper and later cards tell of work. The card's figure is
  * the mean over all its compute. */
-static void read_slices_work(const struct device *device, struct load *out)
+static void read_slices_work(const struct device *device, struct utilization *out)
 {
     const struct card *card = &device->card;
     const struct profile *full = card_full_profile(card);
@@ -142,18 +142,18 @@ static void read_slices_work(const struct device *device, struct load *out)
         int percent = percent_between(firsts[i], take_sample(device, slice));
 
         VEC_PUSH(&out->slices, {(int)slice->id, percent});
-        complete &= percent != LOAD_UNKNOWN;
+        complete &= percent != UTILIZATION_UNKNOWN;
         sum += percent * (int)card_profile(card, slice->profile_id)->compute_slices;
     }
     if (complete)
         out->percent = sum / (int)full->compute_slices;
 }
 
-int device_measure(const struct device *device, struct load *out, struct error *err)
+int device_measure(const struct device *device, struct utilization *out, struct error *err)
 {
     nvml_utilization rates = {0};
 
-    out->used_mib = out->percent = LOAD_UNKNOWN;
+    out->used_mib = out->percent = UTILIZATION_UNKNOWN;
     if (read_memory(device->handle, out, err) < 0 ||
         READ_PROCESSES(device, DeviceGetComputeRunningProcesses_v3, out, err) < 0 ||
         READ_PROCESSES(device, DeviceGetMPSComputeRunningProcesses_v3, out, err) < 0 ||

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct glance {
+struct mig_mode_check {
     const char *root;
     int64_t deadline_ms;
     void (*done)(bool same, void *context);
@@ -59,67 +59,68 @@ static bool all_have_same_mode(const char *root, const struct inventory *known)
 /* By now the child has let go of the driver. */
 static void on_child_signal(UNUSED evutil_socket_t number, UNUSED short what, void *context)
 {
-    struct glance *glance = context;
+    struct mig_mode_check *mode_check = context;
     int status;
 
-    if (!glance->child || waitpid(glance->child, &status, WNOHANG) != glance->child)
+    if (!mode_check->child || waitpid(mode_check->child, &status, WNOHANG) != mode_check->child)
         return;
-    glance->child = 0;
-    timer_cancel(glance->deadline);
-    if (!TAKE(glance->overdue))
-        glance->done(status == 0, glance->context);
+    mode_check->child = 0;
+    timer_cancel(mode_check->deadline);
+    if (!TAKE(mode_check->overdue))
+        mode_check->done(status == 0, mode_check->context);
 }
 
 static void on_deadline(void *context)
 {
-    struct glance *glance = context;
+    struct mig_mode_check *mode_check = context;
 
-    kill(glance->child, SIGKILL);
-    glance->overdue = true;
-    glance->done(false, glance->context);
+    kill(mode_check->child, SIGKILL);
+    mode_check->overdue = true;
+    mode_check->done(false, mode_check->context);
 }
 
-static bool start_child(struct glance *glance, const struct inventory *known)
+static bool start_child(struct mig_mode_check *mode_check, const struct inventory *known)
 {
     pid_t parent = getpid(), child = fork();
 
     if (child == 0)
-        _exit(part_from(parent) && all_have_same_mode(glance->root, known) ? EXIT_SUCCESS : EXIT_FAILURE);
+        _exit(part_from(parent) && all_have_same_mode(mode_check->root, known) ? EXIT_SUCCESS : EXIT_FAILURE);
     if (child < 0)
         return false;
-    glance->child = child;
-    timer_set(glance->deadline, glance->deadline_ms);
+    mode_check->child = child;
+    timer_set(mode_check->deadline, mode_check->deadline_ms);
     return true;
 }
 
-void glance_take(struct glance *glance, const struct inventory *known)
+void mig_mode_check_run(struct mig_mode_check *mode_check, const struct inventory *known)
 {
     bool needed = false;
 
     VEC_FOREACH(card, &known->cards)
         needed |= can_change_unseen(card);
     /* The last child may still be stuck in the kernel. */
-    if (!needed || glance->child || !start_child(glance, known))
-        glance->done(!needed, glance->context);
+    if (!needed || mode_check->child || !start_child(mode_check, known))
+        mode_check->done(!needed, mode_check->context);
 }
 
-struct glance *glance_new(struct event_base *loop, const char *driver_root, int64_t deadline_ms,
-                          void (*done)(bool same, void *context), void *context)
+struct mig_mode_check *mig_mode_check_new(struct event_base *loop, const char *driver_root,
+                                          int64_t deadline_ms, void (*done)(bool same, void *context),
+                                          void *context)
 {
-    struct glance *glance =
-        NEW(struct glance, .root = driver_root, .deadline_ms = deadline_ms, .done = done, .context = context);
+    struct mig_mode_check *mode_check = NEW(struct mig_mode_check, .root = driver_root,
+                                            .deadline_ms = deadline_ms, .done = done, .context = context);
 
-    glance->deadline = timer_new(loop, on_deadline, glance);
-    glance->child_signal = allocated(evsignal_new(loop, SIGCHLD, on_child_signal, glance));
-    event_add(glance->child_signal, NULL);
-    return glance;
+    mode_check->deadline = timer_new(loop, on_deadline, mode_check);
+    mode_check->child_signal = allocated(evsignal_new(loop, SIGCHLD, on_child_signal, mode_check));
+    event_add(mode_check->child_signal, NULL);
+    return mode_check;
 }
 
-void glance_free(struct glance *glance)
+void mig_mode_check_free(struct mig_mode_check *mode_check)
 {
-    if (glance->child)
-        kill(glance->child, SIGKILL);
-    event_free(glance->child_signal);
-    timer_free(glance->deadline);
-    free(glance);
+    if (mode_check->child)
+        kill(mode_check->child, SIGKILL);
+    event_free(mode_check->child_signal);
+    timer_free(mode_check->deadline);
+    free(mode_check);
 }

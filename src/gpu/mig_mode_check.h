@@ -8,12 +8,13 @@
 #include "base/loop.h"
 #include "core/card/card.h"
 
-struct glance;
+struct mig_mode_check;
 
 /* `same` is false if a mode has changed, and also if NVML failed or did not answer within `deadline_ms`. */
-struct glance *glance_new(struct event_base *loop, const char *driver_root, int64_t deadline_ms,
-                          void (*done)(bool same, void *context), void *context);
-void glance_free(struct glance *glance);
+struct mig_mode_check *mig_mode_check_new(struct event_base *loop, const char *driver_root,
+                                          int64_t deadline_ms, void (*done)(bool same, void *context),
+                                          void *context);
+void mig_mode_check_free(struct mig_mode_check *mode_check);
 
 /* One at a time. If no card needs it, NVML is not loaded and `done` runs at once. */
-void glance_take(struct glance *glance, const struct inventory *known);
+void mig_mode_check_run(struct mig_mode_check *mode_check, const struct inventory *known);

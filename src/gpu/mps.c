@@ -20,8 +20,8 @@ const struct field mps_limits_fields[] = {
     {0},
 };
 
-struct question {
-    TAILQ_ENTRY(question) entry;
+struct mps_call {
+    TAILQ_ENTRY(mps_call) entry;
     struct mps *mps;
     json_t *request;
     bool sent, resent;
@@ -36,7 +36,7 @@ struct mps {
     struct channel *channel;
     struct timer *send;
     bool single_user;
-    TAILQ_HEAD(, question) questions;
+    TAILQ_HEAD(, mps_call) calls;
 };
 
 char *mps_socket_path(const char *run_dir)
@@ -66,38 +66,38 @@ char *mps_shm_dir(const char *run_dir, const char *device)
     return daemon_path(run_dir, device, "shm");
 }
 
-static void question_free(struct question *question)
+static void call_free(struct mps_call *call)
 {
-    TAILQ_REMOVE(&question->mps->questions, question, entry);
-    json_decref(question->request);
-    free(question);
+    TAILQ_REMOVE(&call->mps->calls, call, entry);
+    json_decref(call->request);
+    free(call);
 }
 
-static void finish(struct question *question, const struct error *failure)
+static void finish(struct mps_call *call, const struct error *failure)
 {
-    struct question finished = *question;
+    struct mps_call finished = *call;
 
-    question_free(question);
+    call_free(call);
     finished.done(failure, finished.context);
 }
 
 static void on_reply(json_t *reply, const struct error *failure, void *context)
 {
-    struct question *question = context;
+    struct mps_call *call = context;
     ERROR(silence);
 
     if (json_at(reply, "singleUser"))
-        question->mps->single_user = json_true_at(reply, "singleUser");
+        call->mps->single_user = json_true_at(reply, "singleUser");
     if (!failure || failure->code >= 0) {
-        finish(question, failure);
-    } else if (failure->code == CHANNEL_CLOSED && !question->resent) {
+        finish(call, failure);
+    } else if (failure->code == CHANNEL_CLOSED && !call->resent) {
         /* Both verbs can be repeated. */
-        question->sent = false;
-        question->resent = true;
-        question->patient_until = now_ms() + PATIENCE_MS;
+        call->sent = false;
+        call->resent = true;
+        call->patient_until = now_ms() + PATIENCE_MS;
     } else {
         error_format(&silence, failure->code, "the MPS supervisor: %s", failure->message);
-        finish(question, &silence);
+        finish(call, &silence);
     }
 }
 
@@ -122,39 +122,39 @@ static int open_channel(struct mps *mps, struct error *err)
         return error_wrap(err, "cannot reach the MPS supervisor");
     error_format(err, err->code, "the MPS supervisor is not running: nothing listens at %s",
                  mps->socket_path);
-    return error_mend(err, "check the gpucarve-mps pod on this node, or start \"gpucarve mps\"");
+    return error_hint(err, "check the gpucarve-mps pod on this node, or start \"gpucarve mps\"");
 }
 
-static void send_questions(void *context)
+static void send_calls(void *context)
 {
     struct mps *mps = context;
-    struct question *question = TAILQ_FIRST(&mps->questions);
+    struct mps_call *call = TAILQ_FIRST(&mps->calls);
     ERROR(failure);
 
-    if (question && !mps->channel && open_channel(mps, &failure) < 0) {
-        bool patient = now_ms() < question->patient_until;
+    if (call && !mps->channel && open_channel(mps, &failure) < 0) {
+        bool patient = now_ms() < call->patient_until;
 
         timer_set(mps->send, patient ? RECONNECT_MS : 0);
         if (!patient)
-            finish(question, &failure);
+            finish(call, &failure);
         return;
     }
-    TAILQ_FOREACH(question, &mps->questions, entry)
-        if (!question->sent) {
-            question->sent = true;
-            channel_call(mps->channel, json_incref(question->request), DEADLINE_MS, on_reply, question);
+    TAILQ_FOREACH(call, &mps->calls, entry)
+        if (!call->sent) {
+            call->sent = true;
+            channel_call(mps->channel, json_incref(call->request), DEADLINE_MS, on_reply, call);
         }
 }
 
 static void ask(struct mps *mps, const char *verb, const char *device, json_t *limits, mps_done_fn *done,
                 void *context)
 {
-    struct question *question = NEW(struct question, .mps = mps, .patient_until = now_ms() + PATIENCE_MS,
-                                    .done = done, .context = context);
+    struct mps_call *call = NEW(struct mps_call, .mps = mps, .patient_until = now_ms() + PATIENCE_MS,
+                                .done = done, .context = context);
 
-    question->request = json_build("{s:i, s:s, s:o, s:o*}", "protocol", MPS_PROTOCOL, "verb", verb, "device",
-                                   json_from_text(device), "limits", limits);
-    TAILQ_INSERT_TAIL(&mps->questions, question, entry);
+    call->request = json_build("{s:i, s:s, s:o, s:o*}", "protocol", MPS_PROTOCOL, "verb", verb, "device",
+                               json_from_text(device), "limits", limits);
+    TAILQ_INSERT_TAIL(&mps->calls, call, entry);
     timer_set(mps->send, 0);
 }
 
@@ -178,8 +178,8 @@ struct mps *mps_new(struct event_base *loop, const char *run_dir)
 {
     struct mps *mps = NEW(struct mps, .loop = loop, .socket_path = mps_socket_path(run_dir));
 
-    mps->send = timer_new(loop, send_questions, mps);
-    TAILQ_INIT(&mps->questions);
+    mps->send = timer_new(loop, send_calls, mps);
+    TAILQ_INIT(&mps->calls);
     return mps;
 }
 
@@ -188,8 +188,8 @@ void mps_free(struct mps *mps)
     if (!mps)
         return;
     channel_free(mps->channel);
-    while (!TAILQ_EMPTY(&mps->questions))
-        question_free(TAILQ_FIRST(&mps->questions));
+    while (!TAILQ_EMPTY(&mps->calls))
+        call_free(TAILQ_FIRST(&mps->calls));
     timer_free(mps->send);
     free(mps->socket_path);
     free(mps);

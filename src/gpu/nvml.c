@@ -14,7 +14,7 @@ static _Thread_local const char *last_call;
 static const struct {
     unsigned status;
     enum gpu_failure failure;
-    const char *mend;
+    const char *hint;
 } meanings[] = {
     {NV_ERROR_DRIVER_NOT_LOADED, GPU_NO_DRIVER, "load the kernel module: modprobe nvidia"},
     {NV_ERROR_LIB_RM_VERSION_MISMATCH, GPU_NO_DRIVER, "reload the kernel module, or reboot"},
@@ -27,7 +27,7 @@ static const struct {
 void nvml_enter(const char *name)
 {
     last_call = name;
-    lane_step(name);
+    deadline_thread_step(name);
 }
 
 void nvml_explain(unsigned status, struct error *err)
@@ -39,8 +39,8 @@ void nvml_explain(unsigned status, struct error *err)
         if (meanings[i].status != status)
             continue;
         err->code = (int)meanings[i].failure;
-        if (meanings[i].mend)
-            error_suffix(err, "%s", meanings[i].mend);
+        if (meanings[i].hint)
+            error_suffix(err, "%s", meanings[i].hint);
     }
 }
 
@@ -73,7 +73,7 @@ int nvml_load(const char *root, struct error *err)
                           "  install NVIDIA's driver, or give its root with --driver-root",
                           root);
 
-    lane_step("dlopen");
+    deadline_thread_step("dlopen");
     void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
 
     if (!library)

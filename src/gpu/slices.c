@@ -175,7 +175,7 @@ static int make_slice(const struct device *device, const struct profile *profile
     if (fill_slice(slice, profile, err) == 0)
         return 0;
     if (NVML_NEED(&undoing, GpuInstanceDestroy, slice) < 0)
-        return error_mend(err, "the empty slice is left: %s", undoing.message);
+        return error_hint(err, "the empty slice is left: %s", undoing.message);
     return -1;
 }
 

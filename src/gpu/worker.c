@@ -18,11 +18,11 @@ struct worker {
     struct event_base *loop;
     const char *root;
     struct channel *channel;
-    struct xids *xids;
-    struct lane *lane; /* for calls that are of no one card */
-    bool loaded;       /* the lane's */
-    json_t *system;    /* what the first survey found: the driver's version, and how many cards it has */
-    VEC(struct station *) stations;
+    struct xid_events *xids;
+    struct deadline_thread *thread; /* for calls that are of no one card */
+    bool loaded;                    /* the lane's */
+    json_t *system; /* what the first survey found: the driver's version, and how many cards it has */
+    VEC(struct card_worker *) card_workers;
 
     bool locating;    /* a round of discovery is under way for the sake of `unrouted` */
     json_t *unrouted; /* actions whose cards have yet to be found, in order */
@@ -73,11 +73,11 @@ static void on_acted(json_t *result, const struct error *failure, void *context)
     task_finish(task, json_build("{s:o*}", "card", card), failure);
 }
 
-static struct station *find_station(const struct worker *worker, const char *uuid)
+static struct card_worker *find_card_worker(const struct worker *worker, const char *uuid)
 {
-    VEC_FOREACH(station, &worker->stations)
-        if (streq(json_string_at(station_card(*station), "uuid"), uuid))
-            return *station;
+    VEC_FOREACH(card_worker, &worker->card_workers)
+        if (streq(json_string_at(card_worker_card(*card_worker), "uuid"), uuid))
+            return *card_worker;
     return NULL;
 }
 
@@ -88,10 +88,10 @@ static void route_actions(struct worker *worker, const struct error *failure)
 
     worker->unrouted = json_array();
     JSON_FOREACH(request, requests) {
-        struct station *station = find_station(worker, json_string_at(request, "uuid"));
+        struct card_worker *card_worker = find_card_worker(worker, json_string_at(request, "uuid"));
 
-        if (station)
-            station_submit(station, request, on_acted, task_new(worker, request));
+        if (card_worker)
+            card_worker_submit(card_worker, request, on_acted, task_new(worker, request));
         else if (failure)
             reply(worker, request, NULL, failure);
         else
@@ -106,12 +106,12 @@ static void on_measured(json_t *result, const struct error *failure, void *task)
 
 static void measure(struct worker *worker, json_t *request)
 {
-    struct station *station = find_station(worker, json_string_at(request, "uuid"));
+    struct card_worker *card_worker = find_card_worker(worker, json_string_at(request, "uuid"));
     ERROR(missing);
 
     error_format(&missing, GPU_LOST, "NVML has not listed the card");
-    if (station)
-        station_measure(station, request, on_measured, task_new(worker, request));
+    if (card_worker)
+        card_worker_measure(card_worker, request, on_measured, task_new(worker, request));
     else
         reply(worker, request, NULL, &missing);
 }
@@ -156,8 +156,8 @@ static void finish_discovery(struct task *task, const struct error *failure)
     if (result) {
         json_t *cards = json_ensure(result, "cards", json_array());
 
-        VEC_FOREACH(station, &worker->stations)
-            json_array_append(cards, station_card(*station));
+        VEC_FOREACH(card_worker, &worker->card_workers)
+            json_array_append(cards, card_worker_card(*card_worker));
     }
     task_finish(task, result, failure);
 }
@@ -185,20 +185,20 @@ static void on_surveyed(json_t *result, const struct error *failure, void *conte
     if (!failure && !worker->system) {
         worker->system = json_incref(result);
         for (unsigned index = 0; index < json_integer_at(result, "count"); index++)
-            VEC_PUSH(&worker->stations, station_new(worker->loop, worker->root, index, worker->xids));
+            VEC_PUSH(&worker->card_workers, card_worker_new(worker->loop, worker->root, index, worker->xids));
     }
-    if (failure || !worker->stations.count) {
+    if (failure || !worker->card_workers.count) {
         finish_discovery(task, failure);
         return;
     }
-    task->awaited = worker->stations.count;
-    VEC_FOREACH(station, &worker->stations)
-        station_submit(*station, NULL, on_inspected, task);
+    task->awaited = worker->card_workers.count;
+    VEC_FOREACH(card_worker, &worker->card_workers)
+        card_worker_submit(*card_worker, NULL, on_inspected, task);
 }
 
 static void discover(struct worker *worker, json_t *request)
 {
-    lane_submit(worker->lane, NULL, on_surveyed, task_new(worker, request));
+    deadline_thread_submit(worker->thread, NULL, on_surveyed, task_new(worker, request));
 }
 
 /* Xids */
@@ -266,8 +266,8 @@ void worker_run(const char *root, bool watch_xids)
     mallopt(M_ARENA_MAX, 1);               /* the threads are idle nearly always */
     fcntl(PROCESS_PASSED_FD, F_SETFD, FD_CLOEXEC);
 
-    worker.xids = watch_xids ? xids_new(worker.loop, on_xid, &worker) : NULL;
-    worker.lane = lane_new(worker.loop, nvml_deadline_ms(), survey, &worker);
+    worker.xids = watch_xids ? xid_events_new(worker.loop, on_xid, &worker) : NULL;
+    worker.thread = deadline_thread_new(worker.loop, nvml_deadline_ms(), survey, &worker);
     worker.channel = channel_new(worker.loop, PROCESS_PASSED_FD,
                                  &(struct channel_handlers){on_request, on_closed, &worker});
     event_base_dispatch(worker.loop);

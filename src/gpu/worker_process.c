@@ -20,50 +20,50 @@ struct child {
     bool dismissed; /* so its end is no news */
 };
 
-struct link {
+struct worker_process {
     struct event_base *loop;
     char *root;
     bool watch_xids;
     LIST_HEAD(, child) children;
     struct channel *channel; /* NULL while closed */
-    char *stamp;
+    char *fingerprint;
     struct timer *ping;
 };
 
 static void on_pong(UNUSED json_t *reply, const struct error *failure, void *context)
 {
-    struct link *link = context;
+    struct worker_process *worker = context;
 
     if (!failure) {
-        timer_set(link->ping, nvml_deadline_ms());
+        timer_set(worker->ping, nvml_deadline_ms());
     } else if (failure->code == CHANNEL_TIMED_OUT) {
         log_warning("the NVML worker has stopped answering");
-        channel_hang_up(link->channel);
+        channel_hang_up(worker->channel);
     }
 }
 
 static void send_ping(void *context)
 {
-    struct link *link = context;
+    struct worker_process *worker = context;
 
-    channel_call(link->channel, json_build("{s:s}", "ask", "ping"), nvml_deadline_ms() + PING_GRACE_MS,
-                 on_pong, link);
+    channel_call(worker->channel, json_build("{s:s}", "ask", "ping"), nvml_deadline_ms() + PING_GRACE_MS,
+                 on_pong, worker);
 }
 
-static void disconnect(struct link *link)
+static void disconnect(struct worker_process *worker)
 {
     struct child *child;
 
-    LIST_FOREACH(child, &link->children, entry)
+    LIST_FOREACH(child, &worker->children, entry)
         process_signal(child->process, SIGKILL);
-    channel_free(TAKE(link->channel));
-    timer_cancel(link->ping);
-    free(TAKE(link->stamp));
+    channel_free(TAKE(worker->channel));
+    timer_cancel(worker->ping);
+    free(TAKE(worker->fingerprint));
 }
 
-static void on_closed(UNUSED struct channel *channel, void *link)
+static void on_closed(UNUSED struct channel *channel, void *worker)
 {
-    disconnect(link);
+    disconnect(worker);
 }
 
 static void on_ended(const struct process_result *result, void *context)
@@ -76,84 +76,90 @@ static void on_ended(const struct process_result *result, void *context)
     free(child);
 }
 
-struct link *link_new(struct event_base *loop, const char *root, bool watch_xids)
+struct worker_process *worker_process_new(struct event_base *loop, const char *root, bool watch_xids)
 {
-    struct link *link = NEW(struct link, .loop = loop, .root = xstrdup(root), .watch_xids = watch_xids);
+    struct worker_process *worker =
+        NEW(struct worker_process, .loop = loop, .root = xstrdup(root), .watch_xids = watch_xids);
 
-    link->ping = timer_new(loop, send_ping, link);
-    return link;
+    worker->ping = timer_new(loop, send_ping, worker);
+    return worker;
 }
 
-void link_free(struct link *link)
+void worker_process_free(struct worker_process *worker)
 {
-    link_close(link);
-    for (struct child *child; (child = LIST_FIRST(&link->children)); free(child)) {
+    worker_process_close(worker);
+    for (struct child *child; (child = LIST_FIRST(&worker->children)); free(child)) {
         LIST_REMOVE(child, entry);
         process_abandon(child->process);
     }
-    timer_free(link->ping);
-    free(link->root);
-    free(link);
+    timer_free(worker->ping);
+    free(worker->root);
+    free(worker);
 }
 
-int link_open(struct link *link, struct error *err)
+int worker_process_open(struct worker_process *worker, struct error *err)
 {
     int ends[2];
 
-    if (link->channel)
+    if (worker->channel)
         return 0;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket");
 
     /* Taken first, so that a change while the worker starts is not missed. */
-    CLEANUP_FREE char *stamp = driver_root_stamp(link->root);
+    CLEANUP_FREE char *fingerprint = driver_root_fingerprint(worker->root);
     CLEANUP_FREE struct child *child = xcalloc(1, sizeof(*child));
-    const char *argv[] = {
-        "/proc/self/exe", "worker", "--driver-root", link->root, link->watch_xids ? "--xids" : NULL, NULL};
+    const char *argv[] = {"/proc/self/exe",
+                          "worker",
+                          "--driver-root",
+                          worker->root,
+                          worker->watch_xids ? "--xids" : NULL,
+                          NULL};
     struct process_options options = {.argv = argv, .pass_fd = ends[1], .ended = on_ended, .context = child};
-    int started = process_start(link->loop, &options, &child->process, err);
+    int started = process_start(worker->loop, &options, &child->process, err);
 
     close_fd(&ends[1]);
     if (started < 0) {
         close_fd(&ends[0]);
         return -1;
     }
-    LIST_INSERT_HEAD(&link->children, child, entry);
+    LIST_INSERT_HEAD(&worker->children, child, entry);
     child = NULL;
-    link->stamp = TAKE(stamp);
-    link->channel =
-        channel_new(link->loop, ends[0], &(struct channel_handlers){.closed = on_closed, .context = link});
-    timer_set(link->ping, nvml_deadline_ms());
+    worker->fingerprint = TAKE(fingerprint);
+    worker->channel = channel_new(worker->loop, ends[0],
+                                  &(struct channel_handlers){.closed = on_closed, .context = worker});
+    timer_set(worker->ping, nvml_deadline_ms());
     return 1;
 }
 
-void link_close(struct link *link)
+void worker_process_close(struct worker_process *worker)
 {
     struct child *child;
 
-    LIST_FOREACH(child, &link->children, entry)
+    LIST_FOREACH(child, &worker->children, entry)
         child->dismissed = true;
-    disconnect(link);
+    disconnect(worker);
 }
 
-bool link_is_open(const struct link *link)
+bool worker_process_is_open(const struct worker_process *worker)
 {
-    return link->channel;
+    return worker->channel;
 }
 
-void link_call(struct link *link, json_t *request, channel_reply_fn *done, void *context)
+void worker_process_call(struct worker_process *worker, json_t *request, channel_reply_fn *done,
+                         void *context)
 {
-    channel_call(link->channel, request, NO_DEADLINE_MS, done, context);
+    channel_call(worker->channel, request, NO_DEADLINE_MS, done, context);
 }
 
-bool link_outdated(const struct link *link)
+bool worker_process_outdated(const struct worker_process *worker)
 {
-    CLEANUP_FREE char *stamp = link->channel ? driver_root_stamp(link->root) : NULL;
+    CLEANUP_FREE char *fingerprint = worker->channel ? driver_root_fingerprint(worker->root) : NULL;
 
-    return !streq(stamp, link->stamp);
+    return !streq(fingerprint, worker->fingerprint);
 }
 
-bool link_has_process(const struct link *link)
+bool worker_process_exists(const struct worker_process *worker)
 {
-    return !LIST_EMPTY(&link->children);
+    return !LIST_EMPTY(&worker->children);
 }

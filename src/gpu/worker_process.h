@@ -3,22 +3,23 @@
 
 #include "base/channel.h"
 
-struct link;
+struct worker_process;
 
-struct link *link_new(struct event_base *loop, const char *root, bool watch_xids);
-void link_free(struct link *link);
+struct worker_process *worker_process_new(struct event_base *loop, const char *root, bool watch_xids);
+void worker_process_free(struct worker_process *worker);
 
 /* Starts a worker, unless there is one. Returns 1 if it did. Not for use in a reply's callback. */
-int link_open(struct link *link, struct error *err);
+int worker_process_open(struct worker_process *worker, struct error *err);
 /* Kills the worker. Open calls are dropped. Not for use in a reply's callback. */
-void link_close(struct link *link);
+void worker_process_close(struct worker_process *worker);
 
-bool link_is_open(const struct link *link);
+bool worker_process_is_open(const struct worker_process *worker);
 
 /* Needs an open link. The worker keeps the deadlines, and the calls fail if it dies or stops answering. */
-void link_call(struct link *link, json_t *request, channel_reply_fn *done, void *context);
+void worker_process_call(struct worker_process *worker, json_t *request, channel_reply_fn *done,
+                         void *context);
 
 /* Whether the driver, or the set of cards, has changed since the running worker started. */
-bool link_outdated(const struct link *link);
+bool worker_process_outdated(const struct worker_process *worker);
 /* Whether any worker has yet to end, be it running or killed. */
-bool link_has_process(const struct link *link);
+bool worker_process_exists(const struct worker_process *worker);

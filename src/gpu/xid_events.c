@@ -13,7 +13,7 @@ struct watched {
     char *uuid; /* kept here, as a card that has left the bus cannot be asked */
 };
 
-struct xids {
+struct xid_events {
     xid_fn *report;
     void *context;
     int pipe[2]; /* of nvml_event, from the thread to the loop */
@@ -28,7 +28,7 @@ struct xids {
 
 static void *run_thread(void *context)
 {
-    const struct xids *xids = context;
+    const struct xid_events *xids = context;
 
     for (;;) {
         /* The older call fills in a shorter structure, without the slice. */
@@ -46,7 +46,7 @@ static void *run_thread(void *context)
     return NULL;
 }
 
-static struct watched *find_card(const struct xids *xids, nvml_device handle)
+static struct watched *find_card(const struct xid_events *xids, nvml_device handle)
 {
     VEC_FOREACH(card, &xids->cards)
         if (card->handle == handle)
@@ -56,7 +56,7 @@ static struct watched *find_card(const struct xids *xids, nvml_device handle)
 
 static void on_readable(evutil_socket_t fd, UNUSED short what, void *context)
 {
-    struct xids *xids = context;
+    struct xid_events *xids = context;
     nvml_event event;
 
     if (read(fd, &event, sizeof(event)) != sizeof(event))
@@ -73,10 +73,11 @@ static void on_readable(evutil_socket_t fd, UNUSED short what, void *context)
     pthread_mutex_unlock(&xids->cards_lock);
 }
 
-struct xids *xids_new(struct event_base *loop, xid_fn *report, void *context)
+struct xid_events *xid_events_new(struct event_base *loop, xid_fn *report, void *context)
 {
-    struct xids *xids = NEW(struct xids, .report = report, .context = context,
-                            .cards_lock = PTHREAD_MUTEX_INITIALIZER, .set_lock = PTHREAD_MUTEX_INITIALIZER);
+    struct xid_events *xids =
+        NEW(struct xid_events, .report = report, .context = context, .cards_lock = PTHREAD_MUTEX_INITIALIZER,
+            .set_lock = PTHREAD_MUTEX_INITIALIZER);
 
     if (pipe2(xids->pipe, O_CLOEXEC) < 0)
         abort();
@@ -86,7 +87,7 @@ struct xids *xids_new(struct event_base *loop, xid_fn *report, void *context)
 }
 
 /* The first card makes the set and starts the thread. Returns as NVML_MAYBE does. */
-static int ensure_set(struct xids *xids, struct error *err)
+static int ensure_set(struct xid_events *xids, struct error *err)
 {
     pthread_t thread;
     int result = 1;
@@ -99,7 +100,7 @@ static int ensure_set(struct xids *xids, struct error *err)
     return result;
 }
 
-static void remember(struct xids *xids, nvml_device handle, const char *uuid)
+static void remember(struct xid_events *xids, nvml_device handle, const char *uuid)
 {
     pthread_mutex_lock(&xids->cards_lock);
 
@@ -111,7 +112,7 @@ static void remember(struct xids *xids, nvml_device handle, const char *uuid)
     pthread_mutex_unlock(&xids->cards_lock);
 }
 
-int xids_watch(struct xids *xids, nvml_device handle, const char *uuid, struct error *err)
+int xid_events_watch(struct xid_events *xids, nvml_device handle, const char *uuid, struct error *err)
 {
     unsigned long long types = 0;
     int result = NVML_MAYBE(err, DeviceGetSupportedEventTypes, handle, &types);

@@ -25,8 +25,8 @@ enum {
 struct kube {
     struct event_base *loop;
     struct kube_config config;
-    struct plugin *plugin;
-    struct pool *pool;
+    struct exec_credential *plugin;
+    struct connection_pool *pool;
     int64_t deadline_ms;
     TAILQ_HEAD(, call) calls;
     unsigned sent;
@@ -70,7 +70,7 @@ static void release(struct call *call)
 
     if (call->connection)
         call->kube->sent--;
-    pool_release(TAKE(call->connection));
+    connection_pool_release(TAKE(call->connection));
     TAILQ_FOREACH(other, &call->kube->calls, link)
         if (other != call && other->state == CALL_NEEDS_TURN) {
             send_after(other, 0);
@@ -162,9 +162,9 @@ static bool retry_refusal(struct call *call, const struct response *response)
         /* The credentials may have been replaced meanwhile, and a connection keeps its certificate. */
         call->refused = true;
         retry_after(call, 0);
-        pool_close_idle(call->kube->pool);
+        connection_pool_close_idle(call->kube->pool);
         if (call->kube->plugin)
-            plugin_expire(call->kube->plugin);
+            exec_credential_expire(call->kube->plugin);
     } else if (response->status == GONE && call->next_page && call->restarts++ < LIST_RESTART_LIMIT) {
         json_array_clear(call->items);
         call->packed = 0;
@@ -263,7 +263,7 @@ static void on_progress(struct response *response, void *context)
         return;
     } else if (response->stale) {
         retry_after(call, 0);
-        pool_close_idle(call->kube->pool);
+        connection_pool_close_idle(call->kube->pool);
     } else if (response->failure.message) {
         fail(call, &response->failure);
     } else if (!accepted) {
@@ -291,7 +291,7 @@ static int try_to_send(struct call *call, struct error *err)
     if (call->no_plugin.message)
         return error_set(err, "%s", call->no_plugin.message);
     /* Fresh credentials are tried even if they look expired: our clock may be the one that is wrong. */
-    if (kube->plugin && !TAKE(call->fresh_credentials) && !plugin_ready(kube->plugin)) {
+    if (kube->plugin && !TAKE(call->fresh_credentials) && !exec_credential_ready(kube->plugin)) {
         call->state = CALL_NEEDS_PLUGIN;
         call->deadline = 0;
         return 0;
@@ -303,8 +303,8 @@ static int try_to_send(struct call *call, struct error *err)
         timer_set(call->timer, call->deadline - now_ms());
         return 0;
     }
-    if (pool_send(kube->pool, call->options.verb, page ? page : call->path, call->body, on_progress, call,
-                  &call->connection, err) < 0)
+    if (connection_pool_send(kube->pool, call->options.verb, page ? page : call->path, call->body,
+                             on_progress, call, &call->connection, err) < 0)
         return -1;
     kube->sent++;
     call->state = CALL_SENT;
@@ -320,7 +320,7 @@ static void on_timer(void *context)
 
     if (call->state != CALL_DUE) {
         /* Whatever silenced this connection has probably silenced the idle ones. */
-        pool_close_idle(kube->pool);
+        connection_pool_close_idle(kube->pool);
         error_format(&failure, 0, "%s gave no answer within %g s", kube->config.server,
                      (double)(kube->deadline_ms + (call->watching ? call->options.watch_ms : 0)) / 1000);
         fail(call, &failure);
@@ -351,7 +351,7 @@ static void on_credentials(const struct error *failure, void *context)
     struct kube *kube = context;
     struct call *call;
 
-    pool_close_idle(kube->pool);
+    connection_pool_close_idle(kube->pool);
     TAILQ_FOREACH(call, &kube->calls, link)
         if (call->state == CALL_NEEDS_PLUGIN) {
             call->fresh_credentials = true;
@@ -369,13 +369,13 @@ int kube_new(struct event_base *loop, const char *kubeconfig, const char *contex
 
     TAILQ_INIT(&kube->calls);
     if (kube_config_load(kubeconfig, context, &kube->config, err) < 0 ||
-        pool_new(loop, &kube->config, &kube->pool, err) < 0)
+        connection_pool_new(loop, &kube->config, &kube->pool, err) < 0)
         return -1;
     if (kube->config.insecure)
         log_warning("the kubeconfig turns off the check of %s's certificate", kube->config.server);
     /* As with kubectl, credentials that are given outright come first. */
     if (kube->config.plugin && !kube->config.token.text && !kube->config.certificate.text)
-        kube->plugin = plugin_new(loop, &kube->config, on_credentials, kube);
+        kube->plugin = exec_credential_new(loop, &kube->config, on_credentials, kube);
     *out = TAKE(kube);
     return 0;
 }
@@ -386,8 +386,8 @@ void kube_free(struct kube *kube)
         return;
     while (!TAILQ_EMPTY(&kube->calls))
         call_cancel(TAILQ_FIRST(&kube->calls));
-    plugin_free(kube->plugin);
-    pool_free(kube->pool);
+    exec_credential_free(kube->plugin);
+    connection_pool_free(kube->pool);
     kube_config_clear(&kube->config);
     free(kube);
 }

@@ -63,7 +63,7 @@ static int use_list(const char *list, const char *context, struct kube_config *o
             strings_add(&present, "%s", *path);
     if (!present.count) {
         error_format(err, 0, "there is no kubeconfig at %s", list);
-        return error_mend(err, "name one with --kubeconfig or KUBECONFIG");
+        return error_hint(err, "name one with --kubeconfig or KUBECONFIG");
     }
     return use_files(&present, context, out, err);
 }

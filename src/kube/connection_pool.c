@@ -23,7 +23,7 @@
 DEFINE_CLEANUP(struct evhttp_uri *, evhttp_uri_free)
 DEFINE_CLEANUP(SSL *, SSL_free)
 
-struct pool {
+struct connection_pool {
     struct event_base *loop;
     struct evdns_base *resolver;
     struct kube_config *config;
@@ -34,7 +34,7 @@ struct pool {
 };
 
 struct connection {
-    struct pool *pool;
+    struct connection_pool *pool;
     struct evhttp_connection *http;
     bool reused, closed;
     bool too_large;
@@ -94,7 +94,7 @@ static void on_closed(UNUSED struct evhttp_connection *http, void *context)
     connection->closed = true;
 }
 
-static int connection_open(struct pool *pool, struct connection **out, struct error *err)
+static int connection_open(struct connection_pool *pool, struct connection **out, struct error *err)
 {
     SSL *session;
 
@@ -235,7 +235,7 @@ static struct evhttp_request *request_new(struct connection *connection, enum ku
 }
 
 /* libevent would reconnect a closed one by itself, but with the old TLS session and its old certificates. */
-static struct connection *take_idle(struct pool *pool)
+static struct connection *take_idle(struct connection_pool *pool)
 {
     while (pool->idle.count) {
         struct connection *connection = pool->idle.items[--pool->idle.count];
@@ -247,8 +247,9 @@ static struct connection *take_idle(struct pool *pool)
     return NULL;
 }
 
-int pool_send(struct pool *pool, enum kube_verb verb, const char *path, const char *body,
-              response_fn *progress, void *context, struct connection **out, struct error *err)
+int connection_pool_send(struct connection_pool *pool, enum kube_verb verb, const char *path,
+                         const char *body, response_fn *progress, void *context, struct connection **out,
+                         struct error *err)
 {
     struct connection *connection = take_idle(pool);
     CLEANUP_FREE char *target = xasprintf("%s%s", pool->path_prefix, path);
@@ -266,7 +267,7 @@ int pool_send(struct pool *pool, enum kube_verb verb, const char *path, const ch
     return 0;
 }
 
-void pool_release(struct connection *connection)
+void connection_pool_release(struct connection *connection)
 {
     if (!connection)
         return;
@@ -283,7 +284,7 @@ void pool_release(struct connection *connection)
         timer_set(connection->pool->pause, PAUSE_MS);
 }
 
-void pool_close_idle(struct pool *pool)
+void connection_pool_close_idle(struct connection_pool *pool)
 {
     VEC_FOREACH(connection, &pool->idle)
         connection_free(*connection);
@@ -293,11 +294,11 @@ void pool_close_idle(struct pool *pool)
 /* All go, since one that was opened in the burst lies scattered over memory that is otherwise free. */
 static void on_pause(void *pool)
 {
-    pool_close_idle(pool);
+    connection_pool_close_idle(pool);
     malloc_trim(0);
 }
 
-static int parse_server(struct pool *pool, const char *server, struct error *err)
+static int parse_server(struct connection_pool *pool, const char *server, struct error *err)
 {
     CLEANUP_FREE char *text = xasprintf("%s%s", strstr(server, "://") ? "" : "https://", server);
     CLEANUP(evhttp_uri_freep) struct evhttp_uri *url = evhttp_uri_parse(text);
@@ -316,13 +317,14 @@ static int parse_server(struct pool *pool, const char *server, struct error *err
     return 0;
 }
 
-int pool_new(struct event_base *loop, struct kube_config *config, struct pool **out, struct error *err)
+int connection_pool_new(struct event_base *loop, struct kube_config *config, struct connection_pool **out,
+                        struct error *err)
 {
-    struct pool *pool = NEW(struct pool, .loop = loop, .config = config);
+    struct connection_pool *pool = NEW(struct connection_pool, .loop = loop, .config = config);
     CLEANUP(SSL_freep) SSL *trial = NULL;
 
     if (parse_server(pool, config->server, err) < 0 || tls_session_new(config, pool->host, &trial, err) < 0) {
-        pool_free(pool);
+        connection_pool_free(pool);
         return -1;
     }
     pool->pause = timer_new(loop, on_pause, pool);
@@ -342,11 +344,11 @@ static void end_resolver(UNUSED evutil_socket_t fd, UNUSED short what, void *res
     evdns_base_free(resolver, 1);
 }
 
-void pool_free(struct pool *pool)
+void connection_pool_free(struct connection_pool *pool)
 {
     if (!pool)
         return;
-    pool_close_idle(pool);
+    connection_pool_close_idle(pool);
     timer_free(pool->pause);
     /* It has to outlive the answers that are already waiting on the loop. */
     if (pool->resolver) {

@@ -6,7 +6,7 @@
 
 #include <event2/buffer.h>
 
-struct pool;
+struct connection_pool;
 struct connection;
 
 /* As much of a response as has come. */
@@ -23,15 +23,17 @@ struct response {
 typedef void response_fn(struct response *response, void *context);
 
 /* Fails if the URL or the certificates are unusable. It does not connect yet. */
-int pool_new(struct event_base *loop, struct kube_config *config, struct pool **out, struct error *err);
+int connection_pool_new(struct event_base *loop, struct kube_config *config, struct connection_pool **out,
+                        struct error *err);
 /* Every connection is released first. Takes NULL. */
-void pool_free(struct pool *pool);
-void pool_close_idle(struct pool *pool);
+void connection_pool_free(struct connection_pool *pool);
+void connection_pool_close_idle(struct connection_pool *pool);
 
 /* Sends a request on an idle connection, or on a new one. `body` may be NULL. */
-int pool_send(struct pool *pool, enum kube_verb verb, const char *path, const char *body,
-              response_fn *progress, void *context, struct connection **out, struct error *err);
+int connection_pool_send(struct connection_pool *pool, enum kube_verb verb, const char *path,
+                         const char *body, response_fn *progress, void *context, struct connection **out,
+                         struct error *err);
 /* Gives the connection back, and breaks off its exchange if that is not finished. Takes NULL. */
-void pool_release(struct connection *connection);
+void connection_pool_release(struct connection *connection);
 
 const char *verb_name(enum kube_verb verb);

@@ -13,7 +13,7 @@
 #define DEADLINE_MS 300000
 #define NEVER INT64_MAX
 
-struct plugin {
+struct exec_credential {
     struct event_base *loop;
     struct kube_config *config;
     struct timer *start;
@@ -53,7 +53,7 @@ static void set_variable(strings *env, const char *name, const char *value)
     strings_add(env, "%s%s", prefix, value);
 }
 
-static strings plugin_environment(const struct kube_config *config, bool interactive)
+static strings exec_credential_environment(const struct kube_config *config, bool interactive)
 {
     json_auto_t *info =
         json_build("{s:O, s:s, s:{s:b, s:O*}}", "apiVersion", json_at(config->plugin, "apiVersion"), "kind",
@@ -83,7 +83,8 @@ static int64_t parse_expiry(const char *text)
     return timegm(&parts) - offset;
 }
 
-static int take_credentials(struct plugin *plugin, const struct process_result *result, struct error *err)
+static int take_credentials(struct exec_credential *plugin, const struct process_result *result,
+                            struct error *err)
 {
     CLEANUP_FREE char *output = xcalloc(OUTPUT_LIMIT, 1);
     ssize_t length = pread(plugin->output_fd, output, OUTPUT_LIMIT, 0);
@@ -104,7 +105,7 @@ static int take_credentials(struct plugin *plugin, const struct process_result *
     return 0;
 }
 
-static void finish(struct plugin *plugin, struct error *outcome)
+static void finish(struct exec_credential *plugin, struct error *outcome)
 {
     plugin->process = NULL;
     close_fd(&plugin->output_fd);
@@ -127,24 +128,24 @@ static void on_ended(const struct process_result *result, void *plugin)
 /* Its prompts go to standard error, and must not mix with the credentials. */
 static int connect_streams(void *context)
 {
-    const struct plugin *plugin = context;
+    const struct exec_credential *plugin = context;
 
     if (plugin->terminal_fd >= 0 && dup2(plugin->terminal_fd, STDIN_FILENO) < 0)
         return -1;
     return dup2(plugin->output_fd, STDOUT_FILENO);
 }
 
-static int run(struct plugin *plugin, struct error *err)
+static int run(struct exec_credential *plugin, struct error *err)
 {
     const json_t *entry = plugin->config->plugin;
     const char *hint = json_string_at(entry, "installHint");
     bool interactive = isatty(STDIN_FILENO) && !streq(json_string_at(entry, "interactiveMode"), "Never");
     CLEANUP_FREE char *program = find_program(json_string_at(entry, "command"));
-    CLEANUP(strings_clear) strings argv = {0}, env = plugin_environment(plugin->config, interactive);
+    CLEANUP(strings_clear) strings argv = {0}, env = exec_credential_environment(plugin->config, interactive);
 
     if (!program) {
         error_format(err, 0, "it is not on PATH");
-        return error_mend(err, "%s", hint ? hint : "install it, or mend the kubeconfig");
+        return error_hint(err, "%s", hint ? hint : "install it, or mend the kubeconfig");
     }
     strings_add(&argv, "%s", program);
     JSON_FOREACH(argument, json_at(entry, "args"))
@@ -177,17 +178,19 @@ static void on_start(void *plugin)
         finish(plugin, &outcome);
 }
 
-struct plugin *plugin_new(struct event_base *loop, struct kube_config *config,
-                          void (*done)(const struct error *failure, void *context), void *context)
+struct exec_credential *exec_credential_new(struct event_base *loop, struct kube_config *config,
+                                            void (*done)(const struct error *failure, void *context),
+                                            void *context)
 {
-    struct plugin *plugin = NEW(struct plugin, .loop = loop, .config = config, .output_fd = -1,
-                                .terminal_fd = -1, .done = done, .context = context);
+    struct exec_credential *plugin =
+        NEW(struct exec_credential, .loop = loop, .config = config, .output_fd = -1, .terminal_fd = -1,
+            .done = done, .context = context);
 
     plugin->start = timer_new(loop, on_start, plugin);
     return plugin;
 }
 
-void plugin_free(struct plugin *plugin)
+void exec_credential_free(struct exec_credential *plugin)
 {
     if (!plugin)
         return;
@@ -198,7 +201,7 @@ void plugin_free(struct plugin *plugin)
     free(plugin);
 }
 
-bool plugin_ready(struct plugin *plugin)
+bool exec_credential_ready(struct exec_credential *plugin)
 {
     if (time(NULL) < plugin->expiry)
         return true;
@@ -207,7 +210,7 @@ bool plugin_ready(struct plugin *plugin)
     return false;
 }
 
-void plugin_expire(struct plugin *plugin)
+void exec_credential_expire(struct exec_credential *plugin)
 {
     plugin->expiry = 0;
 }

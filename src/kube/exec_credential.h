@@ -4,16 +4,17 @@
 #include "base/loop.h"
 #include "kube/config.h"
 
-struct plugin;
+struct exec_credential;
 
 /* It keeps the token, certificate and key of `config` up to date. `done` runs from the loop at the end of
  * each run, with NULL on success. */
-struct plugin *plugin_new(struct event_base *loop, struct kube_config *config,
-                          void (*done)(const struct error *failure, void *context), void *context);
+struct exec_credential *exec_credential_new(struct event_base *loop, struct kube_config *config,
+                                            void (*done)(const struct error *failure, void *context),
+                                            void *context);
 /* Takes NULL. */
-void plugin_free(struct plugin *plugin);
+void exec_credential_free(struct exec_credential *plugin);
 
 /* Whether the credentials can be used. If not, the program is now running. */
-bool plugin_ready(struct plugin *plugin);
+bool exec_credential_ready(struct exec_credential *plugin);
 /* The server has refused the credentials. */
-void plugin_expire(struct plugin *plugin);
+void exec_credential_expire(struct exec_credential *plugin);

@@ -12,7 +12,7 @@ static const char *const path_keys[] = {"certificate-authority", "client-certifi
 
 /* To pass over any of these would be to act as someone else, or to take another route. */
 static const struct {
-    const char *key, *mend;
+    const char *key, *hint;
 } unsupported[] = {
     {"proxy-url", "run gpucarve where it can reach the API server directly"},
     {"auth-provider", "use an exec credential plugin"},
@@ -87,7 +87,7 @@ static int find_entry(const json_t *merged, const char *kind, const char *name, 
             json_array_size(json_at(*out, unsupported[i].key))) {
             error_format(err, 0, "%s \"%s\" has \"%s\", which is not supported", kind, name,
                          unsupported[i].key);
-            return error_mend(err, "%s", unsupported[i].mend);
+            return error_hint(err, "%s", unsupported[i].hint);
         }
     return 0;
 }
@@ -149,7 +149,7 @@ int kubeconfig_select(const json_t *merged, const char *context, struct kube_con
 
     if (!name) {
         error_format(err, 0, "there is no current context");
-        return error_mend(err, "choose one with kubectl config use-context");
+        return error_hint(err, "choose one with kubectl config use-context");
     }
     if (find_entry(merged, "context", name, &chosen, err) < 0)
         return -1;

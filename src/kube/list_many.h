@@ -3,7 +3,7 @@
 
 #include "kube/client.h"
 
-struct gathering {
+struct kube_listing {
     const char *path; /* NULL: it is passed over */
     /* Gives a new reference to the part of an item that is worth its memory, or NULL to drop the item. */
     json_t *(*keep)(json_t *item);
@@ -14,5 +14,5 @@ struct gathering {
 };
 
 /* Runs the loop until each has its outcome, so it is not for use in a callback. */
-void kube_gather(struct kube *kube, struct gathering *lists, size_t count);
-void gathering_clear(struct gathering *list);
+void kube_list_many(struct kube *kube, struct kube_listing *lists, size_t count);
+void kube_listing_clear(struct kube_listing *list);

@@ -25,7 +25,7 @@ static const char *const rejections[] = {"MPS control daemon process", "CUDA MPS
 
 struct control {
     struct event_base *loop;
-    const struct home *home;
+    const struct daemon_dir *dir;
     struct control_handlers handlers;
     struct process *daemon, *talk;
     size_t option; /* of multiuser_options */
@@ -40,30 +40,30 @@ struct control {
  */
 static strings environment_of(const struct control *control)
 {
-    const struct home *home = control->home;
+    const struct daemon_dir *dir = control->dir;
     strings env = {0};
 
-    strings_add(&env, "PATH=%s", home->driver);
-    strings_add(&env, "LD_LIBRARY_PATH=%s", home->driver);
-    strings_add(&env, "CUDA_VISIBLE_DEVICES=%s", home->device);
-    strings_add(&env, "CUDA_MPS_PIPE_DIRECTORY=%s", home->short_pipe);
-    strings_add(&env, "CUDA_MPS_LOG_DIRECTORY=%s", home->log);
+    strings_add(&env, "PATH=%s", dir->driver);
+    strings_add(&env, "LD_LIBRARY_PATH=%s", dir->driver);
+    strings_add(&env, "CUDA_VISIBLE_DEVICES=%s", dir->device);
+    strings_add(&env, "CUDA_MPS_PIPE_DIRECTORY=%s", dir->short_pipe);
+    strings_add(&env, "CUDA_MPS_LOG_DIRECTORY=%s", dir->log);
     VEC_PUSH(&env, NULL);
     return env;
 }
 
 /* The server shares memory with its clients through /dev/shm, so it gets the one that they mount. */
-static int enter_home(void *context)
+static int enter_daemon_dir(void *context)
 {
-    const struct home *home = ((const struct control *)context)->home;
-    CLEANUP_FREE char *output_path = home_output_path(home);
+    const struct daemon_dir *dir = ((const struct control *)context)->dir;
+    CLEANUP_FREE char *output_path = daemon_dir_output_path(dir);
     int output = open(output_path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0644);
 
     if (output < 0 || dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0 || setsid() < 0 ||
         unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return -1;
     umask(0); /* every user must be able to open what it makes */
-    return mount(home->shm, "/dev/shm", NULL, MS_BIND, NULL);
+    return mount(dir->shm, "/dev/shm", NULL, MS_BIND, NULL);
 }
 
 static int run(struct control *control, struct process_options *options, struct process **out,
@@ -78,7 +78,7 @@ static int run(struct control *control, struct process_options *options, struct 
 
 static char *program_path(const struct control *control)
 {
-    return path_join(control->home->driver, "nvidia-cuda-mps-control");
+    return path_join(control->dir->driver, "nvidia-cuda-mps-control");
 }
 
 static void on_daemon_ended(const struct process_result *result, void *context);
@@ -88,7 +88,7 @@ static int run_daemon(struct control *control, struct error *err)
     CLEANUP_FREE char *program = program_path(control);
     struct process_options options = {
         .argv = (const char *[]){program, "-f", multiuser_options[control->option], NULL},
-        .set_up = enter_home,
+        .set_up = enter_daemon_dir,
         .ended = on_daemon_ended};
 
     return run(control, &options, &control->daemon, err);
@@ -96,7 +96,7 @@ static int run_daemon(struct control *control, struct error *err)
 
 static bool rejected_option(const struct control *control, const struct process_result *result)
 {
-    CLEANUP_FREE char *path = home_output_path(control->home);
+    CLEANUP_FREE char *path = daemon_dir_output_path(control->dir);
     CLEANUP(text_clear) struct text output = {0};
     ERROR(unread);
 
@@ -172,7 +172,7 @@ int control_ask(struct control *control, const char *commands, control_reply_fn 
                                       .ended = on_talk_ended};
 
     process_abandon(TAKE(control->talk));
-    home_remove_false_socket(control->home);
+    daemon_dir_remove_false_socket(control->dir);
     control->on_reply = done;
     control->reply_context = context;
     return run(control, &options, &control->talk, err);
@@ -252,10 +252,10 @@ void control_kill(struct control *control)
     process_abandon(TAKE(control->daemon));
 }
 
-struct control *control_new(struct event_base *loop, const struct home *home,
+struct control *control_new(struct event_base *loop, const struct daemon_dir *dir,
                             const struct control_handlers *handlers)
 {
-    return NEW(struct control, .loop = loop, .home = home, .handlers = *handlers);
+    return NEW(struct control, .loop = loop, .dir = dir, .handlers = *handlers);
 }
 
 void control_free(struct control *control)

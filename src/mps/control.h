@@ -17,7 +17,7 @@ struct control_handlers {
     void *context;
 };
 
-struct control *control_new(struct event_base *loop, const struct home *home,
+struct control *control_new(struct event_base *loop, const struct daemon_dir *dir,
                             const struct control_handlers *handlers);
 /* Kills what it runs. */
 void control_free(struct control *control);

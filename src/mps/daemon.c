@@ -39,13 +39,13 @@ struct waiter {
 typedef VEC(struct waiter) waiters;
 
 struct mps_daemon {
-    const struct mps_site *site;
-    struct home home;
+    const struct mps_env *env;
+    struct daemon_dir dir;
     struct control *control;
     struct server_check server;
     unsigned server_polls;
     struct mps_guard *guard; /* while it should run, and does not */
-    family processes;
+    process_set processes;
     struct mps_limits limits;
     bool recorded; /* it has been promised to keep running */
     waiters ensures, stops;
@@ -79,9 +79,9 @@ static void look_again(struct mps_daemon *daemon)
 
 static void kill_processes(struct mps_daemon *daemon)
 {
-    family_update(&daemon->processes, &daemon->home);
+    process_set_update(&daemon->processes, &daemon->dir);
     control_kill(daemon->control);
-    family_kill(&daemon->processes);
+    process_set_kill(&daemon->processes);
     server_check_reset(&daemon->server);
 }
 
@@ -92,7 +92,7 @@ static void place_guard(struct mps_daemon *daemon)
 
     mps_guard_free(TAKE(daemon->guard));
     if (daemon->recorded &&
-        mps_guard_new(daemon->site->loop, daemon->home.pipe, &daemon->guard, &failure) < 0 &&
+        mps_guard_new(daemon->env->loop, daemon->dir.pipe, &daemon->guard, &failure) < 0 &&
         failure.code != ENOENT)
         log_warning("%s", failure.message);
 }
@@ -101,7 +101,7 @@ static void report(struct mps_daemon *daemon, const struct error *cause)
 {
     ERROR(failure);
 
-    error_format(&failure, 0, "the MPS daemon of %s: %s", daemon->home.device, cause->message);
+    error_format(&failure, 0, "the MPS daemon of %s: %s", daemon->dir.device, cause->message);
     log_warning("%s", failure.message);
     tell(&daemon->ensures, &failure);
 }
@@ -113,7 +113,7 @@ static void break_down(struct mps_daemon *daemon, const struct error *cause)
     place_guard(daemon);
     if (daemon->stage == STAGE_RUNNING && daemon->recorded && daemon->ensures.count) {
         /* Those who wait will hear how the next start goes. */
-        log_warning("the MPS daemon of %s: %s", daemon->home.device, cause->message);
+        log_warning("the MPS daemon of %s: %s", daemon->dir.device, cause->message);
         enter(daemon, STAGE_CLEARING, 0);
         return;
     }
@@ -126,7 +126,7 @@ static void break_down(struct mps_daemon *daemon, const struct error *cause)
 
 static int start(struct mps_daemon *daemon, struct error *err)
 {
-    if (home_prepare(&daemon->home, daemon->site->driver_root, err) < 0 ||
+    if (daemon_dir_prepare(&daemon->dir, daemon->env->driver_root, err) < 0 ||
         control_start(daemon->control, err) < 0)
         return -1;
     enter(daemon, STAGE_STARTING, FIRST_POLL_MS);
@@ -157,12 +157,12 @@ static void clear(struct mps_daemon *daemon)
         return;
     }
     if (daemon->stops.count || !wanted) {
-        if (home_remove(&daemon->home, &failure) < 0)
+        if (daemon_dir_remove(&daemon->dir, &failure) < 0)
             log_warning("%s", failure.message);
         tell(&daemon->stops, NULL);
     }
     if (!wanted)
-        daemon->site->retired(daemon, daemon->site->context);
+        daemon->env->retired(daemon, daemon->env->context);
     else if (start(daemon, &failure) < 0)
         break_down(daemon, &failure);
 }
@@ -180,12 +180,12 @@ static void on_silence(struct mps_daemon *daemon, const struct error *failure)
 static void enter_running(struct mps_daemon *daemon)
 {
     if (daemon->stage == STAGE_STARTING)
-        log_info("the MPS daemon of %s is running%s", daemon->home.device,
+        log_info("the MPS daemon of %s is running%s", daemon->dir.device,
                  control_is_single_user(daemon->control) ? ", for one user at a time" : "");
     else if (now_ms() - daemon->stage_began >= CHECK_INTERVAL_MS / 2)
         daemon->deaths = 0;
     enter(daemon, STAGE_RUNNING, CHECK_INTERVAL_MS);
-    home_trim_logs(&daemon->home);
+    daemon_dir_trim_logs(&daemon->dir);
 }
 
 static void on_server_checked(enum server_state state, const struct error *failure, void *context)
@@ -202,7 +202,7 @@ static void on_server_checked(enum server_state state, const struct error *failu
         on_silence(daemon, failure);
         return;
     }
-    if (!failure && record_save(daemon->home.record, &daemon->limits, &unsaved) < 0)
+    if (!failure && record_save(daemon->dir.record, &daemon->limits, &unsaved) < 0)
         failure = &unsaved;
     /* A daemon that pods already depend on stays: with no server it refuses their processes, and tries again
      * for each. */
@@ -236,7 +236,7 @@ static void on_configured(const struct error *failure, void *context)
 static void on_exited(const char *ending, void *context)
 {
     struct mps_daemon *daemon = context;
-    CLEANUP_FREE char *words = home_last_line(&daemon->home, "");
+    CLEANUP_FREE char *words = daemon_dir_last_line(&daemon->dir, "");
     ERROR(cause);
 
     error_format(&cause, 0, "it %s%s%s", ending, words ? "; its last words: " : "", words ? words : "");
@@ -251,7 +251,7 @@ static void check(struct mps_daemon *daemon)
 {
     ERROR(failure);
 
-    if (home_follow_driver(&daemon->home, daemon->site->driver_root, &failure) == 0 &&
+    if (daemon_dir_follow_driver(&daemon->dir, daemon->env->driver_root, &failure) == 0 &&
         control_configure(daemon->control, &daemon->limits, &failure) == 0)
         return;
     if (daemon->stage == STAGE_STARTING) {
@@ -294,17 +294,17 @@ void mps_daemon_stop(struct mps_daemon *daemon, mps_done_fn *done, void *context
 {
     ERROR(failure);
 
-    if (file_remove(daemon->home.record, &failure) < 0) {
+    if (file_remove(daemon->dir.record, &failure) < 0) {
         done(&failure, context);
         return;
     }
     daemon->recorded = false;
-    error_format(&failure, 0, "the MPS daemon of %s was stopped before it answered", daemon->home.device);
+    error_format(&failure, 0, "the MPS daemon of %s was stopped before it answered", daemon->dir.device);
     tell(&daemon->ensures, &failure);
     VEC_PUSH(&daemon->stops, {done, context});
     if (daemon->stage == STAGE_RUNNING) {
-        log_info("stopping the MPS daemon of %s", daemon->home.device);
-        family_update(&daemon->processes, &daemon->home);
+        log_info("stopping the MPS daemon of %s", daemon->dir.device);
+        process_set_update(&daemon->processes, &daemon->dir);
         control_quit(daemon->control);
         enter(daemon, STAGE_QUITTING, QUIT_DEADLINE_MS);
     } else if (daemon->stage == STAGE_STARTING || daemon->stage == STAGE_RESTING) {
@@ -313,20 +313,21 @@ void mps_daemon_stop(struct mps_daemon *daemon, mps_done_fn *done, void *context
     }
 }
 
-struct mps_daemon *mps_daemon_new(const struct mps_site *site, const char *device)
+struct mps_daemon *mps_daemon_new(const struct mps_env *env, const char *device)
 {
-    struct mps_daemon *daemon = NEW(struct mps_daemon, .site = site, .home = home_of(site->run_dir, device));
+    struct mps_daemon *daemon =
+        NEW(struct mps_daemon, .env = env, .dir = daemon_dir_of(env->run_dir, device));
     ERROR(unread);
 
     daemon->control =
-        control_new(site->loop, &daemon->home, &(struct control_handlers){on_exited, on_configured, daemon});
+        control_new(env->loop, &daemon->dir, &(struct control_handlers){on_exited, on_configured, daemon});
     daemon->server = (struct server_check){
-        .control = daemon->control, .home = &daemon->home, .done = on_server_checked, .context = daemon};
-    daemon->timer = timer_new(site->loop, on_timer, daemon);
+        .control = daemon->control, .dir = &daemon->dir, .done = on_server_checked, .context = daemon};
+    daemon->timer = timer_new(env->loop, on_timer, daemon);
     /* A client that finds no daemon runs without even its own limits, so any record is reason enough to start
      * one. */
     daemon->recorded =
-        record_load(daemon->home.record, &daemon->limits, &unread) == 0 || unread.code != ENOENT;
+        record_load(daemon->dir.record, &daemon->limits, &unread) == 0 || unread.code != ENOENT;
     if (daemon->recorded && unread.message)
         log_warning("%s; its MPS daemon has no limits of its own until the node daemon asks again",
                     unread.message);
@@ -344,13 +345,13 @@ void mps_daemon_free(struct mps_daemon *daemon)
     VEC_FREE(&daemon->processes);
     VEC_FREE(&daemon->ensures);
     VEC_FREE(&daemon->stops);
-    home_clear(&daemon->home);
+    daemon_dir_clear(&daemon->dir);
     free(daemon);
 }
 
 const char *mps_daemon_device(const struct mps_daemon *daemon)
 {
-    return daemon->home.device;
+    return daemon->dir.device;
 }
 
 bool mps_daemon_is_single_user(const struct mps_daemon *daemon)

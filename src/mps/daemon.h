@@ -5,7 +5,7 @@
 
 struct mps_daemon;
 
-struct mps_site {
+struct mps_env {
     struct event_base *loop;
     const char *driver_root, *run_dir;
     /* The daemon is stopped and nothing is asked of it. The owner frees it. */
@@ -15,7 +15,7 @@ struct mps_site {
 
 /* It takes up what an earlier supervisor left: a daemon that should run is started, and other remains are
  * removed. */
-struct mps_daemon *mps_daemon_new(const struct mps_site *site, const char *device);
+struct mps_daemon *mps_daemon_new(const struct mps_env *env, const char *device);
 /* Kills its processes, and leaves its directories and its record to the next supervisor. Callbacks are
  * dropped. */
 void mps_daemon_free(struct mps_daemon *daemon);

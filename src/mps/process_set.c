@@ -45,7 +45,7 @@ static bool has_variable(pid_t pid, const char *setting)
     return false;
 }
 
-static bool is_member(const family *members, pid_t pid)
+static bool is_member(const process_set *members, pid_t pid)
 {
     VEC_FOREACH(member, members)
         if (*member == pid)
@@ -54,11 +54,11 @@ static bool is_member(const family *members, pid_t pid)
 }
 
 /* Members are remembered, since a dying process loses its environment before it closes the device. */
-void family_update(family *members, const struct home *home)
+void process_set_update(process_set *members, const struct daemon_dir *dir)
 {
-    CLEANUP_FREE char *mark = xasprintf("CUDA_MPS_LOG_DIRECTORY=%s", home->log);
+    CLEANUP_FREE char *mark = xasprintf("CUDA_MPS_LOG_DIRECTORY=%s", dir->log);
     CLEANUP(strings_clear) strings names = {0};
-    family living = {0};
+    process_set living = {0};
     ERROR(ignored);
 
     directory_list("/proc", &names, &ignored);
@@ -77,7 +77,7 @@ void family_update(family *members, const struct home *home)
     *members = living;
 }
 
-void family_kill(const family *members)
+void process_set_kill(const process_set *members)
 {
     VEC_FOREACH(member, members)
         kill(*member, SIGKILL);

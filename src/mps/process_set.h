@@ -7,8 +7,8 @@
 
 #include <sys/types.h>
 
-typedef VEC(pid_t) family;
+typedef VEC(pid_t) process_set;
 
 /* Drops the members that have ended, and adds those that run now. */
-void family_update(family *members, const struct home *home);
-void family_kill(const family *members);
+void process_set_update(process_set *members, const struct daemon_dir *dir);
+void process_set_kill(const process_set *members);

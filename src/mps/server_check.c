@@ -27,7 +27,7 @@ static void fail(struct server_check *check, const char *how)
     /* Each line of the log starts with "[DATE TIME SOURCE PID]". */
     CLEANUP_FREE char *mark =
         check->pid ? xasprintf(" %" PRIu64 "] ", check->pid) : xstrdup("Failed to start");
-    CLEANUP_FREE char *line = home_last_line(check->home, mark);
+    CLEANUP_FREE char *line = daemon_dir_last_line(check->dir, mark);
     const char *words = line && strstr(line, "] ") ? strstr(line, "] ") + 2 : line;
     ERROR(failure);
 
@@ -44,7 +44,7 @@ static bool has_started(const struct server_check *check, const strings *lines)
         return false;
 
     CLEANUP_FREE char *mark = xasprintf("NEW SERVER %" PRIu64 ": Ready", check->pid);
-    CLEANUP_FREE char *line = home_last_line(check->home, mark);
+    CLEANUP_FREE char *line = daemon_dir_last_line(check->dir, mark);
 
     return line || now_ms() - check->listed_ms >= SURVIVAL_MS;
 }

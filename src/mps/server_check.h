@@ -18,7 +18,7 @@ typedef void server_checked_fn(enum server_state state, const struct error *fail
 /* The owner sets the first four members, and zeroes the rest. */
 struct server_check {
     struct control *control;
-    const struct home *home;
+    const struct daemon_dir *dir;
     server_checked_fn *done;
     void *context;
 

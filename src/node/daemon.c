@@ -44,8 +44,8 @@ struct catalog node_catalog(const struct node *node)
     VEC_FOREACH(each, &node->stewards) {
         const struct steward *steward = *each;
 
-        if (!steward->record.plan.excluded)
-            VEC_PUSH(&catalog.listings, {&steward->record.card, &steward->record.plan, &steward->offers});
+        if (!steward->record.config.excluded)
+            VEC_PUSH(&catalog.listings, {&steward->record.card, &steward->record.config, &steward->offers});
     }
     return catalog;
 }

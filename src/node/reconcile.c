@@ -20,7 +20,7 @@
 
 /* A burst has ended after so long a pause, or counts as ended when it has lasted so long. */
 #define PAUSE_MS 100
-#define BURST_MOST_MS 1000
+#define BURST_MAX_MS 1000
 
 struct review {
     struct timer *timer, *after_burst;
@@ -46,7 +46,7 @@ static void dismiss_gone(struct node *node)
     for (size_t i = node->stewards.count; i-- > 0;) {
         struct steward *steward = node->stewards.items[i];
 
-        if (!steward->gone || !steward->record.plan.excluded || steward->busy || steward_has_work(steward))
+        if (!steward->gone || !steward->record.config.excluded || steward->busy || steward_has_work(steward))
             continue;
         if (store_remove(node->store, SHELF_CARDS, steward->record.card.uuid, &err) < 0)
             log_error("%s", err.message);
@@ -61,12 +61,12 @@ static void dismiss_gone(struct node *node)
 static struct card card_for_policy(const struct card_record *record)
 {
     struct card card = record->card;
-    bool all_for_pods = record->plan.layout == LAYOUT_ON_DEMAND && record->cuts.count == card.slices.count;
+    bool all_for_pods = record->config.layout == LAYOUT_ON_DEMAND && record->cuts.count == card.slices.count;
 
     card.failure = NULL;
     if (all_for_pods)
         card.slices.count = 0;
-    if (record->made_mig && !card.slices.count && record->plan.layout != LAYOUT_KEPT)
+    if (record->made_mig && !card.slices.count && record->config.layout != LAYOUT_KEPT)
         card.mig = card.mig_pending = MIG_OFF;
     return card;
 }
@@ -74,40 +74,41 @@ static struct card card_for_policy(const struct card_record *record)
 /* While the label's layout cannot be met, a card that may be in an earlier label's stays as it is. */
 static bool waits_for_label(const struct steward *steward)
 {
-    return steward->change.decided ? steward->change.layout != NULL : !steward->record.plan.excluded;
+    return steward->change.decided ? steward->change.layout != NULL : !steward->record.config.excluded;
 }
 
 /* Sets each card's wanted plan, and gives the labels unless the policy decides nothing. */
-static enum verdict decide(struct node *node, json_t **labels)
+static enum policy_outcome decide(struct node *node, json_t **labels)
 {
     struct inventory inventory = {.driver_version = node->history.driver_version,
                                   .cuda_version = node->history.cuda_version};
     const char *layout = node_object_label(node->object, MIG_CONFIG_LABEL);
     CLEANUP(decisions_clear) struct decisions decisions = {0};
-    plans wanted = {0};
+    card_configs wanted = {0};
 
     VEC_FOREACH(steward, &node->stewards)
         if ((*steward)->gone)
-            change_want(*steward, &(struct plan){.excluded = true}, NULL);
+            change_want(*steward, &(struct card_config){.excluded = true}, NULL);
         else if (!node_fabric_has(*steward))
             VEC_PUSH(&inventory.cards, card_for_policy(&(*steward)->record));
 
-    enum verdict verdict = policy_source_decide(node->policy, &inventory, &decisions);
+    enum policy_outcome outcome = policy_source_decide(node->policy, &inventory, &decisions);
 
-    for (size_t i = 0; verdict != VERDICT_NONE && i < inventory.cards.count; i++) {
+    for (size_t i = 0; outcome != POLICY_INVALID && i < inventory.cards.count; i++) {
         struct steward *steward = node_steward(node, inventory.cards.items[i].uuid);
 
-        if (verdict == VERDICT_WHOLE || !waits_for_label(steward))
-            change_want(steward, &decisions.plans.items[i], decisions.by_mig_config.items[i] ? layout : NULL);
-        VEC_PUSH(&wanted, steward->change.decided ? steward->change.wanted : steward->record.plan);
+        if (outcome == POLICY_APPLIED || !waits_for_label(steward))
+            change_want(steward, &decisions.card_configs.items[i],
+                        decisions.by_mig_config.items[i] ? layout : NULL);
+        VEC_PUSH(&wanted, steward->change.decided ? steward->change.wanted : steward->record.config);
     }
-    if (verdict != VERDICT_NONE) {
+    if (outcome != POLICY_INVALID) {
         *labels = labels_make(&inventory, &wanted, node->review->machine);
         specs_set_gpudirect(node->specs, decisions.gpudirect);
     }
     VEC_FREE(&wanted);
     VEC_FREE(&inventory.cards);
-    return verdict;
+    return outcome;
 }
 
 static const char *mig_state(const struct node *node)
@@ -136,7 +137,7 @@ static bool has_started(struct node *node)
     return review->started_at && node->published >= review->started_at;
 }
 
-static void report(struct node *node, enum verdict verdict, json_t *labels)
+static void report(struct node *node, enum policy_outcome outcome, json_t *labels)
 {
     const char *layout = node_object_label(node->object, MIG_CONFIG_LABEL);
     CLEANUP_FREE char *fabric = node_fabric_report(node);
@@ -145,9 +146,9 @@ static void report(struct node *node, enum verdict verdict, json_t *labels)
         .labels = labels, .drain_state = drain_state, .fabric = fabric, .started = has_started(node)};
 
     if (layout && *layout)
-        report.mig_state = node->no_driver            ? "pending"
-                           : verdict == VERDICT_WHOLE ? mig_state(node)
-                                                      : "failed";
+        report.mig_state = node->no_driver             ? "pending"
+                           : outcome == POLICY_APPLIED ? mig_state(node)
+                                                       : "failed";
     node_object_report(node->object, &report);
 }
 
@@ -171,7 +172,7 @@ static void run(void *context)
     draining_begin(&node->review->draining, node);
 
     json_auto_t *labels = NULL;
-    enum verdict verdict = node->no_driver ? VERDICT_NONE : decide(node, &labels);
+    enum policy_outcome outcome = node->no_driver ? POLICY_INVALID : decide(node, &labels);
 
     VEC_FOREACH(steward, &node->stewards) {
         change_advance(*steward);
@@ -180,7 +181,7 @@ static void run(void *context)
     preparations_advance(node);
     mps_watchdog_update(node->mps_watchdog);
     specs_refresh(node->specs);
-    report(node, verdict, labels);
+    report(node, outcome, labels);
     node->front->publish(node->front);
 
     /* The offers, as JSON, were megabytes for a moment. */
@@ -222,7 +223,7 @@ void review_soon(struct node *node)
 
     if (!review->burst_began)
         review->burst_began = now_ms();
-    timer_set(review->after_burst, MIN(PAUSE_MS, review->burst_began + BURST_MOST_MS - now_ms()));
+    timer_set(review->after_burst, MIN(PAUSE_MS, review->burst_began + BURST_MAX_MS - now_ms()));
 }
 
 void review_published(struct node *node, unsigned revision)

@@ -8,12 +8,12 @@
 #include "core/policy/labels.h"
 
 #define OPERATOR_LAYOUT "all-disabled"
-#define DRIVER_MEND                                                                                          \
+#define DRIVER_HINT                                                                                          \
     "install NVIDIA's driver and load its modules, or set the chart's driverRoot to where it is"
-#define RESET_MEND                                                                                           \
+#define RESET_HINT                                                                                           \
     "run \"gpucarve drain\", then \"nvidia-smi --gpu-reset\" or a reboot, then \"gpucarve resume\""
 
-json_t *digest_node_event(json_t *event)
+json_t *trim_node_event(json_t *event)
 {
     const char *reason = json_string_at(event, "reason");
 
@@ -24,7 +24,7 @@ json_t *digest_node_event(json_t *event)
 }
 
 /* An event outlasts its cause, so it counts only while the node offers no card. */
-static void check_drivers(report *findings, const struct fleet *fleet, json_t *events)
+static void check_drivers(report *findings, const struct snapshot *snapshot, json_t *events)
 {
     CLEANUP(strings_clear) strings nodes = {0};
     json_auto_t *complaints = json_object();
@@ -33,10 +33,10 @@ static void check_drivers(report *findings, const struct fleet *fleet, json_t *e
     JSON_FOREACH(event, events)
         if (streq(json_string_at(event, "reason"), "NoDriver"))
             json_object_set(complaints, json_string_at(event, "node"), json_at(event, "message"));
-    JSON_FOREACH(node, fleet->census.nodes) {
+    JSON_FOREACH(node, snapshot->objects.nodes) {
         const char *name = json_string_at(node, "metadata.name");
         const char *complaint = json_string_value(json_object_get(complaints, name));
-        const struct host *host = fleet_host(fleet, name);
+        const struct cluster_node *host = snapshot_node(snapshot, name);
 
         if (host && host->cards.count ? health_of(host->cards.items, &detail) == HEALTH_UNHEALTHY &&
                                             streq(detail, "there is no driver")
@@ -48,63 +48,63 @@ static void check_drivers(report *findings, const struct fleet *fleet, json_t *e
     if (!nodes.count)
         return;
 
-    CLEANUP_FREE char *list = words_for_list(&nodes, CHECK_NAMED_MOST);
+    CLEANUP_FREE char *list = format_list(&nodes, CHECK_NAMED_MAX);
 
     report_add(findings, CHECK_CARDS, LEVEL_PROBLEM, "there is no working driver on %s%s%s%s", list,
                example ? " (" : "", example ? example : "", example ? ")" : "");
-    report_mend(findings, DRIVER_MEND ". Keep the node daemon off nodes without GPUs with node.nodeSelector");
+    report_hint(findings, DRIVER_HINT ". Keep the node daemon off nodes without GPUs with node.nodeSelector");
 }
 
 /* Any other layout was somebody's choice. */
-static void check_leftover_layouts(report *findings, const struct fleet *fleet)
+static void check_leftover_layouts(report *findings, const struct snapshot *snapshot)
 {
     CLEANUP(strings_clear) strings nodes = {0};
 
-    JSON_FOREACH(node, fleet->census.nodes)
+    JSON_FOREACH(node, snapshot->objects.nodes)
         if (json_true_at(node, "ours") && streq(json_string_at(node, "migConfig"), OPERATOR_LAYOUT))
             strings_add(&nodes, "%s", json_string_at(node, "metadata.name"));
     if (!nodes.count)
         return;
 
-    CLEANUP_FREE char *list = words_for_list(&nodes, CHECK_NAMED_MOST);
+    CLEANUP_FREE char *list = format_list(&nodes, CHECK_NAMED_MAX);
 
     report_add(findings, CHECK_CARDS, LEVEL_WARNING,
                "the label " MIG_CONFIG_LABEL "=" OPERATOR_LAYOUT ", which the GPU Operator leaves behind, "
                "overrides the policy and allows no slices on %s",
                list);
-    report_mend(findings, "run \"kubectl label nodes -l " MIG_CONFIG_LABEL "=" OPERATOR_LAYOUT
+    report_hint(findings, "run \"kubectl label nodes -l " MIG_CONFIG_LABEL "=" OPERATOR_LAYOUT
                           " " MIG_CONFIG_LABEL "-\"");
 }
 
-void check_cards(report *findings, const struct fleet *fleet, json_t *events)
+void check_cards(report *findings, const struct snapshot *snapshot, json_t *events)
 {
     CLEANUP(strings_clear) strings unhealthy = {0}, drained = {0};
-    size_t before = findings->count, cards = fleet_card_count(fleet), plugin_nodes = 0;
+    size_t before = findings->count, cards = snapshot_card_count(snapshot), plugin_nodes = 0;
     const char *detail;
 
-    check_drivers(findings, fleet, events);
-    check_leftover_layouts(findings, fleet);
-    VEC_FOREACH(host, &fleet->hosts)
+    check_drivers(findings, snapshot, events);
+    check_leftover_layouts(findings, snapshot);
+    VEC_FOREACH(host, &snapshot->hosts)
         VEC_FOREACH(card, &host->cards)
             if (health_of(card, &detail) == HEALTH_UNHEALTHY && !streq(detail, "there is no driver"))
                 strings_add(&unhealthy, "%s of %s (%s)", card->name, host->name, detail);
-    JSON_FOREACH(node, fleet->census.nodes) {
+    JSON_FOREACH(node, snapshot->objects.nodes) {
         plugin_nodes += json_true_at(node, "ours") && json_true_at(node, "pluginCards");
         if (json_string_at(node, "drain"))
             strings_add(&drained, "%s (%s)", json_string_at(node, "metadata.name"),
                         json_string_at(node, "drain"));
     }
 
-    CLEANUP_FREE char *unhealthy_list = words_for_list(&unhealthy, CHECK_NAMED_MOST);
-    CLEANUP_FREE char *drained_list = words_for_list(&drained, CHECK_NAMED_MOST);
+    CLEANUP_FREE char *unhealthy_list = format_list(&unhealthy, CHECK_NAMED_MAX);
+    CLEANUP_FREE char *drained_list = format_list(&drained, CHECK_NAMED_MAX);
 
     if (unhealthy.count) {
         report_add(findings, CHECK_CARDS, LEVEL_PROBLEM, "unhealthy, and so closed: %s", unhealthy_list);
-        report_mend(findings, "read the node's events. To reset a card, " RESET_MEND);
+        report_hint(findings, "read the node's events. To reset a card, " RESET_HINT);
     }
     if (drained.count) {
         report_add(findings, CHECK_CARDS, LEVEL_WARNING, "a drain is in force on %s", drained_list);
-        report_mend(findings, "when the work is done, run \"gpucarve resume --node NAME\"");
+        report_hint(findings, "when the work is done, run \"gpucarve resume --node NAME\"");
     }
     if (findings->count > before)
         return;
@@ -116,13 +116,13 @@ void check_cards(report *findings, const struct fleet *fleet, json_t *events)
                    plugin_nodes, PLURAL(plugin_nodes));
     } else {
         report_add(findings, CHECK_CARDS, LEVEL_WARNING, "no node offers a card");
-        report_mend(findings,
+        report_hint(findings,
                     "if there are GPU nodes, see that the node daemon runs on them, and read its log");
     }
 }
 
 /* Of the Ampere cards, only these have MIG. */
-static bool could_be_sliced(const struct fleet_card *card, json_t *models)
+static bool could_be_sliced(const struct cluster_card *card, json_t *models)
 {
     if (!streq(card->architecture, "Ampere"))
         return false;
@@ -135,7 +135,7 @@ static bool could_be_sliced(const struct fleet_card *card, json_t *models)
     return json_is_true(json_object_get(models, card->product));
 }
 
-void check_ampere_cards(report *findings, const struct fleet *fleet, json_t *events)
+void check_ampere_cards(report *findings, const struct snapshot *snapshot, json_t *events)
 {
     CLEANUP(strings_clear) strings untried = {0}, refused = {0};
     json_auto_t *models = json_object(), *refusing = json_object();
@@ -143,20 +143,20 @@ void check_ampere_cards(report *findings, const struct fleet *fleet, json_t *eve
     JSON_FOREACH(event, events)
         if (streq(json_string_at(event, "reason"), "ResetRefused"))
             json_object_set_new(refusing, json_string_at(event, "node"), json_true());
-    VEC_FOREACH(host, &fleet->hosts)
+    VEC_FOREACH(host, &snapshot->hosts)
         VEC_FOREACH(card, &host->cards)
             if (!json_at(host->node, "migConfig") && could_be_sliced(card, models))
                 strings_add(json_object_get(refusing, host->name) ? &refused : &untried, "%s of %s",
                             card->name, host->name);
 
-    CLEANUP_FREE char *untried_list = words_for_list(&untried, CHECK_NAMED_MOST);
-    CLEANUP_FREE char *refused_list = words_for_list(&refused, CHECK_NAMED_MOST);
+    CLEANUP_FREE char *untried_list = format_list(&untried, CHECK_NAMED_MAX);
+    CLEANUP_FREE char *refused_list = format_list(&refused, CHECK_NAMED_MAX);
 
     if (refused.count) {
         report_add(findings, CHECK_RESET, LEVEL_WARNING,
                    "no slices are cut from %s, since the reset that turns on MIG mode was refused",
                    refused_list);
-        report_mend(
+        report_hint(
             findings,
             "run \"gpucarve drain\" and \"nvidia-smi -mig 1\", reboot the node, and run \"gpucarve resume\"");
     }
@@ -164,7 +164,7 @@ void check_ampere_cards(report *findings, const struct fleet *fleet, json_t *eve
         report_add(findings, CHECK_RESET, LEVEL_WARNING,
                    "no slices are cut from %s: turning on an Ampere card's MIG mode takes a reset",
                    untried_list);
-        report_mend(findings,
+        report_hint(findings,
                     "if you want slices, write \"allowReset: true\" in the card's rule in the policy");
     }
 }
@@ -175,19 +175,19 @@ void check_driver(report *findings, const char *root, const struct inventory *ca
     if (failure) {
         report_add(findings, CHECK_DRIVER, LEVEL_PROBLEM, "the driver in %s does not work: %s", root,
                    failure->message);
-        report_mend(findings, DRIVER_MEND);
+        report_hint(findings, DRIVER_HINT);
         return;
     }
     VEC_FOREACH(card, &cards->cards) {
         if (card->failure) {
             report_add(findings, CHECK_DRIVER, LEVEL_PROBLEM, "the card at index %u cannot be read: %s",
                        card->index, card->failure);
-            report_mend(findings, "look for Xids in dmesg. To reset it, " RESET_MEND);
+            report_hint(findings, "look for Xids in dmesg. To reset it, " RESET_HINT);
         } else if (card->needs_recovery || card->mig != card->mig_pending) {
             report_add(
                 findings, CHECK_RESET, LEVEL_PROBLEM, "the card at index %u needs a reset: %s", card->index,
                 card->needs_recovery ? "the driver asks for one" : "a change of its MIG mode is pending");
-            report_mend(findings, RESET_MEND);
+            report_hint(findings, RESET_HINT);
         }
     }
 

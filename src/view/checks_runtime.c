@@ -25,11 +25,11 @@ enum {
     CONTAINERD_WITH_CDI_ON = 2000,
 };
 
-void check_runtime_versions(report *findings, const struct fleet *fleet)
+void check_runtime_versions(report *findings, const struct snapshot *snapshot)
 {
     CLEANUP(strings_clear) strings too_old = {0};
 
-    JSON_FOREACH(node, fleet->census.nodes) {
+    JSON_FOREACH(node, snapshot->objects.nodes) {
         unsigned long release = containerd_release(json_string_at(node, "runtime"));
 
         if (json_true_at(node, "ours") && release && release < CONTAINERD_WITH_CDI)
@@ -38,11 +38,11 @@ void check_runtime_versions(report *findings, const struct fleet *fleet)
     if (!too_old.count)
         return;
 
-    CLEANUP_FREE char *list = words_for_list(&too_old, CHECK_NAMED_MOST);
+    CLEANUP_FREE char *list = format_list(&too_old, CHECK_NAMED_MAX);
 
     report_add(findings, CHECK_CDI, LEVEL_PROBLEM, "containerd on %s is too old for CDI, " CDI_OFF_HARM,
                list);
-    report_mend(findings, "upgrade it to 1.7 or later");
+    report_hint(findings, "upgrade it to 1.7 or later");
 }
 
 static bool reads_our_specs(json_t *settings)
@@ -71,12 +71,12 @@ static void check_cdi(report *findings, const struct runtime_facts *facts)
         report_add(findings, CHECK_CDI, certain ? LEVEL_PROBLEM : LEVEL_WARNING,
                    "CDI is off in %s%s, " CDI_OFF_HARM, facts->file,
                    certain ? "" : " unless containerd is 2.0 or later");
-        report_mend(findings, "set enable_cdi = true under [plugins.\"%s\"], and restart containerd",
+        report_hint(findings, "set enable_cdi = true under [plugins.\"%s\"], and restart containerd",
                     streq(format, "3") ? "io.containerd.cri.v1.runtime" : "io.containerd.grpc.v1.cri");
     } else if (!reads_our_specs(facts->settings)) {
         report_add(findings, CHECK_CDI, LEVEL_PROBLEM,
                    "cdi_spec_dirs in %s leaves out " SPEC_DIR ", so GPU pods cannot start", facts->file);
-        report_mend(findings, "add \"" SPEC_DIR "\" to it, and restart the runtime");
+        report_hint(findings, "add \"" SPEC_DIR "\" to it, and restart the runtime");
     } else {
         report_add(findings, CHECK_CDI, LEVEL_OK, "CDI is on in %s", facts->file);
     }
@@ -105,7 +105,7 @@ static void check_default_runtime(report *findings, const struct runtime_facts *
                    "their pods see every "
                    "GPU without asking for one",
                    facts->file);
-        report_mend(findings,
+        report_hint(findings,
                     "make plain runc or crun the %s, which is all that gpucarve needs. Or set "
                     "accept-nvidia-visible-devices-envvar-when-unprivileged = false in "
                     "nvidia-container-runtime's config.toml",

@@ -66,7 +66,7 @@ static json_t *scheduler_gates(const json_t *pod, const json_t *container)
     return json_printable(line.data);
 }
 
-json_t *digest_pod_for_doctor(json_t *pod)
+json_t *trim_pod_for_doctor(json_t *pod)
 {
     const char *phase = json_string_at(pod, "status.phase");
     json_auto_t *containers = pod_containers(pod), *digest = json_object();
@@ -97,7 +97,7 @@ static void require_gate(report *findings, enum gate gate, const char *name, con
         report_add(findings, CHECK_GATES, LEVEL_SKIPPED, "a dry run could not show whether %s is on", name);
     } else if (gate == GATE_OFF) {
         report_add(findings, CHECK_GATES, LEVEL_PROBLEM, "%s is off, so %s", name, loss);
-        report_mend(findings,
+        report_hint(findings,
                     "give kube-apiserver and kube-scheduler --feature-gates=%s=true, then restart gpucarve's "
                     "node daemons",
                     name);
@@ -114,7 +114,7 @@ void check_gates(report *findings, unsigned minor, const struct gates *gates, js
         report_add(findings, CHECK_GATES, LEVEL_WARNING,
                    "DRAConsumableCapacity is on. On Kubernetes 1.34 it lets a claim for several devices "
                    "crash the scheduler");
-        report_mend(findings, "turn it off in kube-apiserver and kube-scheduler, as gpucarve does not use "
+        report_hint(findings, "turn it off in kube-apiserver and kube-scheduler, as gpucarve does not use "
                               "it; or upgrade to 1.35");
     }
     JSON_FOREACH(pod, gates->partitionable_devices == GATE_ON ? pods : NULL) {
@@ -127,12 +127,12 @@ void check_gates(report *findings, unsigned minor, const struct gates *gates, js
         report_add(findings, CHECK_GATES, LEVEL_PROBLEM,
                    "DRAPartitionableDevices is on in the API server but not in %s, so GPU pods stay Pending",
                    json_string_at(pod, "name"));
-        report_mend(findings, "give kube-scheduler --feature-gates=DRAPartitionableDevices=true");
+        report_hint(findings, "give kube-scheduler --feature-gates=DRAPartitionableDevices=true");
     }
     report_pass(findings, CHECK_GATES, "the API server has those that gpucarve needs");
 }
 
-json_t *digest_quota(json_t *quota)
+json_t *trim_quota(json_t *quota)
 {
     json_t *hard = json_at(quota, "spec.hard"), *names = json_array(), *amount;
     const char *key;
@@ -141,7 +141,7 @@ json_t *digest_quota(json_t *quota)
         if (after_prefix(key, "requests.") &&
             resource_kind(after_prefix(key, "requests.")) != RESOURCE_FOREIGN)
             json_array_append_new(names, json_string(after_prefix(key, "requests.")));
-    return json_build("{s:o, s:o, s:b}", "metadata", digest_metadata(quota), "names", names, "capsDevices",
+    return json_build("{s:o, s:o, s:b}", "metadata", trim_metadata(quota), "names", names, "capsDevices",
                       json_object_get(hard, DEVICES_QUOTA) != NULL);
 }
 
@@ -172,12 +172,12 @@ void check_quotas(report *findings, json_t *quotas, const char *filter)
         strings_add(&names, "%s/%s", namespace, json_string_at(quota, "metadata.name"));
     }
     if (names.count) {
-        CLEANUP_FREE char *list = words_for_list(&names, CHECK_NAMED_MOST);
+        CLEANUP_FREE char *list = format_list(&names, CHECK_NAMED_MAX);
 
         report_add(findings, CHECK_QUOTAS, LEVEL_PROBLEM,
                    "rewritten pods do not count against requests.%s, so they escape the ResourceQuota%s %s",
                    key, PLURAL(names.count), list);
-        report_mend(findings,
+        report_hint(findings,
                     "add " DEVICES_QUOTA " to spec.hard, with the most pieces that the namespace may hold");
     }
     report_pass(findings, CHECK_QUOTAS, "no quota on GPUs misses rewritten pods");
@@ -191,27 +191,27 @@ void check_visible_devices(report *findings, json_t *pods)
         if (json_true_at(pod, "picksCards"))
             strings_add(&names, "%s", json_string_at(pod, "name"));
     if (names.count) {
-        CLEANUP_FREE char *list = words_for_list(&names, CHECK_NAMED_MOST);
+        CLEANUP_FREE char *list = format_list(&names, CHECK_NAMED_MAX);
 
         report_add(
             findings, CHECK_VISIBLE_DEVICES, LEVEL_WARNING,
             "NVIDIA_VISIBLE_DEVICES is set in pod%s %s. It gives no card, or under NVIDIA's runtime one that "
             "gpucarve hands to another pod too",
             PLURAL(names.count), list);
-        report_mend(findings, "remove the variable and ask for " RESOURCE_GPU "; the annotation " KEY_PREFIX
+        report_hint(findings, "remove the variable and ask for " RESOURCE_GPU "; the annotation " KEY_PREFIX
                               "uuid picks a card");
     }
     report_pass(findings, CHECK_VISIBLE_DEVICES, "no pod picks cards by NVIDIA_VISIBLE_DEVICES");
 }
 
-static json_t *our_nodes(const struct fleet *fleet)
+static json_t *our_nodes(const struct snapshot *snapshot)
 {
     json_t *ours = json_object();
 
-    VEC_FOREACH(host, &fleet->hosts)
+    VEC_FOREACH(host, &snapshot->hosts)
         if (host->cards.count)
             json_object_set_new(ours, host->name, json_true());
-    JSON_FOREACH(node, fleet->census.nodes)
+    JSON_FOREACH(node, snapshot->objects.nodes)
         if (json_true_at(node, "ours"))
             json_object_set_new(ours, json_string_at(node, "metadata.name"), json_true());
     return ours;
@@ -219,21 +219,21 @@ static json_t *our_nodes(const struct fleet *fleet)
 
 static void report_rival(report *findings, const strings *places, const char *name, const char *harm)
 {
-    CLEANUP_FREE char *list = words_for_list(places, CHECK_NAMED_MOST);
+    CLEANUP_FREE char *list = format_list(places, CHECK_NAMED_MAX);
 
     if (!places->count)
         return;
     report_add(findings, CHECK_RIVALS, LEVEL_PROBLEM, "NVIDIA's %s runs beside gpucarve, and %s: %s", name,
                harm, list);
-    report_mend(findings, "uninstall it, or keep it off gpucarve's nodes. In the GPU Operator's chart, set "
+    report_hint(findings, "uninstall it, or keep it off gpucarve's nodes. In the GPU Operator's chart, set "
                           "devicePlugin.enabled, "
                           "gfd.enabled and migManager.enabled to false");
 }
 
-void check_rivals(report *findings, const struct fleet *fleet, json_t *pods)
+void check_rivals(report *findings, const struct snapshot *snapshot, json_t *pods)
 {
     CLEANUP(strings_clear) strings plugin_nodes = {0}, driver_nodes = {0};
-    json_auto_t *ours = our_nodes(fleet), *named = json_object();
+    json_auto_t *ours = our_nodes(snapshot), *named = json_object();
 
     for (const struct rival *rival = rivals; rival < rivals + COUNT_OF(rivals); rival++) {
         CLEANUP(strings_clear) strings places = {0};
@@ -250,7 +250,7 @@ void check_rivals(report *findings, const struct fleet *fleet, json_t *pods)
     }
 
     /* One that runs under another name, or outside a pod, still shows in what it publishes. */
-    VEC_FOREACH(host, &fleet->hosts) {
+    VEC_FOREACH(host, &snapshot->hosts) {
         if (json_object_get(named, host->name))
             continue;
         if (host->foreign && json_object_get(ours, host->name))

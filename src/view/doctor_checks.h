@@ -17,7 +17,7 @@
 #define CHECK_RESET "reset"
 
 /* The most pods, nodes or cards that one finding names. */
-#define CHECK_NAMED_MOST 5
+#define CHECK_NAMED_MAX 5
 
 enum gate {
     GATE_UNKNOWN,
@@ -35,16 +35,16 @@ void check_gates(report *findings, unsigned minor, const struct gates *gates, js
 /* `filter` is the webhook's for pods, or NULL. */
 void check_quotas(report *findings, json_t *quotas, const char *filter);
 void check_visible_devices(report *findings, json_t *pods);
-void check_rivals(report *findings, const struct fleet *fleet, json_t *pods);
+void check_rivals(report *findings, const struct snapshot *snapshot, json_t *pods);
 /* These two take the warnings of gpucarve's node daemons. */
-void check_cards(report *findings, const struct fleet *fleet, json_t *events);
-void check_ampere_cards(report *findings, const struct fleet *fleet, json_t *events);
-void check_runtime_versions(report *findings, const struct fleet *fleet);
+void check_cards(report *findings, const struct snapshot *snapshot, json_t *events);
+void check_ampere_cards(report *findings, const struct snapshot *snapshot, json_t *events);
+void check_runtime_versions(report *findings, const struct snapshot *snapshot);
 
 /* NULL for a pod that no check would remark on. */
-json_t *digest_pod_for_doctor(json_t *pod);
-json_t *digest_quota(json_t *quota);
-json_t *digest_node_event(json_t *event);
+json_t *trim_pod_for_doctor(json_t *pod);
+json_t *trim_quota(json_t *quota);
+json_t *trim_node_event(json_t *event);
 
 /* The checks of the host that the doctor runs on. */
 

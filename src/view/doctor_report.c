@@ -7,7 +7,7 @@
 #define LEVEL_COLUMNS 9
 #define CHECK_COLUMNS 17
 /* On a narrower terminal the message goes below the check's name. */
-#define SIDE_BY_SIDE_LEAST 70
+#define SIDE_BY_SIDE_MIN 70
 
 static const struct {
     const char *word, *paint;
@@ -37,12 +37,12 @@ void report_add(report *findings, const char *check, enum level level, const cha
     va_end(args);
 }
 
-void report_mend(report *findings, const char *format, ...)
+void report_hint(report *findings, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    findings->items[findings->count - 1].mend = clean_line(format, args);
+    findings->items[findings->count - 1].hint = clean_line(format, args);
     va_end(args);
 }
 
@@ -64,7 +64,7 @@ void report_clear(report *findings)
 {
     VEC_FOREACH(finding, findings) {
         free(finding->message);
-        free(finding->mend);
+        free(finding->hint);
     }
     VEC_FREE(findings);
 }
@@ -81,7 +81,7 @@ size_t report_count(const report *findings, enum level level)
 char *report_draw(const report *findings, size_t width, bool colour)
 {
     size_t problems = report_count(findings, LEVEL_PROBLEM), warnings = report_count(findings, LEVEL_WARNING);
-    bool narrow = width && width < SIDE_BY_SIDE_LEAST;
+    bool narrow = width && width < SIDE_BY_SIDE_MIN;
     size_t indent = narrow ? 2 : LEVEL_COLUMNS + CHECK_COLUMNS;
     struct text text = {0};
 
@@ -90,10 +90,10 @@ char *report_draw(const report *findings, size_t width, bool colour)
                    levels[finding->level].word);
         text_add(&text, "%-*s%s", narrow ? 0 : CHECK_COLUMNS, finding->check, narrow ? "\n  " : "");
         text_add_wrapped(&text, finding->message, indent, width);
-        if (finding->mend) {
+        if (finding->hint) {
             text_add(&text, "%*s", (int)indent, "");
             text_paint(&text, colour, PAINT_BOLD, "Mend: ");
-            text_add_wrapped(&text, finding->mend, indent + strlen("Mend: "), width);
+            text_add_wrapped(&text, finding->hint, indent + strlen("Mend: "), width);
         }
     }
     text_add(&text, "\n%zu problem%s, %zu warning%s.\n", problems, PLURAL(problems), warnings,
@@ -108,6 +108,6 @@ json_t *report_to_json(const report *findings)
     VEC_FOREACH(finding, findings)
         json_array_append_new(list, json_build("{s:s, s:s, s:s, s:s?}", "check", finding->check, "level",
                                                levels[finding->level].word, "message", finding->message,
-                                               "mend", finding->mend));
+                                               "mend", finding->hint));
     return json_build("{s:i, s:o}", "version", DOCTOR_VERSION, "findings", list);
 }

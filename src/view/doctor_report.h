@@ -13,14 +13,14 @@ enum level {
 struct finding {
     const char *check;
     enum level level;
-    char *message, *mend; /* printable; `mend` may be NULL */
+    char *message, *hint; /* printable; `mend` may be NULL */
 };
 
 typedef VEC(struct finding) report;
 
 void report_add(report *findings, const char *check, enum level level, const char *format, ...) PRINTF(4, 5);
 /* Of the last finding. */
-void report_mend(report *findings, const char *format, ...) PRINTF(2, 3);
+void report_hint(report *findings, const char *format, ...) PRINTF(2, 3);
 /* Adds that all is well, unless the check has a finding already. */
 void report_pass(report *findings, const char *check, const char *message);
 void report_clear(report *findings);

@@ -9,9 +9,9 @@
 #include <limits.h>
 
 #define ALL "all"
-#define CARDS_NAMED_MOST 16
+#define CARDS_NAMED_MAX 16
 
-static bool covers(const char *value, const struct fleet_card *card)
+static bool covers(const char *value, const struct cluster_card *card)
 {
     uint64_t number = UINT_MAX;
 
@@ -36,14 +36,14 @@ static bool looks_like_a_card(const char *word)
 }
 
 /* Adds the card's name, which unlike its index never moves to another card. */
-static int resolve(const char *word, const struct host *host, strings *names, struct error *err)
+static int resolve(const char *word, const struct cluster_node *host, strings *names, struct error *err)
 {
     CLEANUP(strings_clear) strings known = {0};
     CLEANUP_FREE char *clean = printable(word);
 
     if (!looks_like_a_card(word)) {
         error_format(err, 0, "\"%s\" is not a card", clean);
-        return error_mend(err, "name one as gpu-0, by its index or by its UUID; a node goes after --node");
+        return error_hint(err, "name one as gpu-0, by its index or by its UUID; a node goes after --node");
     }
     if (!host) {
         strings_add_once(names, word);
@@ -57,13 +57,14 @@ static int resolve(const char *word, const struct host *host, strings *names, st
         strings_add(&known, "%s", card->name);
     }
 
-    CLEANUP_FREE char *list = words_for_list(&known, CARDS_NAMED_MOST);
+    CLEANUP_FREE char *list = format_list(&known, CARDS_NAMED_MAX);
 
     error_format(err, 0, "%s offers no card \"%s\"", host->name, clean);
-    return error_mend(err, "its cards are %s", list);
+    return error_hint(err, "its cards are %s", list);
 }
 
-static int resolve_all(const strings *cards, const struct host *host, strings *names, struct error *err)
+static int resolve_all(const strings *cards, const struct cluster_node *host, strings *names,
+                       struct error *err)
 {
     VEC_FOREACH(operand, cards) {
         CLEANUP(strings_clear) strings words = strings_split(*operand, ",");
@@ -82,7 +83,7 @@ static int resolve_all(const strings *cards, const struct host *host, strings *n
 }
 
 /* What others wrote stays as it is, where it names no card that is offered. */
-static strings names_in(const char *value, const struct host *host)
+static strings names_in(const char *value, const struct cluster_node *host)
 {
     CLEANUP(strings_clear) strings words = strings_split(value ? value : "", ",");
     strings names = {0};
@@ -94,7 +95,7 @@ static strings names_in(const char *value, const struct host *host)
     return names;
 }
 
-int drain_value_with(const char *value, const struct host *host, const strings *cards, char **out,
+int drain_value_with(const char *value, const struct cluster_node *host, const strings *cards, char **out,
                      struct error *err)
 {
     CLEANUP(strings_clear) strings names = names_in(value, host);
@@ -106,7 +107,7 @@ int drain_value_with(const char *value, const struct host *host, const strings *
     return 0;
 }
 
-int drain_value_without(const char *value, const struct host *host, const strings *cards, char **out,
+int drain_value_without(const char *value, const struct cluster_node *host, const strings *cards, char **out,
                         struct error *err)
 {
     CLEANUP(strings_clear) strings names = names_in(value, host), resumed = {0};
@@ -142,7 +143,7 @@ strings drain_value_added(const char *before, const char *after)
 }
 
 /* Whether `now` still drains all that `value` did. */
-static bool still_holds(const char *value, const char *now, const struct host *host)
+static bool still_holds(const char *value, const char *now, const struct cluster_node *host)
 {
     CLEANUP(strings_clear) strings asked = names_in(value, host), standing = names_in(now, host);
 
@@ -159,7 +160,7 @@ static bool has_answered(const json_t *node, const char *state)
     return acted_on && streq(acted_on, json_string_at(node, "drain"));
 }
 
-enum drain_stage drain_stage(const char *value, const json_t *node, const struct host *host)
+enum drain_stage drain_stage(const char *value, const json_t *node, const struct cluster_node *host)
 {
     CLEANUP_FREE char *asked = printable(value);
 
@@ -176,7 +177,7 @@ enum drain_stage drain_stage(const char *value, const json_t *node, const struct
     return has_answered(node, "waiting: ") ? DRAIN_WAITING : DRAIN_UNHEARD;
 }
 
-bool resume_is_done(const json_t *node, const struct host *host)
+bool resume_is_done(const json_t *node, const struct cluster_node *host)
 {
     for (size_t i = 0; host && i < host->cards.count; i++)
         VEC_FOREACH(offer, &host->cards.items[i].shape->offers)
@@ -195,7 +196,7 @@ static void add_occupant(json_t *occupants, const char *namespace, const char *n
                         json_build("{s:s, s:s, s:O?}", "namespace", namespace, "name", name, "uid", uid));
 }
 
-json_t *drain_occupants(const char *value, const struct host *host, json_t *plugin_pods)
+json_t *drain_occupants(const char *value, const struct cluster_node *host, json_t *plugin_pods)
 {
     json_t *occupants = json_object();
 
@@ -214,16 +215,16 @@ json_t *drain_occupants(const char *value, const struct host *host, json_t *plug
     return occupants;
 }
 
-json_t *digest_plugin_pod(json_t *pod)
+json_t *trim_plugin_pod(json_t *pod)
 {
     const char *phase = json_string_at(pod, "status.phase");
 
     if (!pod_gpu_limit(pod) || streq(phase, "Succeeded") || streq(phase, "Failed"))
         return NULL;
-    return json_build("{s:o, s:O?}", "metadata", digest_metadata(pod), "uid", json_at(pod, "metadata.uid"));
+    return json_build("{s:o, s:O?}", "metadata", trim_metadata(pod), "uid", json_at(pod, "metadata.uid"));
 }
 
-json_t *digest_onlooker_claim(json_t *claim)
+json_t *trim_onlooker_claim(json_t *claim)
 {
     json_auto_t *pools = json_object(), *pods = json_array();
 
@@ -240,7 +241,7 @@ json_t *digest_onlooker_claim(json_t *claim)
     JSON_FOREACH(consumer, json_at(claim, "status.reservedFor"))
         if (!json_at(consumer, "apiGroup") && streq(json_string_at(consumer, "resource"), "pods"))
             json_array_append(pods, json_at(consumer, "name"));
-    return json_build("{s:o, s:O, s:O}", "metadata", digest_metadata(claim), "pools", pools, "pods", pods);
+    return json_build("{s:o, s:O, s:O}", "metadata", trim_metadata(claim), "pools", pools, "pods", pods);
 }
 
 strings drain_onlookers(const char *node, json_t *claims)

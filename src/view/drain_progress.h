@@ -7,10 +7,10 @@
 #include "core/cluster/snapshot.h"
 
 /* The annotation's value once `cards` are drained too; with none, all are. `value` may be NULL. */
-int drain_value_with(const char *value, const struct host *host, const strings *cards, char **out,
+int drain_value_with(const char *value, const struct cluster_node *host, const strings *cards, char **out,
                      struct error *err);
 /* And once they are resumed. NULL means that the annotation goes. */
-int drain_value_without(const char *value, const struct host *host, const strings *cards, char **out,
+int drain_value_without(const char *value, const struct cluster_node *host, const strings *cards, char **out,
                         struct error *err);
 
 bool drain_value_is_all(const char *value);
@@ -26,17 +26,17 @@ enum drain_stage {
 };
 
 /* How far the drain that was asked for with `value` has come. `node` is a digest, or NULL. */
-enum drain_stage drain_stage(const char *value, const json_t *node, const struct host *host);
+enum drain_stage drain_stage(const char *value, const json_t *node, const struct cluster_node *host);
 /* Whether the node daemon has acted on a resume, and opened the cards. */
-bool resume_is_done(const json_t *node, const struct host *host);
+bool resume_is_done(const json_t *node, const struct cluster_node *host);
 
 /* The pods on the cards that `value` names: {"NAMESPACE/NAME": {"namespace", "name", "uid"}}. With no host
  * they are those of `plugin_pods`, an array of digests. */
-json_t *drain_occupants(const char *value, const struct host *host, json_t *plugin_pods);
+json_t *drain_occupants(const char *value, const struct cluster_node *host, json_t *plugin_pods);
 /* Of a pod that has a GPU among its limits and has not ended. */
-json_t *digest_plugin_pod(json_t *pod);
+json_t *trim_plugin_pod(json_t *pod);
 
 /* Onlookers have the monitor or management device, or admin access. They hold no piece, so no drain waits for
  * them, but they may have NVML open. This gives the node's as "NAMESPACE/NAME", from the digests below. */
 strings drain_onlookers(const char *node, json_t *claims);
-json_t *digest_onlooker_claim(json_t *claim);
+json_t *trim_onlooker_claim(json_t *claim);

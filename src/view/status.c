@@ -5,7 +5,8 @@
 
 #define STATUS_VERSION 1
 
-bool scope_has_card(const struct status_scope *scope, const struct host *host, const struct fleet_card *card)
+bool scope_has_card(const struct status_scope *scope, const struct cluster_node *host,
+                    const struct cluster_card *card)
 {
     if (scope->node && !streq(scope->node, host->name))
         return false;
@@ -17,16 +18,17 @@ bool scope_has_card(const struct status_scope *scope, const struct host *host, c
 
 char *scope_waiting_ask(const struct status_scope *scope, const json_t *waiting_pod)
 {
-    CLEANUP(record_clear) struct record record = {0};
+    CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
     ERROR(ignored);
 
     if (scope->node ||
         (scope->namespace && !streq(scope->namespace, json_string_at(waiting_pod, "metadata.namespace"))) ||
-        record_parse(json_string_at(waiting_pod, "record"), &record, &ignored) < 0 || !record.askers.count)
+        pod_request_parse(json_string_at(waiting_pod, "record"), &pod_request, &ignored) < 0 ||
+        !pod_request.containers.count)
         return NULL;
 
-    CLEANUP(ask_clear) struct ask ask = ask_of(&record);
-    CLEANUP_FREE char *words = words_for_ask(&ask);
+    CLEANUP(ask_clear) struct ask ask = ask_of(&pod_request);
+    CLEANUP_FREE char *words = format_ask(&ask);
     return printable(words);
 }
 
@@ -36,7 +38,7 @@ static json_t *amount(uint64_t value)
     return value ? json_integer((json_int_t)value) : json_null();
 }
 
-json_t *holding_to_json(const struct fleet_card *card, const struct holding *holding)
+json_t *holding_to_json(const struct cluster_card *card, const struct holding *holding)
 {
     const struct listed *offer = holding->offer;
 
@@ -49,7 +51,7 @@ json_t *holding_to_json(const struct fleet_card *card, const struct holding *hol
                       holding->holder->pods);
 }
 
-static json_t *card_status(const struct fleet_card *card)
+static json_t *card_status(const struct cluster_card *card)
 {
     CLEANUP(room_clear) struct room room = room_of(card);
     const char *detail;
@@ -67,11 +69,11 @@ static json_t *card_status(const struct fleet_card *card)
                       "freeTimeSlicedShares", (int)room.free_shares, "pieces", pieces);
 }
 
-json_t *status_to_json(const struct fleet *fleet, const struct status_scope *scope)
+json_t *status_to_json(const struct snapshot *snapshot, const struct status_scope *scope)
 {
     json_t *nodes = json_array(), *waiting = json_array();
 
-    VEC_FOREACH(host, &fleet->hosts) {
+    VEC_FOREACH(host, &snapshot->hosts) {
         json_auto_t *cards = json_array();
 
         VEC_FOREACH(card, &host->cards)
@@ -81,7 +83,7 @@ json_t *status_to_json(const struct fleet *fleet, const struct status_scope *sco
             json_array_append_new(nodes, json_build("{s:s, s:s?, s:O}", "name", host->name, "trouble",
                                                     host_trouble(host), "cards", cards));
     }
-    JSON_FOREACH(pod, fleet->census.waiting_pods) {
+    JSON_FOREACH(pod, snapshot->objects.waiting_pods) {
         CLEANUP_FREE char *ask = scope_waiting_ask(scope, pod);
 
         if (ask)

@@ -14,13 +14,14 @@ struct status_style {
     bool colour, ascii;
 };
 
-char *status_draw(const struct fleet *fleet, const struct status_scope *scope,
+char *status_draw(const struct snapshot *snapshot, const struct status_scope *scope,
                   const struct status_style *style);
-json_t *status_to_json(const struct fleet *fleet, const struct status_scope *scope);
+json_t *status_to_json(const struct snapshot *snapshot, const struct status_scope *scope);
 
 /* One element of "pieces", which `gpucarve why` gives too. */
-json_t *holding_to_json(const struct fleet_card *card, const struct holding *holding);
+json_t *holding_to_json(const struct cluster_card *card, const struct holding *holding);
 
-bool scope_has_card(const struct status_scope *scope, const struct host *host, const struct fleet_card *card);
+bool scope_has_card(const struct status_scope *scope, const struct cluster_node *host,
+                    const struct cluster_card *card);
 /* What a waiting pod in the scope asks for, in words; NULL for any other. */
 char *scope_waiting_ask(const struct status_scope *scope, const json_t *waiting_pod);

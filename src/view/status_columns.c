@@ -4,8 +4,8 @@
 
 #include <sys/param.h>
 
-#define BAR_CELLS_LEAST 8
-#define BAR_CELLS_MOST 32
+#define BAR_CELLS_MIN 8
+#define BAR_CELLS_MAX 32
 
 char *picture_pod_name(const struct picture *picture, const char *namespace, const char *name)
 {
@@ -26,9 +26,9 @@ strings picture_holder_names(const struct picture *picture, const struct holder 
     return names;
 }
 
-char *words_for_free(const struct room *room)
+char *format_free(const struct room *room)
 {
-    CLEANUP_FREE char *memory = words_for_memory(room->free_mib);
+    CLEANUP_FREE char *memory = format_memory(room->free_mib);
     struct text text = {0};
 
     if (room->free_mib)
@@ -38,10 +38,11 @@ char *words_for_free(const struct room *room)
     return text.data ? text.data : xstrdup(room->free_pieces ? "all" : "-");
 }
 
-static void measure_card(struct picture *picture, const struct host *host, const struct fleet_card *card)
+static void measure_card(struct picture *picture, const struct cluster_node *host,
+                         const struct cluster_card *card)
 {
     CLEANUP(room_clear) struct room room = room_of(card);
-    CLEANUP_FREE char *free_room = words_for_free(&room);
+    CLEANUP_FREE char *free_room = format_free(&room);
     struct columns *columns = &picture->columns;
     struct totals *totals = &picture->totals;
 
@@ -88,8 +89,8 @@ void picture_measure(struct picture *picture)
                                 .free = strlen("FREE"),
                                 .largest = strlen("LARGEST"),
                                 .piece = strlen("PIECE"),
-                                .bar = BAR_CELLS_MOST};
-    VEC_FOREACH(host, &picture->fleet->hosts) {
+                                .bar = BAR_CELLS_MAX};
+    VEC_FOREACH(host, &picture->snapshot->hosts) {
         size_t before = picture->totals.cards;
 
         VEC_FOREACH(card, &host->cards)
@@ -97,13 +98,13 @@ void picture_measure(struct picture *picture)
                 measure_card(picture, host, card);
         picture->totals.nodes += picture->totals.cards > before;
     }
-    while (columns->bar > 2L * BAR_CELLS_LEAST && !leaves_for_names(picture, SIZE_MAX))
-        columns->bar -= BAR_CELLS_LEAST;
-    if (!leaves_for_names(picture, NAME_COLUMNS_LEAST))
-        columns->bar = BAR_CELLS_LEAST;
-    if (!leaves_for_names(picture, NAME_COLUMNS_LEAST))
+    while (columns->bar > 2L * BAR_CELLS_MIN && !leaves_for_names(picture, SIZE_MAX))
+        columns->bar -= BAR_CELLS_MIN;
+    if (!leaves_for_names(picture, NAME_COLUMNS_MIN))
+        columns->bar = BAR_CELLS_MIN;
+    if (!leaves_for_names(picture, NAME_COLUMNS_MIN))
         columns->largest = 0;
-    columns->terse = !leaves_for_names(picture, NAME_COLUMNS_LEAST);
+    columns->terse = !leaves_for_names(picture, NAME_COLUMNS_MIN);
     if (columns->terse)
         columns->piece = strlen("PIECE");
 }

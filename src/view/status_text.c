@@ -29,9 +29,9 @@ static void end_line(struct picture *picture, const char *paint, const char *tex
     text_add(&picture->text, "\n");
 }
 
-static char *words_for_largest(const struct room *room)
+static char *format_largest(const struct room *room)
 {
-    return room->largest_mib ? words_for_memory(room->largest_mib) : xstrdup("-");
+    return room->largest_mib ? format_memory(room->largest_mib) : xstrdup("-");
 }
 
 static void draw_figures(struct picture *picture, const char *paint, const char *free_room,
@@ -85,10 +85,10 @@ static void draw_pieces(struct picture *picture, const struct room *room, size_t
     }
 }
 
-static void draw_card(struct picture *picture, const struct fleet_card *card)
+static void draw_card(struct picture *picture, const struct cluster_card *card)
 {
     CLEANUP(room_clear) struct room room = room_of(card);
-    CLEANUP_FREE char *free_room = words_for_free(&room), *largest = words_for_largest(&room);
+    CLEANUP_FREE char *free_room = format_free(&room), *largest = format_largest(&room);
     const char *detail;
     enum health health = health_of(card, &detail);
     size_t entries = 0;
@@ -111,10 +111,10 @@ static void draw_card(struct picture *picture, const struct fleet_card *card)
 }
 
 /* Heads the run of like cards that starts at `first`, and gives the card after it. */
-static const struct fleet_card *draw_heading(struct picture *picture, const struct host *host,
-                                             const struct fleet_card *first)
+static const struct cluster_card *draw_heading(struct picture *picture, const struct cluster_node *host,
+                                               const struct cluster_card *first)
 {
-    const struct fleet_card *card = first, *end = host->cards.items + host->cards.count;
+    const struct cluster_card *card = first, *end = host->cards.items + host->cards.count;
     const char *trouble = host_trouble(host), *detail;
     size_t count = 0, unhealthy = 0;
 
@@ -130,7 +130,7 @@ static const struct fleet_card *draw_heading(struct picture *picture, const stru
     CLEANUP_FREE char *number = xasprintf("%zu", count);
     size_t used = strlen("  ") + strlen(number) + strlen(" x , ") + strlen(state);
     CLEANUP_FREE char *name =
-        shorten(picture, host->name, used + MIN(strlen(first->product), NAME_COLUMNS_LEAST));
+        shorten(picture, host->name, used + MIN(strlen(first->product), NAME_COLUMNS_MIN));
     CLEANUP_FREE char *product = shorten(picture, first->product, used + strlen(name));
 
     PAINT(picture, PAINT_BOLD, "%s", name);
@@ -140,9 +140,9 @@ static const struct fleet_card *draw_heading(struct picture *picture, const stru
     return card;
 }
 
-static void draw_host(struct picture *picture, const struct host *host)
+static void draw_host(struct picture *picture, const struct cluster_node *host)
 {
-    const struct fleet_card *run_end = host->cards.items;
+    const struct cluster_card *run_end = host->cards.items;
 
     VEC_FOREACH(card, &host->cards) {
         if (!scope_has_card(picture->scope, host, card))
@@ -162,9 +162,8 @@ static void draw_host(struct picture *picture, const struct host *host)
 static void draw_totals(struct picture *picture)
 {
     const struct totals *totals = &picture->totals;
-    CLEANUP_FREE char *free_room = words_for_memory(totals->free_mib),
-                      *all = words_for_memory(totals->memory_mib);
-    CLEANUP_FREE char *largest = words_for_memory(totals->largest_mib);
+    CLEANUP_FREE char *free_room = format_memory(totals->free_mib), *all = format_memory(totals->memory_mib);
+    CLEANUP_FREE char *largest = format_memory(totals->largest_mib);
     CLEANUP(text_clear) struct text line = {0};
 
     text_add(&line, "%zu card%s on %zu node%s", totals->cards, PLURAL(totals->cards), totals->nodes,
@@ -182,7 +181,7 @@ static void draw_waiting(struct picture *picture)
 {
     CLEANUP(strings_clear) strings pods = {0};
 
-    JSON_FOREACH(pod, picture->fleet->census.waiting_pods) {
+    JSON_FOREACH(pod, picture->snapshot->objects.waiting_pods) {
         CLEANUP_FREE char *ask = scope_waiting_ask(picture->scope, pod);
         CLEANUP_FREE char *name = ask ? picture_pod_name(picture, json_string_at(pod, "metadata.namespace"),
                                                          json_string_at(pod, "metadata.name"))
@@ -194,24 +193,24 @@ static void draw_waiting(struct picture *picture)
     if (!pods.count)
         return;
 
-    CLEANUP_FREE char *list = words_for_list(&pods, WAITING_SHOWN);
+    CLEANUP_FREE char *list = format_list(&pods, WAITING_SHOWN);
     CLEANUP_FREE char *line = xasprintf("Waiting: %s. See \"gpucarve why POD\".", list);
     text_add_wrapped(&picture->text, line, 0, picture->style->width);
 }
 
-char *status_draw(const struct fleet *fleet, const struct status_scope *scope,
+char *status_draw(const struct snapshot *snapshot, const struct status_scope *scope,
                   const struct status_style *style)
 {
-    struct picture picture = {.fleet = fleet, .scope = scope, .style = style};
+    struct picture picture = {.snapshot = snapshot, .scope = scope, .style = style};
 
     picture_measure(&picture);
-    VEC_FOREACH(host, &fleet->hosts)
+    VEC_FOREACH(host, &snapshot->hosts)
         draw_host(&picture, host);
     if (picture.totals.cards)
         draw_totals(&picture);
     else
         text_add_wrapped(&picture.text,
-                         scope->namespace && fleet_card_count(fleet)
+                         scope->namespace && snapshot_card_count(snapshot)
                              ? "No pod of that namespace holds a GPU."
                              : "No card is offered. If there should be one, run \"gpucarve doctor\".",
                          0, style->width);

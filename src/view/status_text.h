@@ -5,7 +5,7 @@
 #include "core/cluster/room.h"
 #include "view/status.h"
 
-#define NAME_COLUMNS_LEAST 12
+#define NAME_COLUMNS_MIN 12
 
 /* The width of each column. */
 struct columns {
@@ -20,7 +20,7 @@ struct totals {
 };
 
 struct picture {
-    const struct fleet *fleet;
+    const struct snapshot *snapshot;
     const struct status_scope *scope;
     const struct status_style *style;
     struct columns columns;
@@ -37,4 +37,4 @@ char *picture_pod_name(const struct picture *picture, const char *namespace, con
 /* Its pods or, if it has none, the claim itself. */
 strings picture_holder_names(const struct picture *picture, const struct holder *holder);
 /* "30Gi", "3 shares" or "-". */
-char *words_for_free(const struct room *room);
+char *format_free(const struct room *room);

@@ -128,11 +128,12 @@ static void explain_start(const struct evidence *evidence, struct answer *answer
     }
 }
 
-static void explain(const struct evidence *evidence, const struct record *record, struct answer *answer)
+static void explain(const struct evidence *evidence, const struct pod_request *pod_request,
+                    struct answer *answer)
 {
     const char *phase = json_string_at(evidence->pod, "status.phase");
-    CLEANUP(ask_clear) struct ask ask = ask_of(record);
-    CLEANUP_FREE char *asked = words_for_ask(&ask);
+    CLEANUP(ask_clear) struct ask ask = ask_of(pod_request);
+    CLEANUP_FREE char *asked = format_ask(&ask);
 
     if (streq(phase, "Succeeded") || streq(phase, "Failed")) {
         answer->verdict = VERDICT_ENDED;
@@ -141,7 +142,7 @@ static void explain(const struct evidence *evidence, const struct record *record
         return;
     }
     if (json_string_at(evidence->pod, "spec.nodeName"))
-        why_granted(evidence, record, answer);
+        why_granted(evidence, pod_request, answer);
     if (answer->verdict == VERDICT_GRANTED) {
         explain_start(evidence, answer);
         return;
@@ -151,8 +152,8 @@ static void explain(const struct evidence *evidence, const struct record *record
         return;
     }
     text_add(&answer->text, " asks for %s", asked);
-    if (record->wishes.group)
-        text_add(&answer->text, " for group \"%s\"", record->wishes.group);
+    if (pod_request->annotations.group)
+        text_add(&answer->text, " for group \"%s\"", pod_request->annotations.group);
     if (lacks_claim(evidence))
         explain_missing_claim(evidence, answer);
     else
@@ -162,14 +163,14 @@ static void explain(const struct evidence *evidence, const struct record *record
 struct answer why_answer(const struct evidence *evidence)
 {
     struct answer answer = {.pieces = json_array(), .waits_for = json_array()};
-    CLEANUP(record_clear) struct record record = {0};
+    CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
     ERROR(damaged);
 
     /* Without a sound record, it is a pod like any other that has claims. */
-    if (record_parse(record_text(evidence->pod), &record, &damaged) < 0)
-        record_clear(&record);
+    if (pod_request_parse(pod_request_text(evidence->pod), &pod_request, &damaged) < 0)
+        pod_request_clear(&pod_request);
     text_add(&answer.text, "%s", json_string_at(evidence->pod, "metadata.name"));
-    explain(evidence, &record, &answer);
+    explain(evidence, &pod_request, &answer);
 
     CLEANUP_FREE char *line = one_line(answer.text.data), *clean = printable(line);
 

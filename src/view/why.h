@@ -22,8 +22,8 @@ struct evidence {
     const json_t *pod;
     json_t *events; /* the pod's, or NULL */
     json_t *claims; /* the pod's by their names in it, whole; those that do not exist are missing */
-    const struct fleet *fleet; /* its nodes are digests for placement */
-    bool blind;                /* the fleet lacks the claims of other namespaces */
+    const struct snapshot *snapshot; /* its nodes are digests for placement */
+    bool blind;                      /* the fleet lacks the claims of other namespaces */
 };
 
 struct answer {
@@ -43,7 +43,8 @@ json_t *answer_to_json(const struct answer *answer, const json_t *pod);
 json_t *pod_claim_names(const json_t *pod);
 
 /* The two halves of why_answer. Each adds to the text, which so far names the pod. */
-void why_granted(const struct evidence *evidence, const struct record *record, struct answer *answer);
+void why_granted(const struct evidence *evidence, const struct pod_request *pod_request,
+                 struct answer *answer);
 void why_waiting(const struct evidence *evidence, const struct ask *ask, struct answer *answer);
 /* Adds what the scheduler last said of the pod. */
 void why_quote_scheduler(const struct evidence *evidence, struct answer *answer);

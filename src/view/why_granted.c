@@ -6,8 +6,8 @@
 #include "core/cluster/trimmed_objects.h"
 #include "view/status.h"
 
-#define CARDS_NAMED_MOST 8
-#define FELLOWS_NAMED_MOST 3
+#define CARDS_NAMED_MAX 8
+#define FELLOWS_NAMED_MAX 3
 
 /* Pieces of one claim that are alike. */
 struct lot {
@@ -29,7 +29,7 @@ static void haul_clear(struct haul *haul)
     VEC_FREE(&haul->lots);
 }
 
-static struct lot *lot_for(struct haul *haul, const struct host *host, const struct listed *offer)
+static struct lot *lot_for(struct haul *haul, const struct cluster_node *host, const struct listed *offer)
 {
     VEC_FOREACH(lot, &haul->lots)
         if (lot->host == host->name && lot->offer->sharing == offer->sharing &&
@@ -44,7 +44,7 @@ static struct haul haul_of(const struct evidence *evidence, const char *claim, j
     const char *namespace = json_string_at(evidence->pod, "metadata.namespace");
     struct haul haul = {0};
 
-    VEC_FOREACH(host, &evidence->fleet->hosts)
+    VEC_FOREACH(host, &evidence->snapshot->hosts)
         VEC_FOREACH(card, &host->cards)
             VEC_FOREACH(holding, &card->holdings) {
                 if (!streq(holding->holder->claim, claim) || !streq(holding->holder->namespace, namespace))
@@ -62,11 +62,11 @@ static struct haul haul_of(const struct evidence *evidence, const char *claim, j
     return haul;
 }
 
-static char *words_for_lot(const struct lot *lot)
+static char *format_lot(const struct lot *lot)
 {
     const struct listed *offer = lot->offer;
-    CLEANUP_FREE char *memory = words_for_memory(offer->rated_mib),
-                      *cards = words_for_list(&lot->cards, CARDS_NAMED_MOST);
+    CLEANUP_FREE char *memory = format_memory(offer->rated_mib),
+                      *cards = format_list(&lot->cards, CARDS_NAMED_MAX);
     CLEANUP_FREE char *count =
         lot->count == 1 ? xstrdup(offer->sharing == SHARING_MPS ? "an" : "a") : xasprintf("%u", lot->count);
     const char *plural = PLURAL(lot->count);
@@ -97,10 +97,10 @@ static bool is_rounded_up(const struct size *asked, const struct listed *offer)
 }
 
 /* Sizes are rounded up to a piece, and a piece's rated size is itself rounded up from what is usable. */
-static void add_rounding(struct text *text, const struct asker *asker, const struct listed *offer)
+static void add_rounding(struct text *text, const struct container_entry *entry, const struct listed *offer)
 {
-    const struct size *asked = asker ? &asker->demand.wanted.items[0].size : &(struct size){0};
-    CLEANUP_FREE char *size = words_for_size(asked), *usable = quantity_from_mib(offer->usable_mib);
+    const struct size *asked = entry ? &entry->asked.wanted.items[0].size : &(struct size){0};
+    CLEANUP_FREE char *size = format_size(asked), *usable = quantity_from_mib(offer->usable_mib);
     bool rounded = is_rounded_up(asked, offer);
 
     if (offer->sharing == SHARING_TIME_SLICING) {
@@ -116,14 +116,14 @@ static void add_rounding(struct text *text, const struct asker *asker, const str
 }
 
 static void add_fellows(struct text *text, const struct evidence *evidence, const struct holder *holder,
-                        const struct asker *asker)
+                        const struct container_entry *entry)
 {
     CLEANUP(strings_clear) strings fellows = json_to_strings(holder->pods);
-    CLEANUP_FREE char *own = asker ? words_for_size(&asker->demand.own) : NULL;
+    CLEANUP_FREE char *own = entry ? format_size(&entry->asked.own) : NULL;
 
     strings_remove(&fellows, json_string_at(evidence->pod, "metadata.name"));
 
-    CLEANUP_FREE char *names = words_for_list(&fellows, FELLOWS_NAMED_MOST);
+    CLEANUP_FREE char *names = format_list(&fellows, FELLOWS_NAMED_MAX);
 
     if (fellows.count)
         text_add(text, ", which it shares with %s", names);
@@ -134,21 +134,21 @@ static void add_fellows(struct text *text, const struct evidence *evidence, cons
 /* A claim may outlive the offer that it was given, or be read by a user who cannot see offers. */
 static void add_unlisted(struct text *text, json_t *claim)
 {
-    json_auto_t *digest = digest_claim(claim);
+    json_auto_t *digest = trim_claim(claim);
     CLEANUP(strings_clear) strings devices = {0};
 
     JSON_FOREACH(device, json_at(digest, "devices"))
         strings_add(&devices, "%s of %s", json_string_value(json_array_get(device, 1)),
                     json_string_value(json_array_get(device, 0)));
 
-    CLEANUP_FREE char *names = words_for_list(&devices, CARDS_NAMED_MOST);
+    CLEANUP_FREE char *names = format_list(&devices, CARDS_NAMED_MAX);
 
     if (devices.count)
         text_add(text, "got %s.", names);
 }
 
-static char *words_for_claim(const struct evidence *evidence, json_t *claim, const struct asker *asker,
-                             json_t *pieces)
+static char *format_claim(const struct evidence *evidence, json_t *claim, const struct container_entry *entry,
+                          json_t *pieces)
 {
     CLEANUP(haul_clear) struct haul haul = haul_of(evidence, json_string_at(claim, "metadata.name"), pieces);
     struct text text = {0};
@@ -158,32 +158,33 @@ static char *words_for_claim(const struct evidence *evidence, json_t *claim, con
         return text.data;
     }
     VEC_FOREACH(lot, &haul.lots) {
-        CLEANUP_FREE char *words = words_for_lot(lot);
+        CLEANUP_FREE char *words = format_lot(lot);
 
         text_add(&text, "%s%s", lot == haul.lots.items ? "got " : ", and ", words);
     }
-    add_fellows(&text, evidence, haul.holder, asker);
+    add_fellows(&text, evidence, haul.holder, entry);
     text_add(&text, ".");
-    if (haul.lots.count == 1 || (asker && asker->demand.wanted.count == 1))
-        add_rounding(&text, asker, haul.lots.items[0].offer);
+    if (haul.lots.count == 1 || (entry && entry->asked.wanted.count == 1))
+        add_rounding(&text, entry, haul.lots.items[0].offer);
     return text.data;
 }
 
-void why_granted(const struct evidence *evidence, const struct record *record, struct answer *answer)
+void why_granted(const struct evidence *evidence, const struct pod_request *pod_request,
+                 struct answer *answer)
 {
     bool several = json_object_size(evidence->claims) > 1;
     const char *name;
     json_t *claim;
 
     json_object_foreach(evidence->claims, name, claim) {
-        const struct asker *asker = record_owner(record, name);
-        CLEANUP_FREE char *words = words_for_claim(evidence, claim, asker, answer->pieces);
+        const struct container_entry *entry = pod_request_owner(pod_request, name);
+        CLEANUP_FREE char *words = format_claim(evidence, claim, entry, answer->pieces);
 
         if (!words)
             continue;
         if (several)
             text_add(&answer->text, "%s %s \"%s\"", answer->verdict == VERDICT_GRANTED ? " Its" : "'s",
-                     asker ? "container" : "claim", asker ? asker->container : name);
+                     entry ? "container" : "claim", entry ? entry->container : name);
         text_add(&answer->text, " %s", words);
         answer->verdict = VERDICT_GRANTED;
     }

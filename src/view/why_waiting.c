@@ -9,30 +9,31 @@
 
 #include <sys/param.h>
 
-#define NAMED_MOST 3
+#define NAMED_MAX 3
 
 struct inquiry {
     const struct evidence *evidence;
-    const struct fleet *fleet;
+    const struct snapshot *snapshot;
     const struct ask *ask;
     struct answer *answer;
 };
 
-static bool is_eligible(const struct inquiry *inquiry, const struct host *host)
+static bool is_eligible(const struct inquiry *inquiry, const struct cluster_node *host)
 {
     return host->complete && pod_may_use_node(inquiry->evidence->pod, host->node);
 }
 
-static const struct host *first_to_fit(const struct inquiry *inquiry, struct supposition supposition)
+static const struct cluster_node *first_to_fit(const struct inquiry *inquiry, struct supposition supposition)
 {
-    VEC_FOREACH(host, &inquiry->fleet->hosts)
-        if (is_eligible(inquiry, host) && trial_fits(inquiry->fleet, host, inquiry->ask, &supposition))
+    VEC_FOREACH(host, &inquiry->snapshot->hosts)
+        if (is_eligible(inquiry, host) && trial_fits(inquiry->snapshot, host, inquiry->ask, &supposition))
             return host;
     return NULL;
 }
 
 /* The least memory that a piece for the want would take of this card; 0 if it has none for it. */
-static uint64_t least_piece_mib(const struct ask *ask, const struct want *want, const struct fleet_card *card)
+static uint64_t least_piece_mib(const struct ask *ask, const struct want *want,
+                                const struct cluster_card *card)
 {
     uint64_t least = 0;
 
@@ -49,7 +50,7 @@ static bool enough_is_free(const struct inquiry *inquiry)
     const struct want *want = ask->wants.items;
     uint64_t free_mib = 0, piece_mib = UINT64_MAX;
 
-    VEC_FOREACH(host, &inquiry->fleet->hosts)
+    VEC_FOREACH(host, &inquiry->snapshot->hosts)
         VEC_FOREACH(card, &host->cards) {
             uint64_t least = is_eligible(inquiry, host) && !ask_rules_out(ask, card)
                                  ? least_piece_mib(ask, want, card)
@@ -84,7 +85,8 @@ static void name_pods(const struct inquiry *inquiry, const struct holder *holder
     }
 }
 
-static void tell_obstacles(const struct inquiry *inquiry, const struct host *host, const holders *obstacles)
+static void tell_obstacles(const struct inquiry *inquiry, const struct cluster_node *host,
+                           const holders *obstacles)
 {
     CLEANUP(strings_clear) strings cards = {0}, pods = {0};
     struct text *text = &inquiry->answer->text;
@@ -96,8 +98,8 @@ static void tell_obstacles(const struct inquiry *inquiry, const struct host *hos
                 name_pods(inquiry, holding->holder, &pods);
             }
 
-    CLEANUP_FREE char *card_names = words_for_list(&cards, NAMED_MOST),
-                      *pod_names = words_for_list(&pods, NAMED_MOST);
+    CLEANUP_FREE char *card_names = format_list(&cards, NAMED_MAX),
+                      *pod_names = format_list(&pods, NAMED_MAX);
 
     text_add(text, ": %s of %s free%s up when ", card_names, host->name, cards.count == 1 ? "s" : "");
     if (pods.count)
@@ -110,15 +112,15 @@ static void tell_obstacles(const struct inquiry *inquiry, const struct host *hos
 static void explain_busy(const struct inquiry *inquiry)
 {
     struct answer *answer = inquiry->answer;
-    const struct host *nearest = NULL;
+    const struct cluster_node *nearest = NULL;
     holders fewest = {0};
 
-    VEC_FOREACH(host, &inquiry->fleet->hosts) {
+    VEC_FOREACH(host, &inquiry->snapshot->hosts) {
         if (fewest.count == 1 || !is_eligible(inquiry, host) ||
-            !trial_fits(inquiry->fleet, host, inquiry->ask, &(struct supposition){.all_free = true}))
+            !trial_fits(inquiry->snapshot, host, inquiry->ask, &(struct supposition){.all_free = true}))
             continue;
 
-        holders obstacles = trial_obstacles(inquiry->fleet, host, inquiry->ask);
+        holders obstacles = trial_obstacles(inquiry->snapshot, host, inquiry->ask);
 
         if (!fewest.count || obstacles.count < fewest.count) {
             VEC_FREE(&fewest);
@@ -143,7 +145,7 @@ static void explain_busy(const struct inquiry *inquiry)
     VEC_FREE(&fewest);
 }
 
-static const char *why_closed(const struct ask *ask, const struct fleet_card *card)
+static const char *why_closed(const struct ask *ask, const struct cluster_card *card)
 {
     VEC_FOREACH(want, &ask->wants)
         VEC_FOREACH(offer, &card->shape->offers)
@@ -153,7 +155,7 @@ static const char *why_closed(const struct ask *ask, const struct fleet_card *ca
 }
 
 /* Names the cards that are closed for the first reason that it meets. */
-static void tell_closed(const struct inquiry *inquiry, const struct host *host, const char *lead)
+static void tell_closed(const struct inquiry *inquiry, const struct cluster_node *host, const char *lead)
 {
     CLEANUP(strings_clear) strings cards = {0};
     const char *reason = NULL;
@@ -166,7 +168,7 @@ static void tell_closed(const struct inquiry *inquiry, const struct host *host, 
             strings_add(&cards, "%s", card->name);
     }
 
-    CLEANUP_FREE char *names = words_for_list(&cards, NAMED_MOST);
+    CLEANUP_FREE char *names = format_list(&cards, NAMED_MAX);
 
     text_add(&inquiry->answer->text, "%s%s of %s could serve it, but %s closed (%s).", lead, names,
              host->name, cards.count == 1 ? "is" : "are", reason ? reason : "no reason is given");
@@ -206,9 +208,9 @@ static bool explain_allocated(const struct inquiry *inquiry)
 
 void why_waiting(const struct evidence *evidence, const struct ask *ask, struct answer *answer)
 {
-    const struct inquiry inquiry = {evidence, evidence->fleet, ask, answer};
-    CLEANUP_FREE char *hopeless = why_hopeless(evidence->fleet, ask);
-    const struct host *host;
+    const struct inquiry inquiry = {evidence, evidence->snapshot, ask, answer};
+    CLEANUP_FREE char *hopeless = why_unschedulable(evidence->snapshot, ask);
+    const struct cluster_node *host;
 
     if (explain_allocated(&inquiry))
         return;
@@ -217,7 +219,7 @@ void why_waiting(const struct evidence *evidence, const struct ask *ask, struct 
         text_add(&answer->text, "; %s.", hopeless);
     } else if (evidence->blind) {
         defer_to_scheduler(&inquiry, VERDICT_OTHER, "you may not see what the cards hold", "");
-    } else if (!fleet_card_count(evidence->fleet)) {
+    } else if (!snapshot_card_count(evidence->snapshot)) {
         answer->verdict = VERDICT_NO_CARDS;
         text_add(&answer->text, "; no node offers a card yet. If one should, run \"gpucarve doctor\".");
     } else if ((host = first_to_fit(&inquiry, (struct supposition){0}))) {

@@ -27,7 +27,7 @@ static json_t *sound_digests(void)
 
         digests = json_array();
         JSON_FOREACH(resource_slice, published)
-            json_array_append_new(digests, digest_resource_slice(resource_slice));
+            json_array_append_new(digests, trim_resource_slice(resource_slice));
     }
     return json_copy(digests);
 }
@@ -39,7 +39,7 @@ static json_t *with(json_t *digests, json_t *(*digest)(json_t *), json_t *object
     return digests;
 }
 
-static void try_why(const json_t *input, const struct fleet *fleet)
+static void try_why(const json_t *input, const struct snapshot *snapshot)
 {
     json_t *pod = json_at(input, "pod"), *name;
     json_auto_t *names = pod_claim_names(pod), *claims = json_object();
@@ -48,8 +48,8 @@ static void try_why(const json_t *input, const struct fleet *fleet)
     json_object_foreach(names, key, name)
         json_object_set(claims, key, json_at(input, "claim"));
 
-    struct answer answer = why_answer(
-        &(struct evidence){.pod = pod, .events = json_at(input, "events"), .claims = claims, .fleet = fleet});
+    struct answer answer = why_answer(&(struct evidence){
+        .pod = pod, .events = json_at(input, "events"), .claims = claims, .snapshot = snapshot});
 
     REQUIRE(is_printable(answer.text.data));
     json_decref(answer_to_json(&answer, pod));
@@ -59,10 +59,10 @@ static void try_why(const json_t *input, const struct fleet *fleet)
 static void try_cgroups(const json_t *input)
 {
     json_auto_t *pods = json_build("[O]", json_at(input, "pod"));
-    CLEANUP(tenants_clear) tenants list = tenants_of(pods);
+    CLEANUP(node_pods_clear) node_pods list = node_pods_of(pods);
 
     if (json_string_at(input, "cgroups"))
-        tenant_of_cgroups(&list, json_string_at(input, "cgroups"));
+        node_pod_of_cgroups(&list, json_string_at(input, "cgroups"));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -72,19 +72,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!json_string_at(input, "pod.metadata.name") || !json_string_at(input, "pod.metadata.namespace"))
         return 0;
 
-    CLEANUP(fleet_clear)
-    struct fleet fleet = fleet_make((struct census){
-        .resource_slices = with(sound_digests(), digest_resource_slice, json_at(input, "slice")),
-        .claims = with(json_array(), digest_claim, json_at(input, "claim")),
-        .nodes = with(json_array(), digest_node_for_placement, json_at(input, "node")),
-        .waiting_pods = with(json_array(), digest_waiting_pod, json_at(input, "pod")),
+    CLEANUP(snapshot_clear)
+    struct snapshot snapshot = snapshot_make((struct snapshot_objects){
+        .resource_slices = with(sound_digests(), trim_resource_slice, json_at(input, "slice")),
+        .claims = with(json_array(), trim_claim, json_at(input, "claim")),
+        .nodes = with(json_array(), trim_node_for_placement, json_at(input, "node")),
+        .waiting_pods = with(json_array(), trim_waiting_pod, json_at(input, "pod")),
     });
-    CLEANUP_FREE char *picture = status_draw(&fleet, &(struct status_scope){0},
+    CLEANUP_FREE char *picture = status_draw(&snapshot, &(struct status_scope){0},
                                              &(struct status_style){.home = "ns", .width = size % 120});
 
     REQUIRE(is_printable(picture));
-    json_decref(status_to_json(&fleet, &(struct status_scope){0}));
-    try_why(input, &fleet);
+    json_decref(status_to_json(&snapshot, &(struct status_scope){0}));
+    try_why(input, &snapshot);
     try_cgroups(input);
     return 0;
 }

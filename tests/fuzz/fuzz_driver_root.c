@@ -67,7 +67,7 @@ static void try_proc(const uint8_t *data, size_t size)
     scratch_write("proc/driver/nvidia/version", data, size);
     scratch_write("etc/ld.so.conf", data, size);
     scratch_write("etc/ld.so.cache", data, size);
-    free(driver_root_stamp(root.path));
+    free(driver_root_fingerprint(root.path));
     if (driver_files_find(&root, "1", 0, &files, &err) < 0)
         REQUIRE(strstr(err.message, "nvidia-uvm"));
     else

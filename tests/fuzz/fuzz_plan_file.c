@@ -10,7 +10,7 @@ DEFINE_JSON_MUTATOR
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     CLEANUP(offering_clear) struct offering offering = {0};
-    plans *adapted = &offering.decisions.plans;
+    card_configs *adapted = &offering.decisions.card_configs;
     json_auto_t *json = NULL;
     ERROR(err);
 

@@ -9,7 +9,7 @@
 static void check_offering(const struct offering *offering, enum pool_layout layout)
 {
     json_auto_t *published = pool_resource_slices("node", &offering->catalog, layout);
-    json_auto_t *labels = labels_make(&offering->inventory, &offering->decisions.plans, NULL);
+    json_auto_t *labels = labels_make(&offering->inventory, &offering->decisions.card_configs, NULL);
     json_auto_t *seen = json_object();
     const char *key;
     json_t *value;

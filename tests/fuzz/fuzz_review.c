@@ -86,8 +86,8 @@ static void recover_needs(const json_t *pod, const struct admission_options *opt
         json_auto_t *need = NULL;
         ERROR(err);
 
-        if (record_text(pod) && need_referred_to(reference))
-            need_recover(record_text(pod), reference, options->claims, &need, &err);
+        if (pod_request_text(pod) && claim_template_named_by(reference))
+            claim_template_recover(pod_request_text(pod), reference, options->claims, &need, &err);
     }
 }
 

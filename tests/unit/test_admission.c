@@ -66,8 +66,8 @@ TEST(an_init_container_borrows_a_claim_that_covers_it)
         CLEANUP(admission_clear) struct admission result = admit(pod_of("", cases[i][0], cases[i][1]));
         CLEANUP(text_clear) struct text claims = {0};
 
-        VEC_FOREACH(asker, &result.record.askers)
-            text_join(&claims, " ", "%s:%s", asker->container, after_prefix(asker->claim, "gpucarve-"));
+        VEC_FOREACH(entry, &result.pod_request.containers)
+            text_join(&claims, " ", "%s:%s", entry->container, after_prefix(entry->claim, "gpucarve-"));
         assert_string_equal(claims.data, cases[i][2]);
     }
 }
@@ -97,7 +97,7 @@ TEST(the_claims_that_are_hardest_to_place_come_first)
 
     JSON_FOREACH(reference, json_at(result.pod, "spec.resourceClaims"))
         text_join(&order, " ", "%s",
-                  record_owner(&result.record, json_string_at(reference, "name"))->container);
+                  pod_request_owner(&result.pod_request, json_string_at(reference, "name"))->container);
     assert_string_equal(order.data, "0 1 2 3 4 5 6 7 8 9 10");
 }
 
@@ -177,15 +177,17 @@ TEST(every_need_can_be_made_again_from_the_record)
         CLEANUP(admission_clear)
         struct admission result = admit(pod_of(annotations[i], CONTAINER("a", MEMORY("2Gi")),
                                                CONTAINER("i", MEMORY("4Gi")) "," CONTAINER("j", GPUS("1"))));
-        const json_t *record = json_object_get(json_at(result.pod, "metadata.annotations"), KEY_RECORD);
+        const json_t *pod_request = json_object_get(json_at(result.pod, "metadata.annotations"), KEY_REQUEST);
         json_auto_t *recovered = json_object();
 
         JSON_FOREACH(reference, json_at(result.pod, "spec.resourceClaims")) {
             json_t *need;
             ERROR(err);
 
-            assert_ok(need_recover(json_string_value(record), reference, options.claims, &need, &err), &err);
-            json_object_set_new(recovered, need_referred_to(reference), need);
+            assert_ok(claim_template_recover(json_string_value(pod_request), reference, options.claims, &need,
+                                             &err),
+                      &err);
+            json_object_set_new(recovered, claim_template_named_by(reference), need);
         }
         assert_true(json_equal(recovered, result.needs));
     }

@@ -20,7 +20,7 @@ TEST(a_version_is_compared_in_as_many_parts_as_are_given)
         CLEANUP(text_clear) struct text cel = {0};
         ERROR(err);
 
-        assert_ok(choice_add_driver_version(&cel, cases[i][0], &err), &err);
+        assert_ok(card_selector_add_driver_version(&cel, cases[i][0], &err), &err);
         assert_string_equal(cel.data, cases[i][1]);
     }
 }
@@ -31,9 +31,9 @@ TEST(a_version_is_judged_as_its_cel_would_judge_it)
     static const char *const failing[] = {">580", "<580.65", "580.66", "!=580", ">460, <580"};
 
     for (size_t i = 0; i < COUNT_OF(passing); i++)
-        assert_true(choice_allows_driver(passing[i], "580.65.6"));
+        assert_true(card_selector_allows_driver(passing[i], "580.65.6"));
     for (size_t i = 0; i < COUNT_OF(failing); i++)
-        assert_false(choice_allows_driver(failing[i], "580.65.6"));
+        assert_false(card_selector_allows_driver(failing[i], "580.65.6"));
 }
 
 TEST(uuids_give_the_same_cel_in_any_order_and_case)
@@ -42,10 +42,10 @@ TEST(uuids_give_the_same_cel_in_any_order_and_case)
     ERROR(err);
 
     assert_ok(
-        choice_add_uuids(
+        card_selector_add_uuids(
             &one, "GPU-BBBBBBBB-0000-0000-0000-000000000000, GPU-aaaaaaaa-0000-0000-0000-000000000000", &err),
         &err);
-    assert_ok(choice_add_uuids(
+    assert_ok(card_selector_add_uuids(
                   &other, "GPU-aaaaaaaa-0000-0000-0000-000000000000,GPU-bbbbbbbb-0000-0000-0000-000000000000",
                   &err),
               &err);
@@ -74,8 +74,8 @@ TEST(no_text_leaves_its_string_literal)
 
         for (unsigned length = 1 + random_below(&seed, 12); length; length--)
             text_add(&text, "%c", alphabet[random_below(&seed, sizeof(alphabet) - 1)]);
-        assert_true(choice_add_uuids(&cel, text.data, &err) < 0);
-        if (choice_add_product(&cel, text.data, &err) < 0)
+        assert_true(card_selector_add_uuids(&cel, text.data, &err) < 0);
+        if (card_selector_add_product(&cel, text.data, &err) < 0)
             assert_null(cel.data);
         else
             assert_string_equal(after_literal(after_prefix(cel.data, ATTRIBUTES ".productName.matches(\"")),

@@ -5,11 +5,11 @@
 #include "support/offering.h"
 #include "support/test.h"
 
-#define SET_MOST 64
+#define SET_MAX 64
 #define ROUNDS 300
 
 struct set {
-    const struct offer *offers[SET_MOST];
+    const struct offer *offers[SET_MAX];
     size_t count;
 };
 
@@ -49,7 +49,7 @@ static bool shares_fit(const struct set *set, const struct offer *like)
             fraction += set->offers[i]->fit.up_to.of[MEASURE_FRACTION];
             clients++;
         }
-    return fraction <= WHOLE_PPM && (like->sharing != SHARING_MPS || clients <= MPS_MOST_CLIENTS);
+    return fraction <= WHOLE_PPM && (like->sharing != SHARING_MPS || clients <= MPS_CLIENTS_MAX);
 }
 
 static bool hardware_holds(const struct card *card, const struct set *set)

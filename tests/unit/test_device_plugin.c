@@ -18,7 +18,7 @@ static struct offering node_of(const char *gpus, const char *policy)
 }
 
 /* A digit for each position in the list. */
-static strings ids_at(const wares *list, const char *positions)
+static strings ids_at(const kubelet_devices *list, const char *positions)
 {
     strings ids = {0};
 
@@ -27,23 +27,24 @@ static strings ids_at(const wares *list, const char *positions)
     return ids;
 }
 
-static void check_choice(const wares *list, const char *available, const char *required, const char *best)
+static void check_choice(const kubelet_devices *list, const char *available, const char *required,
+                         const char *best)
 {
     CLEANUP(strings_clear)
     strings free_ids = ids_at(list, available), needed = ids_at(list, required), chosen = {0};
     CLEANUP(text_clear) struct text positions = {0};
 
-    wares_prefer(list, &free_ids, &needed, strlen(best), &chosen);
-    VEC_FOREACH(ware, list)
-        if (strings_contain(&chosen, ware->id))
-            text_add(&positions, "%td", ware - list->items);
+    kubelet_devices_prefer(list, &free_ids, &needed, strlen(best), &chosen);
+    VEC_FOREACH(device, list)
+        if (strings_contain(&chosen, device->id))
+            text_add(&positions, "%td", device - list->items);
     assert_string_equal(positions.data, best);
 }
 
 TEST(cards_are_chosen_close_together_and_leave_the_others_so)
 {
     CLEANUP(offering_clear) struct offering node = node_of("t4:8", "");
-    CLEANUP(wares_clear) wares list = wares_of(&node.catalog);
+    CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&node.catalog);
 
     check_choice(&list, "0245", "", "45");
     check_choice(&list, "0134567", "", "4567");
@@ -56,7 +57,7 @@ TEST(cards_are_chosen_close_together_and_leave_the_others_so)
 TEST(shares_come_from_one_card_and_that_is_the_emptiest)
 {
     CLEANUP(offering_clear) struct offering node = node_of("t4:3", "cards: [{timeSlicing: {replicas: 3}}]");
-    CLEANUP(wares_clear) wares list = wares_of(&node.catalog);
+    CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&node.catalog);
 
     assert_true(has_suffix(list.items[4].id, "::1"));
     check_choice(&list, "124678", "", "6");
@@ -68,24 +69,24 @@ TEST(shares_come_from_one_card_and_that_is_the_emptiest)
 TEST(any_choice_has_the_required_devices_and_as_many_as_were_asked_for)
 {
     CLEANUP(offering_clear) struct offering node = node_of("t4:8", "cards: [{timeSlicing: {replicas: 3}}]");
-    CLEANUP(wares_clear) wares list = wares_of(&node.catalog);
+    CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&node.catalog);
     uint64_t seed = 1;
 
     for (int round = 0; round < 500; round++) {
         CLEANUP(strings_clear) strings available = {0}, required = {0}, chosen = {0}, distinct = {0};
 
-        VEC_FOREACH(ware, &list) {
+        VEC_FOREACH(device, &list) {
             unsigned luck = random_below(&seed, 16);
 
             if (luck < 8)
-                strings_add_once(&available, ware->id);
+                strings_add_once(&available, device->id);
             if (luck == 0)
-                strings_add_once(&required, ware->id);
+                strings_add_once(&required, device->id);
         }
 
         size_t count = required.count + random_below(&seed, (unsigned)(available.count - required.count) + 1);
 
-        wares_prefer(&list, &available, &required, count, &chosen);
+        kubelet_devices_prefer(&list, &available, &required, count, &chosen);
         assert_int_equal(chosen.count, count);
         VEC_FOREACH(id, &chosen)
             assert_true(strings_contain(&available, *id) && strings_add_once(&distinct, *id));
@@ -97,7 +98,7 @@ TEST(any_choice_has_the_required_devices_and_as_many_as_were_asked_for)
 TEST(a_grant_is_named_by_its_devices_and_a_closed_one_serves_only_those_who_have_it)
 {
     CLEANUP(offering_clear) struct offering node = node_of("t4:2", "");
-    CLEANUP(wares_clear) wares list = wares_of(&node.catalog);
+    CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&node.catalog);
     CLEANUP(strings_clear) strings forth = ids_at(&list, "01"), back = ids_at(&list, "10");
     CLEANUP(grant_clear) struct grant first = {0}, again = {0};
     struct offer *offer = offering_find(&node, "gpu-1");
@@ -145,11 +146,11 @@ TEST(a_grant_that_the_kubelet_does_not_list_stays_while_a_container_may_have_it)
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         json_auto_t *pods = pods_of(cases[i].phase, cases[i].initialized);
-        CLEANUP(holders_clear) holders listed = {0};
+        CLEANUP(assignments_clear) assignments listed = {0};
         CLEANUP(grant_clear) struct grant grant = {0};
 
         if (cases[i].main_listed)
-            holders_add(&listed, "ns", "pod", "main", RESOURCE_GPU, "GPU-1");
+            assignments_add(&listed, "ns", "pod", "main", RESOURCE_GPU, "GPU-1");
         if (cases[i].owner)
             VEC_PUSH(&grant.pods, {.uid = xstrdup(cases[i].owner)});
 
@@ -162,21 +163,21 @@ TEST(a_grant_that_the_kubelet_does_not_list_stays_while_a_container_may_have_it)
 TEST(a_device_whose_id_changes_under_a_grant_is_not_free)
 {
     CLEANUP(offering_clear) struct offering node = node_of("t4:2", "cards: [{timeSlicing: {replicas: 3}}]");
-    CLEANUP(wares_clear) wares list = wares_of(&node.catalog);
+    CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&node.catalog);
     CLEANUP(strings_clear) strings ids = ids_at(&list, "10");
     CLEANUP(grant_clear) struct grant grant = {0};
     ERROR(err);
 
     assert_ok(plugin_grant(&node.catalog, &ids, false, &grant, &err), &err);
-    VEC_FOREACH(ware, &list)
-        assert_false(grant_holds_unseen(&grant, &list, ware));
+    VEC_FOREACH(device, &list)
+        assert_false(grant_holds_unseen(&grant, &list, device));
 
     replace_string(&node.inventory.cards.items[0].uuid, "GPU-fresh");
 
-    CLEANUP(wares_clear) wares renamed = wares_of(&node.catalog);
+    CLEANUP(kubelet_devices_clear) kubelet_devices renamed = kubelet_devices_of(&node.catalog);
 
-    VEC_FOREACH(ware, &renamed)
-        assert_int_equal(grant_holds_unseen(&grant, &renamed, ware), ware - renamed.items < 2);
+    VEC_FOREACH(device, &renamed)
+        assert_int_equal(grant_holds_unseen(&grant, &renamed, device), device - renamed.items < 2);
 }
 
 int main(void)

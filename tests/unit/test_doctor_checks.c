@@ -85,7 +85,7 @@ TEST(a_scheduler_that_lacks_the_api_server_s_gate_is_a_problem)
             "'kube-scheduler'}}, "
             "'spec': {'containers': [{'name': 'kube-scheduler', 'command': ['kube-scheduler', '%s']}]}}",
             cases[i].option);
-        json_auto_t *pods = json_build("[o]", digest_pod_for_doctor(pod));
+        json_auto_t *pods = json_build("[o]", trim_pod_for_doctor(pod));
 
         check_gates(&findings, cases[i].minor,
                     &(struct gates){GATE_ON, cases[i].minor > 34 ? GATE_ON : GATE_OFF, GATE_ON}, pods);
@@ -123,7 +123,7 @@ TEST(a_node_is_eligible_by_selector_affinity_and_tolerations)
         json_auto_t *pod = quoted("{'spec': {%s}}", cases[i].pod);
         json_auto_t *node =
             quoted("{'metadata': {'name': 'n', 'labels': {'size': '8'}}, 'spec': {%s}}", cases[i].node);
-        json_auto_t *digest = digest_node_for_placement(node);
+        json_auto_t *digest = trim_node_for_placement(node);
 
         assert_int_equal(pod_may_use_node(pod, digest), cases[i].eligible);
     }
@@ -141,7 +141,7 @@ TEST(why_passes_on_a_failed_prepare_without_its_escape_codes)
         "{'reason': 'FailedPrepareDynamicResources', 'lastTimestamp': '1', 'message': 'older'}]");
     CLEANUP(answer_clear)
     struct answer answer =
-        why_answer(&(struct evidence){pod, events, claims, &(struct fleet){.pools = NULL}, false});
+        why_answer(&(struct evidence){pod, events, claims, &(struct snapshot){.pools = NULL}, false});
 
     assert_int_equal(answer.verdict, VERDICT_NOT_PREPARED);
     assert_string_equal(answer.text.data, "p got gpu-0 of node. It has not started: in use?[2J");
@@ -156,7 +156,7 @@ TEST(memory_is_never_overstated)
                  {10239, "9.9Gi"}, {40960, "40Gi"},  {143771, "140Gi"}};
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        CLEANUP_FREE char *words = words_for_memory(cases[i].mib);
+        CLEANUP_FREE char *words = format_memory(cases[i].mib);
 
         assert_string_equal(words, cases[i].words);
     }
@@ -177,12 +177,13 @@ TEST(the_gpu_operator_s_leftover_label_is_named_on_our_nodes_only)
                                    "'annotations': {'%s': ''}}}",
                                    nodes[i][0], nodes[i][1], nodes[i][2]);
 
-        json_array_append_new(digests, digest_node(node));
+        json_array_append_new(digests, trim_node(node));
     }
 
-    CLEANUP(fleet_clear) struct fleet fleet = fleet_make((struct census){.nodes = digests});
+    CLEANUP(snapshot_clear)
+    struct snapshot snapshot = snapshot_make((struct snapshot_objects){.nodes = digests});
 
-    check_cards(&findings, &fleet, NULL);
+    check_cards(&findings, &snapshot, NULL);
     assert_int_equal(findings.count, 1);
     assert_int_equal(findings.items[0].level, LEVEL_WARNING);
     assert_true(has_suffix(findings.items[0].message, "allows no slices on left"));
@@ -200,7 +201,7 @@ TEST(a_quota_on_a_name_that_the_webhook_leaves_is_sound)
     };
     json_auto_t *quota = quoted("{'metadata': {'name': 'q', 'namespace': 'n'}, 'spec': {'hard': "
                                 "{'requests.nvidia.com/gpu': '1', 'requests.nvidia.com/gpu.shared': '1'}}}");
-    json_auto_t *quotas = json_build("[o]", digest_quota(quota));
+    json_auto_t *quotas = json_build("[o]", trim_quota(quota));
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CLEANUP(report_clear) report findings = {0};

@@ -87,8 +87,11 @@ TEST(a_pool_is_complete_in_every_layout_and_each_offer_waits_for_its_card)
         assert_ok(fabric_list_read(H100_ON("null"), NULL, layout != POOL_PLAIN, &list, &err), &err);
 
         const struct fabric_card *card = list.cards.items;
-        json_auto_t *pool = fabric_pool(&(struct fabric_listing){
-            .list = &list, .card = card, .plan = &card->plan, .hostnames = &card->nodes, .layout = layout});
+        json_auto_t *pool = fabric_pool(&(struct fabric_listing){.list = &list,
+                                                                 .card = card,
+                                                                 .config = &card->config,
+                                                                 .hostnames = &card->nodes,
+                                                                 .layout = layout});
 
         JSON_FOREACH(object, pool) {
             size_t devices = json_array_size(json_at(object, "spec.devices"));
@@ -173,7 +176,7 @@ TEST(an_attached_card_that_the_policy_excludes_is_left_where_it_is)
     CLEANUP(fabric_memory_clear) struct fabric_memory memory = {0};
     json_auto_t *nodes = json_object();
 
-    list.cards.items[0].plan.excluded = true;
+    list.cards.items[0].config.excluded = true;
     assert_int_equal(call_at(&list, &memory, nodes, 1), CALL_NONE);
     assert_int_equal(call_at(&list, &memory, nodes, 10 * times.grace_ms), CALL_NONE);
     set_node(nodes, "a", "1", json_object(), json_object());

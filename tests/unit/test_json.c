@@ -112,9 +112,9 @@ TEST(values_and_nesting_are_limited_and_the_content_of_strings_is_not_counted)
 {
     ERROR(err);
 
-    assert_ok(parse_repeated("[", "0,", JSON_MOST_VALUES - 1, "0]", &err), &err);
-    assert_ok(parse_repeated("[\"", "\\\",{[", JSON_MOST_VALUES, "\"]", &err), &err);
-    assert_int_equal(parse_repeated("[", "0,", JSON_MOST_VALUES, "0]", &err), -1);
+    assert_ok(parse_repeated("[", "0,", JSON_VALUES_MAX - 1, "0]", &err), &err);
+    assert_ok(parse_repeated("[\"", "\\\",{[", JSON_VALUES_MAX, "\"]", &err), &err);
+    assert_int_equal(parse_repeated("[", "0,", JSON_VALUES_MAX, "0]", &err), -1);
     assert_contains(err.message, "more than 200000 values");
     assert_int_equal(parse_repeated("", "[", 2049, "", &err), -1);
     assert_contains(err.message, "maximum parsing depth");

@@ -24,10 +24,10 @@ static json_t *labels_of(const struct inventory *inventory, const char *policy)
     CLEANUP(decisions_clear) struct decisions decisions = decide(policy, inventory);
 
     for (size_t i = 0; i < inventory->cards.count; i++)
-        plan_adapt(&decisions.plans.items[i], &inventory->cards.items[i],
-                   &(struct circumstances){.overlap = true}, NULL);
+        card_config_adapt(&decisions.card_configs.items[i], &inventory->cards.items[i],
+                          &(struct card_constraints){.overlap = true}, NULL);
 
-    json_t *labels = labels_make(inventory, &decisions.plans, " Standard PC (Q35 + ICH9, 2009)");
+    json_t *labels = labels_make(inventory, &decisions.card_configs, " Standard PC (Q35 + ICH9, 2009)");
     check_valid(labels);
     return labels;
 }
@@ -186,10 +186,10 @@ TEST(labels_are_the_same_over_100_shuffles_of_the_cards)
     }
 }
 
-static void check_patch(const char *labels, const char *record, const char *wanted, const char *expected)
+static void check_patch(const char *labels, const char *pod_request, const char *wanted, const char *expected)
 {
     json_auto_t *node = json_build("{s:{s:o, s:{s:s*}}}", "metadata", "labels", json_loads(labels, 0, NULL),
-                                   "annotations", LABELS_ANNOTATION, record);
+                                   "annotations", LABELS_ANNOTATION, pod_request);
     json_auto_t *wanted_json = json_loads(wanted, 0, NULL);
     json_auto_t *patch = labels_patch(node, wanted_json);
     CLEANUP_FREE char *printed = patch ? json_print(json_at(patch, "metadata")) : xstrdup("nothing");

@@ -26,11 +26,11 @@ TEST(a_process_is_traced_to_its_pod_under_each_layout_of_cgroups)
     json_auto_t *pods =
         json_build("[{s:{s:s}},{s:{s:s},s:{s:[{s:s}]}}]", "metadata", "uid", "other", "metadata", "uid", UID,
                    "status", "containerStatuses", "containerID", "containerd://" CONTAINER);
-    CLEANUP(tenants_clear) tenants list = tenants_of(pods);
+    CLEANUP(node_pods_clear) node_pods list = node_pods_of(pods);
 
     for (size_t i = 0; i < COUNT_OF(ours); i++)
-        assert_ptr_equal(tenant_of_cgroups(&list, ours[i]), &list.items[1]);
-    assert_null(tenant_of_cgroups(&list, "0::/system.slice/nvidia-persistenced.service\n"));
+        assert_ptr_equal(node_pod_of_cgroups(&list, ours[i]), &list.items[1]);
+    assert_null(node_pod_of_cgroups(&list, "0::/system.slice/nvidia-persistenced.service\n"));
 }
 
 TEST(seven_small_slices_strand_an_eighth_of_the_card)

@@ -7,10 +7,10 @@ static void check_slices(const char *policy, const struct inventory *inventory, 
     CLEANUP(decisions_clear) struct decisions decisions = decide(policy, inventory);
     CLEANUP(text_clear) struct text slices = {0};
 
-    VEC_FOREACH(slice, &decisions.plans.items[0].slices)
+    VEC_FOREACH(slice, &decisions.card_configs.items[0].slices)
         text_join(&slices, " ", "%s@%u", card_profile(inventory->cards.items, slice->profile_id)->name,
                   slice->start);
-    assert_int_equal(decisions.plans.items[0].layout, LAYOUT_FIXED);
+    assert_int_equal(decisions.card_configs.items[0].layout, LAYOUT_FIXED);
     assert_string_equal(slices.data ? slices.data : "", expected);
 }
 
@@ -67,31 +67,31 @@ static char *cut_at_random(struct card *card, uint64_t *seed)
 }
 
 static void check_same_plan(const char *policy, const struct inventory *inventory,
-                            const struct plan *expected)
+                            const struct card_config *expected)
 {
     CLEANUP(decisions_clear) struct decisions again = decide(policy, inventory);
 
-    assert_true(plan_equal(again.plans.items, expected));
+    assert_true(card_config_equal(again.card_configs.items, expected));
 }
 
 static void bring_to_plan_step_by_step(const char *policy, struct inventory *inventory)
 {
     CLEANUP(decisions_clear) struct decisions decisions = decide(policy, inventory);
-    const struct plan *plan = decisions.plans.items;
+    const struct card_config *config = decisions.card_configs.items;
     struct card *card = inventory->cards.items;
     uint32_t taken = 0;
 
     for (size_t i = card->slices.count; i-- > 0;) {
         struct slice *slice = &card->slices.items[i];
 
-        if (plan_slice(plan, slice->profile_id, slice->start))
+        if (card_config_slice(config, slice->profile_id, slice->start))
             continue;
         free(slice->instances.items[0].uuid);
         VEC_FREE(&slice->instances);
         VEC_REMOVE(&card->slices, slice);
-        check_same_plan(policy, inventory, plan);
+        check_same_plan(policy, inventory, config);
     }
-    VEC_FOREACH(slice, &plan->slices) {
+    VEC_FOREACH(slice, &config->slices) {
         const struct profile *profile = card_profile(card, slice->profile_id);
 
         assert_true(profile->starts >> slice->start & 1);
@@ -99,7 +99,7 @@ static void bring_to_plan_step_by_step(const char *policy, struct inventory *inv
         taken |= placement_units(profile, slice->start);
         if (!card_slice(card, slice->profile_id, slice->start))
             add_slice(card, profile->name, slice->start);
-        check_same_plan(policy, inventory, plan);
+        check_same_plan(policy, inventory, config);
     }
 }
 
@@ -127,7 +127,7 @@ TEST(every_known_profile_fits_as_often_as_it_is_listed)
         CLEANUP(inventory_clear) struct inventory inventory = inventory_of(*name);
 
         VEC_FOREACH(profile, &inventory.cards.items[0].profiles)
-            assert_int_equal(layout_most_of(inventory.cards.items, profile), profile->max_instances);
+            assert_int_equal(mig_layout_capacity(inventory.cards.items, profile), profile->max_instances);
     }
 }
 

@@ -2,7 +2,7 @@
 #include "support/planning.h"
 #include "support/test.h"
 
-static void add_shares(struct text *text, const struct share_plan *shares)
+static void add_shares(struct text *text, const struct share_config *shares)
 {
     if (shares->sharing != SHARING_NONE)
         text_add(text, "/%s", sharing_name(shares->sharing));
@@ -21,18 +21,18 @@ static void check_decisions(const struct decisions *decisions, const char *expec
     static const char *const layouts[] = {"whole", "on-demand", "fixed", "kept"};
     CLEANUP(text_clear) struct text text = {0};
 
-    VEC_FOREACH(plan, &decisions->plans) {
-        text_join(&text, " | ", "%s", plan->excluded ? "excluded" : layouts[plan->layout]);
-        if (plan->excluded)
+    VEC_FOREACH(config, &decisions->card_configs) {
+        text_join(&text, " | ", "%s", config->excluded ? "excluded" : layouts[config->layout]);
+        if (config->excluded)
             continue;
-        text_add(&text, " %s", strchr(plan->resource_name, '/') + 1);
-        add_shares(&text, &plan->shares);
-        VEC_FOREACH(slice, &plan->slices) {
+        text_add(&text, " %s", strchr(config->resource_name, '/') + 1);
+        add_shares(&text, &config->shares);
+        VEC_FOREACH(slice, &config->slices) {
             text_add(&text, " %s", strchr(slice->resource_name, '/') + 1);
             add_shares(&text, &slice->shares);
         }
-        text_add(&text, "%s%s%s", plan->shares_unless_sliced ? " +mps" : "",
-                 plan->allow_reset ? " +reset" : "", plan->clear_slices ? " +clear" : "");
+        text_add(&text, "%s%s%s", config->shares_unless_sliced ? " +mps" : "",
+                 config->allow_reset ? " +reset" : "", config->clear_slices ? " +clear" : "");
     }
     assert_string_equal(text.data, expected);
 }
@@ -82,7 +82,7 @@ TEST(with_no_rule_a_card_is_cut_on_demand_if_it_can_be)
 TEST(a_card_that_failed_is_excluded_whatever_the_policy)
 {
     CLEANUP(inventory_clear) struct inventory inventory = inventory_of("h100-80gb");
-    CLEANUP(plans_clear) plans made = {0};
+    CLEANUP(card_configs_clear) card_configs made = {0};
     ERROR(err);
 
     VEC_PUSH(&inventory.cards, {.index = 1, .failure = xstrdup("it is lost")});
@@ -96,7 +96,7 @@ TEST(a_card_that_failed_is_excluded_whatever_the_policy)
 TEST(mig_and_sharing_combine_as_documented)
 {
     static const struct {
-        const char *rule, *plan;
+        const char *rule, *config;
     } cases[] = {
         {"mps: off", "on-demand gpu"},
         {"mig: off", "whole gpu +mps"},
@@ -118,7 +118,7 @@ TEST(mig_and_sharing_combine_as_documented)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CLEANUP_FREE char *policy = xasprintf("cards: [{%s}]", cases[i].rule);
 
-        check("h100-80gb", policy, cases[i].plan);
+        check("h100-80gb", policy, cases[i].config);
     }
 }
 
@@ -241,7 +241,7 @@ TEST(a_chosen_config_overrides_only_the_layout_of_the_cards_that_it_covers)
 TEST(the_usual_configs_need_no_file)
 {
     static const struct {
-        const char *name, *plans;
+        const char *name, *card_configs;
     } cases[] = {
         {"all-disabled", "whole gpu +reset +clear | whole gpu +reset +clear | whole gpu"},
         {"all-enabled", "fixed gpu +reset | fixed gpu +reset | whole gpu"},
@@ -253,7 +253,7 @@ TEST(the_usual_configs_need_no_file)
 
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         check_chosen(&inventory, "flags: {migStrategy: single}", &(struct mig_choice){.name = cases[i].name},
-                     cases[i].plans);
+                     cases[i].card_configs);
 }
 
 TEST(mps_takes_fewer_clients_before_volta)

@@ -37,25 +37,25 @@ static char *outcome_of(const struct example *example)
 {
     static const char *const isolations[] = {"", " hardware", " mps"};
     json_auto_t *limits = map_of(RESOURCE_PREFIX, example->limits);
-    json_auto_t *annotations = map_of(KEY_PREFIX, example->annotations);
-    CLEANUP(wishes_clear) struct wishes wishes = {0};
-    CLEANUP(demand_clear) struct demand demand = {0};
+    json_auto_t *given = map_of(KEY_PREFIX, example->annotations);
+    CLEANUP(request_annotations_clear) struct request_annotations annotations = {0};
+    CLEANUP(container_request_clear) struct container_request asked = {0};
     CLEANUP(strings_clear) strings warnings = {0};
     struct text text = {0};
     ERROR(err);
 
-    if (wishes_read(annotations, &wishes, &err) < 0 ||
-        demand_read(limits, &wishes, &demand, &warnings, &err) < 0)
+    if (request_annotations_read(given, &annotations, &err) < 0 ||
+        container_request_read(limits, &annotations, &asked, &warnings, &err) < 0)
         return xasprintf("refused: %s", err.message);
-    VEC_FOREACH(request, &demand.wanted) {
+    VEC_FOREACH(request, &asked.wanted) {
         text_join(&text, ", ", "%u %s", request->count,
                   after_prefix(request->resource_name, RESOURCE_PREFIX));
         describe_size(&text, &request->size);
         text_add(&text, "%s", isolations[request->isolation]);
     }
-    if (size_is_set(&demand.own))
+    if (size_is_set(&asked.own))
         text_add(&text, ", own");
-    describe_size(&text, &demand.own);
+    describe_size(&text, &asked.own);
     VEC_FOREACH(warning, &warnings)
         text_add(&text, "! %s", *warning);
     return text_take(&text);

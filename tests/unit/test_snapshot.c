@@ -22,7 +22,7 @@ static void publish(json_t *digests, const char *node, const struct offering *of
     json_auto_t *objects = pool_resource_slices(node, &offering->catalog, layout);
 
     JSON_FOREACH(object, objects)
-        json_array_append_new(digests, digest_resource_slice(object));
+        json_array_append_new(digests, trim_resource_slice(object));
 }
 
 static void hold(json_t *claims, const char *device, const char *pod)
@@ -33,20 +33,20 @@ static void hold(json_t *claims, const char *device, const char *pod)
                "'gpu.nvidia.com', 'pool': 'node', 'device': '%s'}]}}}}",
                pod, pod, device);
 
-    json_array_append_new(claims, digest_claim(claim));
+    json_array_append_new(claims, trim_claim(claim));
 }
 
 /* One node, on which each offer that is `held` belongs to a pod of its name. */
-static struct fleet fleet_of(const struct offering *offering, enum pool_layout layout)
+static struct snapshot fleet_of(const struct offering *offering, enum pool_layout layout)
 {
-    struct census census = {.resource_slices = json_array(), .claims = json_array()};
+    struct snapshot_objects objects = {.resource_slices = json_array(), .claims = json_array()};
 
-    publish(census.resource_slices, "node", offering, layout);
+    publish(objects.resource_slices, "node", offering, layout);
     VEC_FOREACH(offers, &offering->cards)
         VEC_FOREACH(offer, &offers->list)
             if (offer->held)
-                hold(census.claims, offer->name, offer->name);
-    return fleet_make(census);
+                hold(objects.claims, offer->name, offer->name);
+    return snapshot_make(objects);
 }
 
 static void hold_some(struct offering *offering, uint64_t *seed)
@@ -63,19 +63,19 @@ static void hold_some(struct offering *offering, uint64_t *seed)
     }
 }
 
-static struct record record_of(const char *limits)
+static struct pod_request record_of(const char *limits)
 {
     json_auto_t *json =
         quoted("{'version': 1, 'containers': [{'name': 'c', 'claim': 'a', 'limits': {%s}}]}", limits);
     CLEANUP_FREE char *text = json_print(json);
-    struct record record = {0};
+    struct pod_request pod_request = {0};
     ERROR(err);
 
-    assert_ok(record_parse(text, &record, &err), &err);
-    return record;
+    assert_ok(pod_request_parse(text, &pod_request, &err), &err);
+    return pod_request;
 }
 
-static void check_card(const struct fleet_card *card, const struct listing *listing)
+static void check_card(const struct cluster_card *card, const struct listing *listing)
 {
     CLEANUP(room_clear) struct room room = room_of(card);
     struct usage held = offers_held(listing->offers);
@@ -108,11 +108,11 @@ static void check_random_states(const char *gpus, const char *policy, uint64_t *
     for (enum pool_layout layout = POOL_COMBINED; layout <= POOL_SPLIT; layout++) {
         hold_some(&offering, seed);
 
-        CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, layout);
+        CLEANUP(snapshot_clear) struct snapshot snapshot = fleet_of(&offering, layout);
 
-        assert_int_equal(fleet_card_count(&fleet), offering.cards.count);
+        assert_int_equal(snapshot_card_count(&snapshot), offering.cards.count);
         for (size_t i = 0; i < offering.cards.count; i++)
-            check_card(&fleet.hosts.items[0].cards.items[i], &offering.catalog.listings.items[i]);
+            check_card(&snapshot.hosts.items[0].cards.items[i], &offering.catalog.listings.items[i]);
     }
 }
 
@@ -145,11 +145,12 @@ TEST(like_cards_share_one_shape_however_many_there_are)
         publish(digests, node, &offering, POOL_COMBINED);
     }
 
-    CLEANUP(fleet_clear) struct fleet fleet = fleet_make((struct census){.resource_slices = digests});
+    CLEANUP(snapshot_clear)
+    struct snapshot snapshot = snapshot_make((struct snapshot_objects){.resource_slices = digests});
 
-    assert_int_equal(fleet_card_count(&fleet), 80);
-    assert_int_equal(fleet.shapes.count, 2);
-    assert_string_equal(fleet.hosts.items[10].name, "node-10");
+    assert_int_equal(snapshot_card_count(&snapshot), 80);
+    assert_int_equal(snapshot.shapes.count, 2);
+    assert_string_equal(snapshot.hosts.items[10].name, "node-10");
 }
 
 TEST(a_size_leaves_equal_shares_to_the_request_that_names_them)
@@ -161,14 +162,14 @@ TEST(a_size_leaves_equal_shares_to_the_request_that_names_them)
                                "{'name': 'a', 'claim': 'a', 'limits': {'nvidia.com/gpu_memory': '10Gi'}},"
                                "{'name': 'b', 'claim': 'b', 'limits': {'nvidia.com/gpu.shared': '2'}}]}");
     CLEANUP_FREE char *text = json_print(json);
-    CLEANUP(record_clear) struct record record = {0};
+    CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
     ERROR(err);
 
-    assert_ok(record_parse(text, &record, &err), &err);
+    assert_ok(pod_request_parse(text, &pod_request, &err), &err);
 
-    CLEANUP(ask_clear) struct ask ask = ask_of(&record);
-    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_COMBINED);
-    CLEANUP_FREE char *reason = why_hopeless(&fleet, &ask);
+    CLEANUP(ask_clear) struct ask ask = ask_of(&pod_request);
+    CLEANUP(snapshot_clear) struct snapshot snapshot = fleet_of(&offering, POOL_COMBINED);
+    CLEANUP_FREE char *reason = why_unschedulable(&snapshot, &ask);
 
     assert_null(reason);
 }
@@ -176,34 +177,35 @@ TEST(a_size_leaves_equal_shares_to_the_request_that_names_them)
 TEST(a_node_whose_offers_are_on_their_way_makes_nothing_hopeless)
 {
     CLEANUP(offering_clear) struct offering offering = offering_of("l4:1", DEFAULT_POLICY, true);
-    CLEANUP(record_clear) struct record record = record_of("'nvidia.com/gpu': '2'");
-    CLEANUP(ask_clear) struct ask ask = ask_of(&record);
-    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_COMBINED);
-    CLEANUP_FREE char *reason = why_hopeless(&fleet, &ask);
-    json_t *digests = json_deep_copy(fleet.census.resource_slices);
+    CLEANUP(pod_request_clear) struct pod_request pod_request = record_of("'nvidia.com/gpu': '2'");
+    CLEANUP(ask_clear) struct ask ask = ask_of(&pod_request);
+    CLEANUP(snapshot_clear) struct snapshot snapshot = fleet_of(&offering, POOL_COMBINED);
+    CLEANUP_FREE char *reason = why_unschedulable(&snapshot, &ask);
+    json_t *digests = json_deep_copy(snapshot.objects.resource_slices);
 
     assert_string_equal(reason, "no node has more than 1");
     json_object_set_new(json_array_get(digests, 0), "generation", json_integer(1));
 
-    CLEANUP(fleet_clear) struct fleet changing = fleet_make((struct census){.resource_slices = digests});
+    CLEANUP(snapshot_clear)
+    struct snapshot changing = snapshot_make((struct snapshot_objects){.resource_slices = digests});
 
     assert_string_equal(host_trouble(changing.hosts.items), "offers incomplete");
-    assert_null(why_hopeless(&changing, &ask));
+    assert_null(why_unschedulable(&changing, &ask));
 }
 
-static void check_obstacles(const struct fleet *fleet, const struct ask *ask)
+static void check_obstacles(const struct snapshot *snapshot, const struct ask *ask)
 {
-    CLEANUP_FREE bool *released = xcalloc(fleet->holders.count, sizeof(bool));
+    CLEANUP_FREE bool *released = xcalloc(snapshot->holders.count, sizeof(bool));
     const struct supposition supposition = {.released = released};
-    holders obstacles = trial_obstacles(fleet, fleet->hosts.items, ask);
+    holders obstacles = trial_obstacles(snapshot, snapshot->hosts.items, ask);
 
     VEC_FOREACH(holder, &obstacles)
-        released[*holder - fleet->holders.items] = true;
-    assert_true(trial_fits(fleet, fleet->hosts.items, ask, &supposition));
+        released[*holder - snapshot->holders.items] = true;
+    assert_true(trial_fits(snapshot, snapshot->hosts.items, ask, &supposition));
     VEC_FOREACH(holder, &obstacles) {
-        released[*holder - fleet->holders.items] = false;
-        assert_false(trial_fits(fleet, fleet->hosts.items, ask, &supposition));
-        released[*holder - fleet->holders.items] = true;
+        released[*holder - snapshot->holders.items] = false;
+        assert_false(trial_fits(snapshot, snapshot->hosts.items, ask, &supposition));
+        released[*holder - snapshot->holders.items] = true;
     }
     VEC_FREE(&obstacles);
 }
@@ -218,13 +220,14 @@ TEST(the_pods_that_a_request_is_said_to_wait_for_are_enough_and_all_needed)
     for (uint64_t round = 0, seed = 2; round < 40; round++) {
         hold_some(&offering, &seed);
 
-        CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_SPLIT);
-        CLEANUP(record_clear) struct record record = record_of(limits[round % COUNT_OF(limits)]);
-        CLEANUP(ask_clear) struct ask ask = ask_of(&record);
+        CLEANUP(snapshot_clear) struct snapshot snapshot = fleet_of(&offering, POOL_SPLIT);
+        CLEANUP(pod_request_clear)
+        struct pod_request pod_request = record_of(limits[round % COUNT_OF(limits)]);
+        CLEANUP(ask_clear) struct ask ask = ask_of(&pod_request);
 
-        if (trial_fits(&fleet, fleet.hosts.items, &ask, &(struct supposition){0}))
+        if (trial_fits(&snapshot, snapshot.hosts.items, &ask, &(struct supposition){0}))
             continue;
-        check_obstacles(&fleet, &ask);
+        check_obstacles(&snapshot, &ask);
         waits++;
     }
     assert_in_range(waits, 10, 40);
@@ -233,16 +236,17 @@ TEST(the_pods_that_a_request_is_said_to_wait_for_are_enough_and_all_needed)
 TEST(why_says_when_only_the_placements_differ)
 {
     CLEANUP(offering_clear) struct offering offering = offering_of("h100-80gb:2", DEFAULT_POLICY, true);
-    CLEANUP(record_clear) struct record record = record_of("'nvidia.com/gpu-40gb': '2'");
-    CLEANUP_FREE char *text = record_print(&record);
+    CLEANUP(pod_request_clear) struct pod_request pod_request = record_of("'nvidia.com/gpu-40gb': '2'");
+    CLEANUP_FREE char *text = pod_request_print(&pod_request);
     json_auto_t *pod = json_build("{s:{s:s, s:s, s:{s:s}}}", "metadata", "name", "p", "namespace", "n",
-                                  "annotations", KEY_RECORD, text);
+                                  "annotations", KEY_REQUEST, text);
 
     offering_find(&offering, "gpu-0-mig-3g40gb-9-4")->held = true;
     offering_find(&offering, "gpu-1-mig-4g40gb-5-0")->held = true;
 
-    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_SPLIT);
-    CLEANUP(answer_clear) struct answer answer = why_answer(&(struct evidence){.pod = pod, .fleet = &fleet});
+    CLEANUP(snapshot_clear) struct snapshot snapshot = fleet_of(&offering, POOL_SPLIT);
+    CLEANUP(answer_clear)
+    struct answer answer = why_answer(&(struct evidence){.pod = pod, .snapshot = &snapshot});
 
     assert_string_equal(answer.text.data,
                         "p asks for 2 pieces of 40Gi; enough cards have room, but not at the same placement: "
@@ -256,9 +260,9 @@ TEST(a_bar_shows_the_gap_between_slices_and_what_is_stranded)
     offering_find(&offering, "gpu-0-mig-2g20gb-14-2")->held = true;
     offering_find(&offering, "gpu-0-mig-1g10gb-19-6")->held = true;
 
-    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_COMBINED);
+    CLEANUP(snapshot_clear) struct snapshot snapshot = fleet_of(&offering, POOL_COMBINED);
     CLEANUP_FREE char *picture =
-        status_draw(&fleet, &(struct status_scope){0}, &(struct status_style){.ascii = true});
+        status_draw(&snapshot, &(struct status_scope){0}, &(struct status_style){.ascii = true});
 
     assert_contains(picture, "  gpu-0  --------####### --------### ....  40Gi     20Gi  20Gi slice");
 }
@@ -274,21 +278,21 @@ TEST(made_up_devices_draw_as_plain_text)
     CLEANUP(offering_clear) struct offering offering = offering_of("a30:1,l4:1", DEFAULT_POLICY, true);
 
     for (uint64_t round = 0, seed = 3; round < 50; round++) {
-        json_auto_t *objects = pool_resource_slices("node", &offering.catalog, POOL_COMBINED);
-        struct census census = {.resource_slices = json_array(), .claims = json_array()};
+        json_auto_t *published = pool_resource_slices("node", &offering.catalog, POOL_COMBINED);
+        struct snapshot_objects objects = {.resource_slices = json_array(), .claims = json_array()};
 
-        JSON_FOREACH(object, objects) {
+        JSON_FOREACH(object, published) {
             JSON_FOREACH(device, json_at(object, "spec.devices")) {
                 json_object_set_new(json_at(device, "attributes"), keys[random_below(&seed, COUNT_OF(keys))],
                                     quoted("%s", values[random_below(&seed, COUNT_OF(values))]));
                 if (!random_below(&seed, 6))
-                    hold(census.claims, json_string_at(device, "name"), "\\u001b]0;x\\u0007");
+                    hold(objects.claims, json_string_at(device, "name"), "\\u001b]0;x\\u0007");
             }
-            json_array_append_new(census.resource_slices, digest_resource_slice(object));
+            json_array_append_new(objects.resource_slices, trim_resource_slice(object));
         }
 
-        CLEANUP(fleet_clear) struct fleet fleet = fleet_make(census);
-        CLEANUP_FREE char *picture = status_draw(&fleet, &(struct status_scope){0},
+        CLEANUP(snapshot_clear) struct snapshot snapshot = snapshot_make(objects);
+        CLEANUP_FREE char *picture = status_draw(&snapshot, &(struct status_scope){0},
                                                  &(struct status_style){.ascii = true, .width = round * 3});
 
         assert_contains(picture, "gpu-1");
@@ -309,15 +313,15 @@ TEST(a_drain_adds_to_what_is_drained_and_a_resume_takes_from_it)
         {"gpu-2", "all", "all", NULL},
     };
     CLEANUP(offering_clear) struct offering offering = offering_of("l4:3", DEFAULT_POLICY, true);
-    CLEANUP(fleet_clear) struct fleet fleet = fleet_of(&offering, POOL_COMBINED);
+    CLEANUP(snapshot_clear) struct snapshot snapshot = fleet_of(&offering, POOL_COMBINED);
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CLEANUP(strings_clear) strings cards = strings_split(cases[i].cards, " ");
         CLEANUP_FREE char *drained = NULL, *resumed = NULL;
         ERROR(err);
 
-        assert_ok(drain_value_with(cases[i].before, fleet.hosts.items, &cards, &drained, &err), &err);
-        assert_ok(drain_value_without(cases[i].before, fleet.hosts.items, &cards, &resumed, &err), &err);
+        assert_ok(drain_value_with(cases[i].before, snapshot.hosts.items, &cards, &drained, &err), &err);
+        assert_ok(drain_value_without(cases[i].before, snapshot.hosts.items, &cards, &resumed, &err), &err);
         assert_string_equal(drained, cases[i].drained);
         assert_true(streq(resumed, cases[i].resumed));
     }
@@ -373,7 +377,7 @@ TEST(pods_that_monitor_or_manage_the_node_s_cards_are_onlookers)
             "'name': 'p%zu'}], 'allocation': {'devices': {'results': [{'driver': 'gpu.nvidia.com', %s}]}}}}",
             i, results[i]);
 
-        json_array_append_new(claims, digest_onlooker_claim(claim));
+        json_array_append_new(claims, trim_onlooker_claim(claim));
     }
 
     CLEANUP(strings_clear) strings pods = drain_onlookers("node", claims);

@@ -8,7 +8,7 @@ static const struct piece whole = {0};
 static const struct piece half = {.place = {true, PROFILE_3G, 4}};
 static const struct piece share = {.sharing = SHARING_MPS};
 
-static void record_clear(struct card_record *record)
+static void pod_request_clear(struct card_record *record)
 {
     fields_clear(card_record_fields, record);
 }
@@ -17,18 +17,18 @@ static struct card_record record_of(const char *model, enum layout layout)
 {
     CLEANUP(inventory_clear) struct inventory inventory = inventory_of(model);
 
-    return (struct card_record){.card = card_copy(inventory.cards.items), .plan.layout = layout};
+    return (struct card_record){.card = card_copy(inventory.cards.items), .config.layout = layout};
 }
 
-static void check_due(struct situation situation, const struct piece *piece, const char *expected)
+static void check_due(struct step_inputs inputs, const struct piece *piece, const char *expected)
 {
     CLEANUP(text_clear) struct text texts = {0};
 
-    situation.known = &(struct known){0};
-    situation.pieces.items = &piece;
-    situation.pieces.count = piece != NULL;
+    inputs.sharing_state = &(struct sharing_state){0};
+    inputs.pieces.items = &piece;
+    inputs.pieces.count = piece != NULL;
 
-    CLEANUP(steps_clear) steps due = steps_due(&situation);
+    CLEANUP(steps_clear) steps due = steps_due(&inputs);
 
     VEC_FOREACH(step, &due)
         text_join(&texts, "; ", "%.*s", (int)(step->device ? strcspn(step->text, " ") : 99), step->text);
@@ -36,11 +36,11 @@ static void check_due(struct situation situation, const struct piece *piece, con
 }
 
 #define CHECK(card_record, piece, expected)                                                                  \
-    check_due((struct situation){.record = (card_record)}, piece, expected)
+    check_due((struct step_inputs){.record = (card_record)}, piece, expected)
 
 TEST(mig_mode_goes_on_for_a_slice_and_off_for_the_whole_card)
 {
-    CLEANUP(record_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
+    CLEANUP(pod_request_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
 
     CHECK(&record, NULL, "");
     CHECK(&record, &half, "switch MIG mode on");
@@ -52,32 +52,32 @@ TEST(mig_mode_goes_on_for_a_slice_and_off_for_the_whole_card)
 
 TEST(an_ampere_card_keeps_its_mode_unless_a_reset_is_allowed_and_works)
 {
-    CLEANUP(record_clear) struct card_record record = record_of("a100-80gb", LAYOUT_ON_DEMAND);
+    CLEANUP(pod_request_clear) struct card_record record = record_of("a100-80gb", LAYOUT_ON_DEMAND);
 
     record.card.mig = MIG_ON;
     CHECK(&record, &whole, "");
-    record.plan.allow_reset = true;
+    record.config.allow_reset = true;
     CHECK(&record, &whole, "switch MIG mode off");
-    check_due((struct situation){.record = &record, .reset = RESET_REFUSED}, &whole, "");
+    check_due((struct step_inputs){.record = &record, .reset = RESET_REFUSED}, &whole, "");
 }
 
 TEST(only_our_own_slices_are_destroyed_unless_a_layout_is_fixed)
 {
-    CLEANUP(record_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
+    CLEANUP(pod_request_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
 
     add_slice(&record.card, "4g.40gb", 0);
     add_slice(&record.card, "3g.40gb", 4);
     VEC_PUSH(&record.cuts, half.place);
     CHECK(&record, &half, "");
     CHECK(&record, NULL, "destroy 3g.40gb at 4");
-    check_due((struct situation){.record = &record, .unsure = true}, NULL, "");
-    record.plan.layout = LAYOUT_FIXED;
+    check_due((struct step_inputs){.record = &record, .unsure = true}, NULL, "");
+    record.config.layout = LAYOUT_FIXED;
     CHECK(&record, &half, "destroy 4g.40gb at 0");
 }
 
 TEST(a_slice_without_its_compute_instance_is_finished)
 {
-    CLEANUP(record_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
+    CLEANUP(pod_request_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
 
     record.card.mig = MIG_ON;
     VEC_PUSH(&record.card.slices, {.profile_id = PROFILE_3G, .start = 4});
@@ -86,7 +86,7 @@ TEST(a_slice_without_its_compute_instance_is_finished)
 
 TEST(the_compute_mode_is_exclusive_before_the_mps_daemon_starts_and_until_it_has_stopped)
 {
-    CLEANUP(record_clear) struct card_record record = record_of("l4", LAYOUT_WHOLE);
+    CLEANUP(pod_request_clear) struct card_record record = record_of("l4", LAYOUT_WHOLE);
 
     CHECK(&record, &share, "make the compute mode exclusive");
     record.card.exclusive = record.made_exclusive = true;
@@ -101,13 +101,13 @@ TEST(the_compute_mode_is_exclusive_before_the_mps_daemon_starts_and_until_it_has
 
 TEST(a_card_that_is_no_longer_cut_gets_back_the_mode_that_it_had)
 {
-    CLEANUP(record_clear) struct card_record record = record_of("h100-80gb", LAYOUT_WHOLE);
+    CLEANUP(pod_request_clear) struct card_record record = record_of("h100-80gb", LAYOUT_WHOLE);
 
     record.card.mig = MIG_ON;
     CHECK(&record, NULL, "");
     record.made_mig = true;
     CHECK(&record, NULL, "switch MIG mode off");
-    record.plan.excluded = true;
+    record.config.excluded = true;
     CHECK(&record, NULL, "switch MIG mode off");
 }
 

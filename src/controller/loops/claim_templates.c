@@ -5,11 +5,11 @@
 #include <sys/param.h>
 
 /* A sweep waits this long after a change, which also lets the three watches catch up with one another. */
-#define LEAST_DELAY_MS 200
+#define DELAY_MIN_MS 200
 /* Or so many times as long as the last one took, since each looks at every pod. */
 #define DELAY_PER_WORK 200
-#define MOST_DELAY_MS 3000
-#define MOST_OPEN_CALLS 16
+#define DELAY_MAX_MS 3000
+#define OPEN_CALLS_MAX 16
 #define RETRY_MS 3000
 
 struct sweeper {
@@ -42,7 +42,7 @@ static bool is_due(struct sweeper *sweeper, const json_t *earlier, const char *k
         xasprintf("%s@%s", key, need ? json_string_at(need, "metadata.resourceVersion") : "");
     const json_t *known = json_object_get(earlier, subject);
     int64_t now = now_ms(), due = known ? json_integer_value(known) : now + wait_ms;
-    bool act = due <= now && sweeper->open_calls < MOST_OPEN_CALLS;
+    bool act = due <= now && sweeper->open_calls < OPEN_CALLS_MAX;
 
     if (act)
         due = now + RETRY_MS;
@@ -57,7 +57,7 @@ static void recover(struct sweeper *sweeper, const json_t *pod, const json_t *re
     json_auto_t *need = NULL;
     ERROR(err);
 
-    if (need_recover(record_text(pod), reference, *sweeper->options, &need, &err) < 0) {
+    if (claim_template_recover(pod_request_text(pod), reference, *sweeper->options, &need, &err) < 0) {
         log_warning("pod %s lacks %s: %s", name, key, err.message);
         return;
     }
@@ -72,7 +72,7 @@ static void sweep_pod(struct sweeper *sweeper, const json_t *earlier, const json
     const char *namespace = json_string_at(pod, "metadata.namespace");
 
     JSON_FOREACH(reference, json_at(pod, "resourceClaims")) {
-        const char *name = need_referred_to(reference);
+        const char *name = claim_template_named_by(reference);
         CLEANUP_FREE char *key = name ? xasprintf("%s/%s", namespace, name) : NULL;
 
         if (!key || json_object_get(used, key))
@@ -124,15 +124,14 @@ static void sweep(void *context)
         sweep_pod(sweeper, earlier, pod, used);
     sweep_needs(sweeper, earlier, sweeper->stock->templates, used);
     sweep_needs(sweeper, earlier, sweeper->stock->group_claims, used);
-    sweeper->delay_ms =
-        MIN(MAX(LEAST_DELAY_MS, DELAY_PER_WORK * (now_us() - start_us) / 1000), MOST_DELAY_MS);
+    sweeper->delay_ms = MIN(MAX(DELAY_MIN_MS, DELAY_PER_WORK * (now_us() - start_us) / 1000), DELAY_MAX_MS);
 }
 
 struct sweeper *sweeper_new(struct event_base *loop, const struct stock *stock,
                             const struct claim_options *options, int64_t keep_ms)
 {
-    struct sweeper *sweeper = NEW(struct sweeper, .stock = stock, .options = options, .keep_ms = keep_ms,
-                                  .delay_ms = LEAST_DELAY_MS);
+    struct sweeper *sweeper =
+        NEW(struct sweeper, .stock = stock, .options = options, .keep_ms = keep_ms, .delay_ms = DELAY_MIN_MS);
 
     sweeper->timer = timer_new(loop, sweep, sweeper);
     return sweeper;

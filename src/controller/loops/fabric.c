@@ -7,7 +7,7 @@
 
 #define BURST_MS 30
 #define TICK_MS 1000
-#define CALL_RETRY_MOST_MS 300000
+#define CALL_RETRY_MAX_MS 300000
 #define LIST_RETRY_MS 2000
 
 /* All that is kept of one card, for as long as this replica leads. */
@@ -110,7 +110,7 @@ static void on_called(UNUSED const char *output, const struct error *failure, vo
     card->lists_before = fabric->lists;
     memory->detach_failed = failure && !attaching;
     memory->unsure = true;
-    memory->next_call_at = now_ms() + backoff_ms(card->failures, TICK_MS, CALL_RETRY_MOST_MS);
+    memory->next_call_at = now_ms() + backoff_ms(card->failures, TICK_MS, CALL_RETRY_MAX_MS);
     fabric->list_at_ms = 0;
     wake(fabric);
 }
@@ -137,7 +137,7 @@ static void choose_next(struct fabric *fabric, const struct fabric_move *moves)
     VEC_FOREACH(card, &fabric->list.cards) {
         const struct fabric_move *move = &moves[card - fabric->list.cards.items];
 
-        if (move->holder || move->closed || card->plan.excluded)
+        if (move->holder || move->closed || card->config.excluded)
             continue;
         if (card->card.number == fabric->next)
             return;
@@ -157,7 +157,7 @@ static void publish(struct fabric *fabric, const struct fabric_move *moves)
 
         VEC_PUSH(&listings, {.list = &fabric->list,
                              .card = card,
-                             .plan = move->holder ? &move->order.plan : &card->plan,
+                             .config = move->holder ? &move->order.config : &card->config,
                              .hostnames = &move->hostnames,
                              .closed = move->closed,
                              .index = move->holder ? FABRIC_INDEX_IN_USE : unused,

@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define OUTPUT_MOST ((size_t)16 << 20)
-#define COMPLAINT_MOST 400
+#define OUTPUT_MAX ((size_t)16 << 20)
+#define COMPLAINT_MAX 400
 
 struct program_call {
     struct process *process;
@@ -58,7 +58,7 @@ static void on_ended(const struct process_result *result, void *context)
     CLEANUP_FREE char *path = xasprintf("/proc/self/fd/%d", call->output_fd);
     CLEANUP(text_clear) struct text output = {0};
 
-    if (result->succeeded && file_read(path, OUTPUT_MOST, &output, &call->failure) < 0) {
+    if (result->succeeded && file_read(path, OUTPUT_MAX, &output, &call->failure) < 0) {
         error_prefix(&call->failure, "cannot read what %s wrote", call->command);
     } else if (!result->succeeded) {
         /* The end of what it said is likeliest to hold the cause. */
@@ -67,7 +67,7 @@ static void on_ended(const struct process_result *result, void *context)
         while (end && result->output[end - 1] == '\n')
             end--;
 
-        size_t start = end > COMPLAINT_MOST ? end - COMPLAINT_MOST : 0;
+        size_t start = end > COMPLAINT_MAX ? end - COMPLAINT_MAX : 0;
         CLEANUP_FREE char *tail = xstrndup(result->output + start, end - start);
         CLEANUP_FREE char *complaint = one_line(tail);
 

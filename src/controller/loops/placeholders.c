@@ -13,12 +13,12 @@
 #define TICK_MS 1000
 /* Or a round waits so many times as long as the last one took, since the webhook shares the loop. */
 #define DELAY_PER_WORK 20
-#define WAITING_MOST 2000
+#define WAITING_MAX 2000
 /* A node that has not started by then no longer stands for one that is on its way. */
-#define START_MOST_MS 900000
+#define START_MAX_MS 900000
 /* Nor does one on which pods have come and gone for so many times the settling time. */
-#define SETTLES_MOST 10
-#define PATIENCE_MOST_MS 3000
+#define SETTLES_MAX 10
+#define PATIENCE_MAX_MS 3000
 #define HOPELESS_MS 600000
 
 struct placeholders {
@@ -37,7 +37,7 @@ struct placeholders {
 static json_t *trim_own(json_t *pod)
 {
     const char *phase = json_string_at(pod, "status.phase");
-    json_t *metadata = digest_metadata(pod);
+    json_t *metadata = trim_metadata(pod);
 
     json_object_set(metadata, "resourceVersion", json_at(pod, "metadata.resourceVersion"));
     return json_build("{s:o,s:O*,s:O*,s:b,s:b}", "metadata", metadata, "kind",
@@ -47,7 +47,7 @@ static json_t *trim_own(json_t *pod)
                       json_at(pod, "metadata.deletionTimestamp") != NULL);
 }
 
-static json_t *trim_node(json_t *node)
+static json_t *trim_placeholder_node(json_t *node)
 {
     bool started = object_annotation(node, LABELS_ANNOTATION);
 
@@ -80,7 +80,7 @@ static char *group_of(const json_t *pod)
  * and no new node helps a group that already has it. */
 static json_t *find_waiting(struct placeholders *self)
 {
-    int64_t patience_ms = MIN(self->options->settle_ms / 5, PATIENCE_MOST_MS);
+    int64_t patience_ms = MIN(self->options->settle_ms / 5, PATIENCE_MAX_MS);
     json_auto_t *groups = json_object();
     json_t *waiting = json_array(), *pod;
     const char *key;
@@ -97,7 +97,7 @@ static json_t *find_waiting(struct placeholders *self)
 
         if (!json_true_at(pod, "waiting") || age_ms(self, "waiting", uid) < patience_ms ||
             json_object_get(self->hopeless, uid) || json_object_get(groups, group) ||
-            json_array_size(waiting) == WAITING_MOST)
+            json_array_size(waiting) == WAITING_MAX)
             continue;
         if (group)
             json_object_set_new(groups, group, json_true());
@@ -134,7 +134,7 @@ static bool is_filling(struct placeholders *self, const char *node)
     CLEANUP_FREE char *state = xasprintf("holding %zu", count_on(self->pods, node));
     int64_t started_ms = age_ms(self, "started", node), unchanged_ms = age_ms(self, state, node);
 
-    return unchanged_ms < self->options->settle_ms && started_ms < SETTLES_MOST * self->options->settle_ms;
+    return unchanged_ms < self->options->settle_ms && started_ms < SETTLES_MAX * self->options->settle_ms;
 }
 
 /* Something that is not counted here keeps them off such a node, as a volume's zone might. Without this,
@@ -168,7 +168,7 @@ static bool settle_nodes(struct placeholders *self, const struct node_kind *kind
 
         if (started && (none_awaited || json_object_get(self->earlier, old)))
             json_object_set_new(self->since, old, json_true());
-        else if (started ? is_filling(self, name) : age_ms(self, "starting", name) < START_MOST_MS)
+        else if (started ? is_filling(self, name) : age_ms(self, "starting", name) < START_MAX_MS)
             continue;
         if (started && count_on(self->own, name) && !count_on(self->pods, name))
             give_up(self, name, shortage);
@@ -210,7 +210,7 @@ static enum standing standing_of(const struct placeholders *self, const json_t *
 static void keep_count(struct placeholders *self, const struct node_kind *kind, unsigned wanted, bool may_add,
                        json_t *kept)
 {
-    json_auto_t *own = digests_in_order(informer_objects(self->own)), *taken = json_object();
+    json_auto_t *own = objects_in_order(informer_objects(self->own)), *taken = json_object();
 
     for (enum standing standing = ON_STARTING_NODE; standing < SPENT; standing++)
         JSON_FOREACH(pod, own) {
@@ -296,8 +296,8 @@ struct placeholders *placeholders_new(struct event_base *loop, struct kube *kube
     self->pods =
         informer_new(kube, pods, &(struct informer_handlers){placeholder_trim_pod, on_changed, self});
     self->own = informer_new(kube, own, &(struct informer_handlers){trim_own, on_changed, self});
-    self->nodes =
-        informer_new(kube, "/api/v1/nodes", &(struct informer_handlers){trim_node, on_changed, self});
+    self->nodes = informer_new(kube, "/api/v1/nodes",
+                               &(struct informer_handlers){trim_placeholder_node, on_changed, self});
     timer_set(self->wake, TICK_MS);
     return self;
 }

@@ -6,8 +6,8 @@
 
 /* How long the watch may take to show a write before it is made again. */
 #define LAG_MS 2000
-#define RETRY_MOST_MS 30000
-#define OPEN_MOST 16
+#define RETRY_MAX_MS 30000
+#define OPEN_CALLS_MAX 16
 
 struct write {
     struct writer *writer;
@@ -48,7 +48,7 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
 {
     struct write *write = context;
     struct writer *writer = write->writer;
-    int64_t wait_ms = failure ? backoff_ms(++write->failures, 500, RETRY_MOST_MS) : LAG_MS;
+    int64_t wait_ms = failure ? backoff_ms(++write->failures, 500, RETRY_MAX_MS) : LAG_MS;
 
     if (failure && failure->code != 404 && failure->code != 409) {
         log_warning("cannot %s: %s", write->key, failure->message);
@@ -56,7 +56,7 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
     }
     write->open = false;
     write->again_at_ms = now_ms() + wait_ms;
-    timer_set_by(writer->wake, writer->open-- == OPEN_MOST ? 0 : wait_ms);
+    timer_set_by(writer->wake, writer->open-- == OPEN_CALLS_MAX ? 0 : wait_ms);
 }
 
 /* Forgets on the way those that no one has asked for again. */
@@ -67,7 +67,7 @@ static struct write *find(struct writer *writer, const char *key)
 
         if (streq((*write)->key, key))
             return *write;
-        if (!(*write)->open && now_ms() > (*write)->again_at_ms + RETRY_MOST_MS) {
+        if (!(*write)->open && now_ms() > (*write)->again_at_ms + RETRY_MAX_MS) {
             write_free(write);
             VEC_REMOVE(&writer->writes, write);
         }
@@ -86,7 +86,7 @@ bool writer_send(struct writer *writer, enum kube_verb verb, const char *path, c
             : xasprintf("%s %s at version %s", verb == KUBE_DELETE ? "delete" : "update", path, version);
     struct write *write = find(writer, key);
 
-    if (write->open || writer->open == OPEN_MOST)
+    if (write->open || writer->open == OPEN_CALLS_MAX)
         return false;
     if (now_ms() < write->again_at_ms) {
         timer_set_by(writer->wake, write->again_at_ms - now_ms());

@@ -18,7 +18,7 @@ static json_t *pick(const json_t *object, const char *const *keys)
 static json_t *keep_metadata(json_t *object)
 {
     static const char *const keys[] = {"name", "namespace", "resourceVersion", "deletionTimestamp", NULL};
-    static const char *const annotations[] = {KEY_RECORD, KEY_TERMS, KEY_UNUSED, NULL};
+    static const char *const annotations[] = {KEY_REQUEST, KEY_TERMS, KEY_UNUSED, NULL};
     json_t *metadata = pick(json_at(object, "metadata"), keys);
 
     json_object_set_new(metadata, "annotations", pick(json_at(object, "metadata.annotations"), annotations));
@@ -73,7 +73,8 @@ json_t *stock_find(const struct stock *stock, const char *namespace, const char 
 {
     CLEANUP_FREE char *key = xasprintf("%s/%s", namespace, name);
 
-    return json_object_get(informer_objects(need_group(name) ? stock->group_claims : stock->templates), key);
+    return json_object_get(
+        informer_objects(claim_template_group(name) ? stock->group_claims : stock->templates), key);
 }
 
 bool stock_is_marked(const json_t *need)
@@ -96,7 +97,7 @@ bool pod_has_ended(const json_t *pod)
 static void call(const struct stock *stock, enum kube_verb verb, const char *namespace, const char *name,
                  json_t *body, kube_reply_fn *done, void *context)
 {
-    const char *kind = need_group(name) ? "resourceclaims" : "resourceclaimtemplates";
+    const char *kind = claim_template_group(name) ? "resourceclaims" : "resourceclaimtemplates";
     CLEANUP_FREE char *path = verb == KUBE_POST
                                   ? kube_path(RESOURCE_API "/namespaces/%s/%s", namespace, kind)
                                   : kube_path(RESOURCE_API "/namespaces/%s/%s/%s", namespace, kind, name);

@@ -10,11 +10,11 @@
 #include <sys/queue.h>
 
 /* An API server works on 600 requests at once by default, and a process may open 1,024 files. */
-#define MOST_CONNECTIONS 768
+#define CONNECTIONS_MAX 768
 /* A review holds an object and its former self, each of up to 3 MiB. */
-#define MOST_BODY_BYTES (7L << 20)
-#define MOST_HEADER_BYTES (16L << 10)
-#define MOST_UNFINISHED_BYTES (32UL << 20)
+#define BODY_BYTES_MAX (7L << 20)
+#define HEADER_BYTES_MAX (16L << 10)
+#define UNFINISHED_BYTES_MAX (32UL << 20)
 /* Longer than the 90 s for which an API server keeps an idle connection, so that it closes first. */
 #define IDLE_S 120
 
@@ -72,7 +72,7 @@ static void on_bytes(UNUSED struct evbuffer *input, const struct evbuffer_cb_inf
         return;
     connection->unfinished_bytes += change->n_added;
     server->unfinished_bytes += change->n_added;
-    if (server->unfinished_bytes <= MOST_UNFINISHED_BYTES)
+    if (server->unfinished_bytes <= UNFINISHED_BYTES_MAX)
         return;
     TAILQ_FOREACH(other, &server->connections, link)
         if (other->unfinished_bytes > largest->unfinished_bytes)
@@ -88,7 +88,7 @@ static struct bufferevent *on_connection(struct event_base *loop, void *context)
     struct bufferevent *stream = allocated(bufferevent_openssl_socket_new(
         loop, -1, connection->ssl, BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE));
 
-    if (server->connection_count == MOST_CONNECTIONS)
+    if (server->connection_count == CONNECTIONS_MAX)
         hang_up(TAILQ_FIRST(&server->connections));
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
     server->connection_count++;
@@ -128,7 +128,7 @@ static int listen_on(struct event_base *loop, const char *address, struct evconn
         return error_set(err, "\"%s\" is not an address and port such as 0.0.0.0:8443 or [::]:8443", address);
     *out = evconnlistener_new_bind(loop, NULL, NULL,
                                    LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-                                   MOST_CONNECTIONS, (struct sockaddr *)&parsed, length);
+                                   CONNECTIONS_MAX, (struct sockaddr *)&parsed, length);
     if (!*out)
         return error_errno(err, "cannot listen on %s", address);
 
@@ -151,8 +151,8 @@ int server_new(struct event_base *loop, const char *address, server_request_fn *
             .context = context);
 
     TAILQ_INIT(&server->connections);
-    evhttp_set_max_body_size(server->http, MOST_BODY_BYTES);
-    evhttp_set_max_headers_size(server->http, MOST_HEADER_BYTES);
+    evhttp_set_max_body_size(server->http, BODY_BYTES_MAX);
+    evhttp_set_max_headers_size(server->http, HEADER_BYTES_MAX);
     evhttp_set_timeout(server->http, IDLE_S);
     evhttp_set_bevcb(server->http, on_connection, server);
     evhttp_set_gencb(server->http, on_request, server);

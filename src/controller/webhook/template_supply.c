@@ -20,10 +20,10 @@ bool supply_is_at_hand(const struct order *order)
     const json_t *seen =
         stock_find(order->stock, order->namespace, json_string_at(order->need, "metadata.name"));
 
-    if (order->dry_run && !need_terms(order->need))
+    if (order->dry_run && !claim_template_terms(order->need))
         return true;
     return seen && !stock_is_marked(seen) && !stock_is_leaving(seen) &&
-           streq(need_terms(seen), need_terms(order->need));
+           streq(claim_template_terms(seen), claim_template_terms(order->need));
 }
 
 void supply_abandon(struct supply *supply)
@@ -91,21 +91,23 @@ static void on_created(UNUSED json_t *reply, const struct error *failure, void *
 /* The terms that bind a member: those of the claim, or with no claim those that it was admitted with. */
 static char *terms_of_member(const struct supply *supply, const json_t *member)
 {
-    CLEANUP(record_clear) struct record record = {0};
+    CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
     ERROR(ignored);
 
     if (supply->seen)
-        return xstrdup(need_terms(supply->seen));
-    if (record_parse(record_text(member), &record, &ignored) < 0 || !record.askers.count)
+        return xstrdup(claim_template_terms(supply->seen));
+    if (pod_request_parse(pod_request_text(member), &pod_request, &ignored) < 0 ||
+        !pod_request.containers.count)
         return NULL;
 
-    json_auto_t *need = need_make(&record, record.askers.items, (struct claim_options){0});
-    return xstrdup(need_terms(need));
+    json_auto_t *need =
+        claim_template_make(&pod_request, pod_request.containers.items, (struct claim_options){0});
+    return xstrdup(claim_template_terms(need));
 }
 
 static int check_members(const struct supply *supply, json_t *pods, struct error *err)
 {
-    const char *wanted = need_terms(supply->order.need);
+    const char *wanted = claim_template_terms(supply->order.need);
 
     JSON_FOREACH(pod, pods) {
         CLEANUP_FREE char *terms = pod_has_ended(pod) ? NULL : terms_of_member(supply, pod);
@@ -113,8 +115,8 @@ static int check_members(const struct supply *supply, json_t *pods, struct error
         if (!terms || streq(terms, wanted))
             continue;
         error_format(err, 0, "this pod wants group \"%s\" to have %s, but it has %s, and pod %s is a member",
-                     need_group(supply->name), wanted, terms, json_string_at(pod, "metadata.name"));
-        return error_mend(err, "give every member the same " KEY_PREFIX "group-memory and choice of card, or "
+                     claim_template_group(supply->name), wanted, terms, json_string_at(pod, "metadata.name"));
+        return error_hint(err, "give every member the same " KEY_PREFIX "group-memory and choice of card, or "
                                "take a new group name");
     }
     return 0;
@@ -153,15 +155,15 @@ static void on_seen(json_t *seen, const struct error *failure, void *context)
 {
     struct supply *supply = context;
     const struct order *order = &supply->order;
-    const char *group = need_group(supply->name);
+    const char *group = claim_template_group(supply->name);
 
     json_decref(supply->seen);
     supply->seen = json_incref(seen);
     if (failure && failure->code != HTTP_NOT_FOUND)
         fail(supply, failure->message);
-    else if (group && seen && !need_terms(seen))
+    else if (group && seen && !claim_template_terms(seen))
         fail(supply, "one of that name exists that gpucarve did not make; take another group name");
-    else if (group && !streq(need_terms(seen), need_terms(order->need)))
+    else if (group && !streq(claim_template_terms(seen), claim_template_terms(order->need)))
         stock_list_members(order->stock, order->namespace, group, on_members, supply);
     else if (!seen)
         stock_create(order->stock, order->namespace, order->need, on_created, supply);

@@ -6,11 +6,11 @@
 
 /* However often offers change, the fleet is made anew for at most this part of the time. */
 #define PAUSE_PER_WORK 50
-#define VERDICTS_MOST 256
+#define VERDICTS_MAX 256
 
 struct foresight {
     struct informer *resource_slices;
-    struct fleet fleet;
+    struct snapshot snapshot;
     bool stale;
     int64_t not_before_us;
     json_t *verdicts; /* by the digest of a record: its warning, or null */
@@ -27,7 +27,7 @@ struct foresight *foresight_new(struct kube *kube)
 {
     struct foresight *foresight = NEW(struct foresight, .verdicts = json_object());
     const struct informer_handlers handlers = {
-        .keep = digest_resource_slice, .changed = on_change, .context = foresight};
+        .keep = trim_resource_slice, .changed = on_change, .context = foresight};
 
     foresight->resource_slices = informer_new(kube, RESOURCE_SLICES_PATH, &handlers);
     return foresight;
@@ -38,7 +38,7 @@ void foresight_free(struct foresight *foresight)
     if (!foresight)
         return;
     informer_free(foresight->resource_slices);
-    fleet_clear(&foresight->fleet);
+    snapshot_clear(&foresight->snapshot);
     json_decref(foresight->verdicts);
     free(foresight);
 }
@@ -50,46 +50,46 @@ static void catch_up(struct foresight *foresight)
     if (!foresight->stale || start < foresight->not_before_us)
         return;
 
-    json_auto_t *digests = digests_in_order(informer_objects(foresight->resource_slices));
+    json_auto_t *digests = objects_in_order(informer_objects(foresight->resource_slices));
 
     /* Most changes are only to how much room is left, which the digests leave out. */
-    if (!json_equal(digests, foresight->fleet.census.resource_slices)) {
-        fleet_clear(&foresight->fleet);
-        foresight->fleet = fleet_make((struct census){.resource_slices = TAKE(digests)});
+    if (!json_equal(digests, foresight->snapshot.objects.resource_slices)) {
+        snapshot_clear(&foresight->snapshot);
+        foresight->snapshot = snapshot_make((struct snapshot_objects){.resource_slices = TAKE(digests)});
         json_object_clear(foresight->verdicts);
     }
     foresight->stale = false;
     foresight->not_before_us = now_us() + PAUSE_PER_WORK * (now_us() - start);
 }
 
-static json_t *judge(const struct fleet *fleet, const struct record *record)
+static json_t *judge(const struct snapshot *snapshot, const struct pod_request *pod_request)
 {
-    CLEANUP(ask_clear) struct ask ask = ask_of(record);
-    CLEANUP_FREE char *reason = why_hopeless(fleet, &ask);
+    CLEANUP(ask_clear) struct ask ask = ask_of(pod_request);
+    CLEANUP_FREE char *reason = why_unschedulable(snapshot, &ask);
 
     if (!reason)
         return json_null();
 
-    CLEANUP_FREE char *asked = words_for_ask(&ask);
+    CLEANUP_FREE char *asked = format_ask(&ask);
     CLEANUP_FREE char *warning =
         xasprintf("the pod asks for %s; %s. It will wait for a node that can serve it", asked, reason);
     return json_printable(warning);
 }
 
-void foresight_warn(struct foresight *foresight, const struct record *record, strings *warnings)
+void foresight_warn(struct foresight *foresight, const struct pod_request *pod_request, strings *warnings)
 {
-    if (!record->askers.count)
+    if (!pod_request->containers.count)
         return;
 
-    CLEANUP_FREE char *printed = record_print(record);
+    CLEANUP_FREE char *printed = pod_request_print(pod_request);
     json_auto_t *digest = json_digest_printed(printed);
     const char *key = json_string_value(digest);
 
     catch_up(foresight);
     if (!json_object_get(foresight->verdicts, key)) {
-        if (json_object_size(foresight->verdicts) == VERDICTS_MOST)
+        if (json_object_size(foresight->verdicts) == VERDICTS_MAX)
             json_object_clear(foresight->verdicts);
-        json_object_set_new(foresight->verdicts, key, judge(&foresight->fleet, record));
+        json_object_set_new(foresight->verdicts, key, judge(&foresight->snapshot, pod_request));
     }
 
     const char *warning = json_string_value(json_object_get(foresight->verdicts, key));

@@ -12,4 +12,4 @@ struct foresight *foresight_new(struct kube *kube);
 void foresight_free(struct foresight *foresight);
 
 /* Adds the warning, if one is due. Equal requests are judged once, for as long as the cards stay the same. */
-void foresight_warn(struct foresight *foresight, const struct record *record, strings *warnings);
+void foresight_warn(struct foresight *foresight, const struct pod_request *pod_request, strings *warnings);

@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 
 /* Reviews that wait for the API server. Each has a connection, unless its client has gone. */
-#define MOST_WAITING 1024
+#define WAITING_MAX 1024
 
 /* A pod that is admitted as soon as its needs exist. */
 struct waiter {
@@ -93,7 +93,7 @@ void webhook_review_pod(struct webhook *webhook, struct evhttp_request *http)
     CLEANUP(admission_clear) struct admission admission = {0};
     ERROR(err);
 
-    if (webhook->waiter_count == MOST_WAITING) {
+    if (webhook->waiter_count == WAITING_MAX) {
         server_reply(http, HTTP_SERVUNAVAIL, "text/plain", "too many pods wait for the API server");
         return;
     }
@@ -103,7 +103,7 @@ void webhook_review_pod(struct webhook *webhook, struct evhttp_request *http)
         reply(http, review_refuse(review.uid, err.message));
         return;
     }
-    foresight_warn(webhook->foresight, &admission.record, &admission.warnings);
+    foresight_warn(webhook->foresight, &admission.pod_request, &admission.warnings);
 
     struct waiter *waiter =
         NEW(struct waiter, .webhook = webhook, .http = http, .uid = xstrdup(review.uid),
@@ -137,10 +137,11 @@ static void warn_of_disagreement(const struct webhook *webhook, const char *name
     json_object_foreach(admission->needs, name, need) {
         const json_t *seen = stock_find(webhook->stock, namespace, name);
 
-        if (need_terms(seen) && need_terms(need) && !streq(need_terms(seen), need_terms(need)))
+        if (claim_template_terms(seen) && claim_template_terms(need) &&
+            !streq(claim_template_terms(seen), claim_template_terms(need)))
             strings_add(&admission->warnings,
                         "group \"%s\" has %s, so pods that want %s are refused until its members have left",
-                        need_group(name), need_terms(seen), need_terms(need));
+                        claim_template_group(name), claim_template_terms(seen), claim_template_terms(need));
     }
 }
 
@@ -166,7 +167,7 @@ void webhook_review_workload(struct webhook *webhook, struct evhttp_request *htt
         return;
     if (admission_decide_workload(review.object, webhook->options, &admission, &err) == 0) {
         warn_of_disagreement(webhook, review.namespace, &admission);
-        foresight_warn(webhook->foresight, &admission.record, &admission.warnings);
+        foresight_warn(webhook->foresight, &admission.pod_request, &admission.warnings);
     } else if (is_old_fault(webhook, &review, &err)) {
         strings_add(&admission.warnings, "%s", err.message);
     } else {

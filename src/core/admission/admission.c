@@ -15,7 +15,7 @@ enum role {
 struct candidate {
     json_t *container;
     enum role role;
-    struct asker asker;
+    struct container_entry entry;
     const struct candidate *owner; /* of the claim that it uses */
 };
 
@@ -24,7 +24,7 @@ typedef VEC(struct candidate) candidates;
 static void candidates_clear(candidates *list)
 {
     VEC_FOREACH(candidate, list)
-        asker_clear(&candidate->asker);
+        container_entry_clear(&candidate->entry);
     VEC_FREE(list);
 }
 
@@ -32,7 +32,7 @@ void admission_clear(struct admission *admission)
 {
     json_decref(TAKE(admission->pod));
     json_decref(TAKE(admission->needs));
-    record_clear(&admission->record);
+    pod_request_clear(&admission->pod_request);
     strings_clear(&admission->warnings);
 }
 
@@ -40,28 +40,29 @@ void admission_clear(struct admission *admission)
  * its claim. */
 static int undo(json_t *pod, json_t *containers, json_t *recalled, struct error *err)
 {
-    const char *text = record_text(pod);
-    CLEANUP(record_clear) struct record record = {0};
+    const char *text = pod_request_text(pod);
+    CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
 
-    if (text && record_parse(text, &record, err) < 0)
-        return error_mend(err, "create the pod from its original manifest");
+    if (text && pod_request_parse(text, &pod_request, err) < 0)
+        return error_hint(err, "create the pod from its original manifest");
     JSON_FOREACH(container, containers) {
-        const struct asker *asker = record_container(&record, json_string_at(container, "name"));
+        const struct container_entry *entry =
+            pod_request_container(&pod_request, json_string_at(container, "name"));
 
-        if (asker && container_detach(container, asker))
-            json_object_set(recalled, asker->container, asker->limits);
+        if (entry && container_detach(container, entry))
+            json_object_set(recalled, entry->container, entry->limits);
     }
-    VEC_FOREACH(asker, &record.askers)
-        pod_drop_claim(pod, asker->claim);
-    pod_set_metadata(pod, "annotations", KEY_RECORD, NULL);
+    VEC_FOREACH(entry, &pod_request.containers)
+        pod_drop_claim(pod, entry->claim);
+    pod_set_metadata(pod, "annotations", KEY_REQUEST, NULL);
     pod_set_metadata(pod, "labels", KEY_MEMBER_OF, NULL);
     return 0;
 }
 
 /* The container's limits that are gpucarve's to serve, or NULL if it has none. Limits that were written into
  * a copy of a rewritten pod replace the recalled ones. */
-static json_t *own_limits(json_t *container, const strings *leave, const struct wishes *wishes,
-                          json_t *recalled)
+static json_t *own_limits(json_t *container, const strings *leave,
+                          const struct request_annotations *annotations, json_t *recalled)
 {
     json_t *limits = json_at(container, "resources.limits"), *value;
     json_auto_t *own = json_object();
@@ -76,7 +77,7 @@ static json_t *own_limits(json_t *container, const strings *leave, const struct 
         sized |= resource_kind(name) == RESOURCE_SIZE && !amount_is_zero(json_string_value(value));
     }
     /* Only a claim can honour a size or a wish, so their count goes with them even if its name is left. */
-    if ((sized || wishes->given) && (value = json_object_get(limits, RESOURCE_GPU))) {
+    if ((sized || annotations->given) && (value = json_object_get(limits, RESOURCE_GPU))) {
         json_object_set(own, RESOURCE_GPU, value);
         written |= !amount_is_zero(json_string_value(value));
     }
@@ -94,18 +95,20 @@ static enum role init_role(const json_t *container)
 static int consider(json_t *container, enum role role, json_t *limits, struct admission *admission,
                     candidates *found, struct error *err)
 {
-    CLEANUP(asker_clear)
-    struct asker asker = {.container = xstrdup(json_string_at(container, "name")), .limits = limits};
+    CLEANUP(container_entry_clear)
+    struct container_entry entry = {.container = xstrdup(json_string_at(container, "name")),
+                                    .limits = limits};
 
-    if (demand_read(limits, &admission->record.wishes, &asker.demand, &admission->warnings, err) < 0)
+    if (container_request_read(limits, &admission->pod_request.annotations, &entry.asked,
+                               &admission->warnings, err) < 0)
         return -1;
     container_drop_limits(container, limits);
-    if (!asker.demand.wanted.count)
+    if (!entry.asked.wanted.count)
         return 0;
-    if (found->count == RECORD_MOST_ASKERS)
-        return error_set(err, "at most %d containers of a pod can ask for GPUs", RECORD_MOST_ASKERS);
+    if (found->count == POD_REQUEST_CONTAINERS_MAX)
+        return error_set(err, "at most %d containers of a pod can ask for GPUs", POD_REQUEST_CONTAINERS_MAX);
 
-    VEC_PUSH(found, (struct candidate){.container = container, .role = role, .asker = TAKE(asker)});
+    VEC_PUSH(found, (struct candidate){.container = container, .role = role, .entry = TAKE(entry)});
     return 0;
 }
 
@@ -114,7 +117,7 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
 {
     json_auto_t *containers = pod_containers(admission->pod), *recalled = json_object();
     size_t ordinary = json_array_size(json_at(admission->pod, "spec.containers"));
-    const struct wishes *wishes = &admission->record.wishes;
+    const struct request_annotations *annotations = &admission->pod_request.annotations;
     bool any_limits = false;
 
     if (undo(admission->pod, containers, recalled, err) < 0)
@@ -128,17 +131,17 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
         if (lint_resources(container, leave, &admission->warnings, err) < 0)
             return error_wrap(err, "container \"%.63s\"", name);
 
-        json_t *limits = own_limits(container, leave, wishes, json_object_get(recalled, name));
+        json_t *limits = own_limits(container, leave, annotations, json_object_get(recalled, name));
         any_limits |= limits != NULL;
         if (limits && consider(container, i < ordinary ? ROLE_ORDINARY : init_role(container), limits,
                                admission, found, err) < 0)
             return error_wrap(err, "container \"%.63s\"", name);
     }
-    if (any_limits || !ordinary || !wishes->given)
+    if (any_limits || !ordinary || !annotations->given)
         return 0;
 
     /* A fraction or a group is a request by itself, and the first container's. */
-    if (wishes->fraction_ppm || wishes->group)
+    if (annotations->fraction_ppm || annotations->group)
         return consider(json_array_get(containers, 0), ROLE_ORDINARY, json_object(), admission, found, err);
     strings_add(&admission->warnings, "the annotations under " KEY_PREFIX
                                       " have no effect without a limit such as \"" RESOURCE_GPU ": 1\"");
@@ -148,10 +151,11 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
 /* A sidecar lends nothing, since it runs beside init containers. Of two equal ones, the first lends. */
 static bool may_borrow(const struct candidate *borrower, const struct candidate *lender)
 {
-    const struct demand *needed = &borrower->asker.demand, *held = &lender->asker.demand;
+    const struct container_request *needed = &borrower->entry.asked, *held = &lender->entry.asked;
 
-    return borrower->role == ROLE_INIT && lender->role != ROLE_SIDECAR && demand_covers(held, needed) &&
-           (lender < borrower || !demand_covers(needed, held));
+    return borrower->role == ROLE_INIT && lender->role != ROLE_SIDECAR &&
+           container_request_covers(held, needed) &&
+           (lender < borrower || !container_request_covers(needed, held));
 }
 
 /* The candidate that owns the claim which this one uses: itself, or the end of a chain of lenders. */
@@ -165,21 +169,21 @@ static struct candidate *claim_owner(struct candidate *candidate, const candidat
 
 static void name_claim(struct candidate *owner, struct admission *admission)
 {
-    const char *group = admission->record.wishes.group;
-    size_t number = admission->record.askers.count;
+    const char *group = admission->pod_request.annotations.group;
+    size_t number = admission->pod_request.containers.count;
 
     if (owner->role == ROLE_INIT && !group && number)
         strings_add(&admission->warnings,
                     "no container covers init container \"%s\", so the pod holds a GPU "
                     "for it to the end",
-                    owner->asker.container);
-    owner->asker.claim = group ? xstrdup(CLAIM_PREFIX "group") : xasprintf(CLAIM_PREFIX "%zu", number);
+                    owner->entry.container);
+    owner->entry.claim = group ? xstrdup(CLAIM_PREFIX "group") : xasprintf(CLAIM_PREFIX "%zu", number);
 }
 
-static void enrol(struct candidate *candidate, struct record *record)
+static void enrol(struct candidate *candidate, struct pod_request *pod_request)
 {
-    container_attach(candidate->container, &candidate->asker);
-    VEC_PUSH(&record->askers, TAKE(candidate->asker));
+    container_attach(candidate->container, &candidate->entry);
+    VEC_PUSH(&pod_request->containers, TAKE(candidate->entry));
 }
 
 /* Gives each candidate the name of a claim and moves it to the record, owners before borrowers. Returns how
@@ -194,39 +198,41 @@ static size_t assign_claims(candidates *found, struct admission *admission)
         name_claim(candidate, admission);
         VEC_FOREACH(borrower, found)
             if (borrower->owner == candidate && borrower != candidate)
-                borrower->asker.claim = xstrdup(candidate->asker.claim);
-        enrol(candidate, &admission->record);
+                borrower->entry.claim = xstrdup(candidate->entry.claim);
+        enrol(candidate, &admission->pod_request);
     }
 
-    size_t owners = admission->record.askers.count;
+    size_t owners = admission->pod_request.containers.count;
 
     VEC_FOREACH(candidate, found)
         if (candidate->owner != candidate)
-            enrol(candidate, &admission->record);
+            enrol(candidate, &admission->pod_request);
     return owners;
 }
 
-static int add_claim(const struct asker *owner, struct claim_options options, struct admission *admission,
-                     struct error *err)
+static int add_claim(const struct container_entry *owner, struct claim_options options,
+                     struct admission *admission, struct error *err)
 {
-    json_auto_t *need = need_make(&admission->record, owner, options);
+    json_auto_t *need = claim_template_make(&admission->pod_request, owner, options);
     const char *name = json_string_at(need, "metadata.name");
     const json_t *earlier = json_object_get(admission->needs, name);
 
-    if (earlier && !streq(need_terms(earlier), need_terms(need))) {
+    if (earlier && !streq(claim_template_terms(earlier), claim_template_terms(need))) {
         error_format(err, 0, "containers ask for %s and for %s, and group \"%s\" is one piece",
-                     need_terms(earlier), need_terms(need), admission->record.wishes.group);
-        return error_mend(err, "give them the same resource name");
+                     claim_template_terms(earlier), claim_template_terms(need),
+                     admission->pod_request.annotations.group);
+        return error_hint(err, "give them the same resource name");
     }
     json_object_set(admission->needs, name, need);
-    pod_add_claim(admission->pod, need_reference(need, owner->claim));
+    pod_add_claim(admission->pod, claim_template_reference(need, owner->claim));
     return 0;
 }
 
 static int compare_owners(const void *left, const void *right)
 {
-    const struct asker *a = *(const struct asker *const *)left, *b = *(const struct asker *const *)right;
-    int order = request_compare(a->demand.wanted.items, b->demand.wanted.items);
+    const struct container_entry *a = *(const struct container_entry *const *)left,
+                                 *b = *(const struct container_entry *const *)right;
+    int order = request_compare(a->asked.wanted.items, b->asked.wanted.items);
 
     return order ? order : COMPARE(a, b);
 }
@@ -236,11 +242,11 @@ static int compare_owners(const void *left, const void *right)
 static int add_claims(size_t owner_count, struct claim_options options, struct admission *admission,
                       struct error *err)
 {
-    VEC(const struct asker *) owners = {0};
+    VEC(const struct container_entry *) owners = {0};
     int result = 0;
 
     for (size_t i = 0; i < owner_count; i++)
-        VEC_PUSH(&owners, &admission->record.askers.items[i]);
+        VEC_PUSH(&owners, &admission->pod_request.containers.items[i]);
     VEC_SORT(&owners, compare_owners);
     for (size_t i = 0; i < owners.count && result == 0; i++)
         result = add_claim(owners.items[i], options, admission, err);
@@ -255,7 +261,8 @@ int admission_decide(json_t *pod, const struct admission_options *options, struc
 
     *out = (struct admission){.pod = json_deep_copy(pod), .needs = json_object()};
     if (lint_metadata(pod, &out->warnings, err) < 0 ||
-        wishes_read(json_at(pod, "metadata.annotations"), &out->record.wishes, err) < 0 ||
+        request_annotations_read(json_at(pod, "metadata.annotations"), &out->pod_request.annotations, err) <
+            0 ||
         find_candidates(out, options->leave, &found, err) < 0 ||
         add_claims(assign_claims(&found, out), options->claims, out, err) < 0)
         return -1;
@@ -263,9 +270,9 @@ int admission_decide(json_t *pod, const struct admission_options *options, struc
     if (!found.count)
         return 0;
 
-    CLEANUP_FREE char *record = record_print(&out->record);
-    pod_set_metadata(out->pod, "annotations", KEY_RECORD, record);
-    pod_set_metadata(out->pod, "labels", KEY_MEMBER_OF, out->record.wishes.group);
+    CLEANUP_FREE char *pod_request = pod_request_print(&out->pod_request);
+    pod_set_metadata(out->pod, "annotations", KEY_REQUEST, pod_request);
+    pod_set_metadata(out->pod, "labels", KEY_MEMBER_OF, out->pod_request.annotations.group);
     if (pod_route_through_scheduler(out->pod))
         strings_add(&out->warnings,
                     "nodeName becomes a node affinity, since only the scheduler hands out GPUs");
@@ -288,17 +295,18 @@ json_t *admission_reapply(const json_t *pod, const json_t *old_pod)
 {
     json_t *updated = json_deep_copy(pod), *value;
     json_auto_t *containers = pod_containers(updated);
-    CLEANUP(record_clear) struct record record = {0};
+    CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
     const char *name;
     ERROR(ignored);
 
-    if (record_parse(record_text(old_pod), &record, &ignored) < 0)
+    if (pod_request_parse(pod_request_text(old_pod), &pod_request, &ignored) < 0)
         return updated;
     JSON_FOREACH(container, containers) {
-        const struct asker *asker = record_container(&record, json_string_at(container, "name"));
+        const struct container_entry *entry =
+            pod_request_container(&pod_request, json_string_at(container, "name"));
         json_auto_t *same = json_object();
 
-        json_object_foreach(asker ? asker->limits : NULL, name, value) {
+        json_object_foreach(entry ? entry->limits : NULL, name, value) {
             const json_t *limit = json_object_get(json_at(container, "resources.limits"), name);
 
             if (amounts_equal(json_string_value(limit), json_string_value(value)))

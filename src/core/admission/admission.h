@@ -14,9 +14,9 @@ struct admission_options {
 };
 
 struct admission {
-    json_t *pod;          /* as it is to be */
-    json_t *needs;        /* the needs that it refers to, by name */
-    struct record record; /* what its containers asked for */
+    json_t *pod;                    /* as it is to be */
+    json_t *needs;                  /* the needs that it refers to, by name */
+    struct pod_request pod_request; /* what its containers asked for */
     strings warnings;
 };
 

@@ -24,39 +24,41 @@ static char *template_name(const json_t *spec)
 }
 
 /* Members agree if their terms are equal. The spec would not do: it changes with the cluster's version. */
-static char *group_terms(const struct request *piece, const struct wishes *wishes)
+static char *group_terms(const struct request *piece, const struct request_annotations *annotations)
 {
-    CLEANUP_FREE char *memory = quantity_from_mib(wishes->group_memory_mib);
+    CLEANUP_FREE char *memory = quantity_from_mib(annotations->group_memory_mib);
     struct text terms = {0};
     const char *key;
     json_t *value;
 
-    text_add(&terms, "%s", wishes->group_memory_mib ? memory : "a whole card");
+    text_add(&terms, "%s", annotations->group_memory_mib ? memory : "a whole card");
     if (!streq(piece->resource_name, RESOURCE_GPU))
         text_add(&terms, " of %s", piece->resource_name);
-    json_object_foreach(wishes->given, key, value)
+    json_object_foreach(annotations->given, key, value)
         if (!after_prefix(key, KEY_PREFIX "group"))
             text_add(&terms, " with %s \"%s\"", after_prefix(key, KEY_PREFIX), json_string_value(value));
     return terms.data;
 }
 
-static json_t *spec_of(const struct record *record, const struct asker *asker, struct claim_options options)
+static json_t *spec_of(const struct pod_request *pod_request, const struct container_entry *entry,
+                       struct claim_options options)
 {
-    options.group = record->wishes.group;
-    options.pod = record_requests(record);
+    options.group = pod_request->annotations.group;
+    options.pod = pod_request_all(pod_request);
 
-    json_t *spec = claim_spec(&asker->demand.wanted, &options);
+    json_t *spec = claim_spec(&entry->asked.wanted, &options);
 
     VEC_FREE(&options.pod);
     return spec;
 }
 
-json_t *need_make(const struct record *record, const struct asker *asker, struct claim_options options)
+json_t *claim_template_make(const struct pod_request *pod_request, const struct container_entry *entry,
+                            struct claim_options options)
 {
-    const struct wishes *wishes = &record->wishes;
-    json_t *spec = spec_of(record, asker, options);
+    const struct request_annotations *annotations = &pod_request->annotations;
+    json_t *spec = spec_of(pod_request, entry, options);
 
-    if (!wishes->group) {
+    if (!annotations->group) {
         CLEANUP_FREE char *name = template_name(spec);
 
         return json_build("{s:s, s:s, s:{s:s, s:{s:s}}, s:{s:o}}", "apiVersion", API_VERSION, "kind",
@@ -64,30 +66,30 @@ json_t *need_make(const struct record *record, const struct asker *asker, struct
                           "spec", "spec", spec);
     }
 
-    CLEANUP_FREE char *terms = group_terms(asker->demand.wanted.items, wishes);
+    CLEANUP_FREE char *terms = group_terms(entry->asked.wanted.items, annotations);
     return json_build("{s:s, s:s, s:{s:s+, s:{s:s}, s:{s:s}}, s:o}", "apiVersion", API_VERSION, "kind",
-                      "ResourceClaim", "metadata", "name", GROUP_PREFIX, wishes->group, "labels", KEY_MANAGED,
-                      "true", "annotations", KEY_TERMS, terms, "spec", spec);
+                      "ResourceClaim", "metadata", "name", GROUP_PREFIX, annotations->group, "labels",
+                      KEY_MANAGED, "true", "annotations", KEY_TERMS, terms, "spec", spec);
 }
 
-const char *need_group(const char *name)
+const char *claim_template_group(const char *name)
 {
     return after_prefix(name, GROUP_PREFIX);
 }
 
-const char *need_terms(const json_t *need)
+const char *claim_template_terms(const json_t *need)
 {
     return json_string_value(json_object_get(json_at(need, "metadata.annotations"), KEY_TERMS));
 }
 
-json_t *need_reference(const json_t *need, const char *claim)
+json_t *claim_template_reference(const json_t *need, const char *claim)
 {
     return json_build("{s:s, s:s}", "name", claim,
-                      need_terms(need) ? "resourceClaimName" : "resourceClaimTemplateName",
+                      claim_template_terms(need) ? "resourceClaimName" : "resourceClaimTemplateName",
                       json_string_at(need, "metadata.name"));
 }
 
-const char *need_referred_to(const json_t *reference)
+const char *claim_template_named_by(const json_t *reference)
 {
     const char *name = json_string_at(reference, "resourceClaimTemplateName");
 
@@ -98,20 +100,20 @@ const char *need_referred_to(const json_t *reference)
                : NULL;
 }
 
-int need_recover(const char *record, const json_t *reference, struct claim_options options, json_t **out,
-                 struct error *err)
+int claim_template_recover(const char *pod_request, const json_t *reference, struct claim_options options,
+                           json_t **out, struct error *err)
 {
-    CLEANUP(record_clear) struct record parsed = {0};
+    CLEANUP(pod_request_clear) struct pod_request parsed = {0};
 
-    if (record_parse(record, &parsed, err) < 0)
+    if (pod_request_parse(pod_request, &parsed, err) < 0)
         return -1;
 
-    const struct asker *owner = record_owner(&parsed, json_string_at(reference, "name"));
-    if (!owner || !parsed.wishes.group != !need_group(need_referred_to(reference)))
-        return error_set(err, "the annotation " KEY_RECORD " does not describe it");
+    const struct container_entry *owner = pod_request_owner(&parsed, json_string_at(reference, "name"));
+    if (!owner || !parsed.annotations.group != !claim_template_group(claim_template_named_by(reference)))
+        return error_set(err, "the annotation " KEY_REQUEST " does not describe it");
 
     /* The pod cannot change, so its name for the template stands even if today's spec has another hash. */
-    *out = need_make(&parsed, owner, options);
-    json_object_set_new(json_at(*out, "metadata"), "name", json_string(need_referred_to(reference)));
+    *out = claim_template_make(&parsed, owner, options);
+    json_object_set_new(json_at(*out, "metadata"), "name", json_string(claim_template_named_by(reference)));
     return 0;
 }

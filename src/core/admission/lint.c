@@ -18,9 +18,9 @@ static const struct {
 static int refuse_misplaced(const char *key, const char *place, struct error *err)
 {
     error_format(err, 0, "%s has no effect as %s", key, place);
-    return error_mend(err, "move it to %s",
-                      wish_is_known(key) ? "the pod's metadata.annotations"
-                                         : "the container's resources.limits");
+    return error_hint(err, "move it to %s",
+                      annotation_is_known(key) ? "the pod's metadata.annotations"
+                                               : "the container's resources.limits");
 }
 
 int lint_metadata(const json_t *pod, strings *warnings, struct error *err)
@@ -32,7 +32,7 @@ int lint_metadata(const json_t *pod, strings *warnings, struct error *err)
         if (resource_size_spelling(key))
             return refuse_misplaced(key, "an annotation", err);
     json_object_foreach(json_at(pod, "metadata.labels"), key, value)
-        if ((resource_size_spelling(key) || wish_is_known(key)) && !json_object_get(annotations, key))
+        if ((resource_size_spelling(key) || annotation_is_known(key)) && !json_object_get(annotations, key))
             return refuse_misplaced(key, "a label", err);
 
     for (size_t i = 0; i < COUNT_OF(foreign_annotations); i++)
@@ -48,7 +48,7 @@ int lint_resources(const json_t *container, const strings *leave, strings *warni
     const char *name;
 
     json_object_foreach(limits, name, value)
-        if (wish_is_known(name))
+        if (annotation_is_known(name))
             return refuse_misplaced(name, "a limit", err);
     if (json_object_get(limits, RESOURCE_PREFIX "priority"))
         strings_add(warnings, RESOURCE_PREFIX "priority is HAMi's: the pod waits for a node that offers it");
@@ -56,7 +56,7 @@ int lint_resources(const json_t *container, const strings *leave, strings *warni
     json_object_foreach(json_at(container, "resources.requests"), name, value) {
         const char *limit = json_string_value(json_object_get(limits, name));
 
-        if (wish_is_known(name))
+        if (annotation_is_known(name))
             return refuse_misplaced(name, "a request", err);
         if (resource_kind(name) == RESOURCE_FOREIGN || strings_contain(leave, name) ||
             amounts_equal(json_string_value(value), limit ? limit : "0"))
@@ -64,7 +64,7 @@ int lint_resources(const json_t *container, const strings *leave, strings *warni
         if (!limit)
             return refuse_misplaced(name, "a request alone", err);
         error_format(err, 0, "the request and the limit of %s differ, and a piece has one size", name);
-        return error_mend(err, "keep only the limit");
+        return error_hint(err, "keep only the limit");
     }
     return 0;
 }
@@ -77,9 +77,9 @@ int lint_workload(const json_t *workload, const json_t *template, struct error *
     json_object_foreach(json_at(workload, "metadata.annotations"), key, value) {
         if (resource_size_spelling(key))
             return refuse_misplaced(key, "an annotation", err);
-        if (wish_is_known(key) && !json_object_get(json_at(template, "metadata.annotations"), key)) {
+        if (annotation_is_known(key) && !json_object_get(json_at(template, "metadata.annotations"), key)) {
             error_format(err, 0, "%s has no effect on the workload itself", key);
-            return error_mend(err, "move it to the annotations of its pod template");
+            return error_hint(err, "move it to the annotations of its pod template");
         }
     }
     return 0;

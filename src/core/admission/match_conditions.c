@@ -12,16 +12,16 @@
  * merely under gpucarve.io/, so that a slip is refused. */
 static void add_metadata_test(struct text *cel, const char *object)
 {
-    CLEANUP(text_clear) struct text sizes = {0}, wishes = {0};
+    CLEANUP(text_clear) struct text sizes = {0}, annotations = {0};
 
     for (const struct size_spelling *spelling = size_spellings; spelling->name; spelling++)
         text_join(&sizes, ", ", "'%s'", spelling->name);
-    for (size_t i = 0; wish_key(i); i++)
-        text_join(&wishes, ", ", "'%s'", wish_key(i));
+    for (size_t i = 0; annotation_key(i); i++)
+        text_join(&annotations, ", ", "'%s'", annotation_key(i));
     text_join(cel, " || ", "%s.?metadata.?annotations.orValue({}).exists(k, " IS_OURS " || k in [%s])",
               object, sizes.data);
     text_join(cel, " || ", "%s.?metadata.?labels.orValue({}).exists(k, k in [%s, %s])", object, sizes.data,
-              wishes.data);
+              annotations.data);
 }
 
 static void add_pod_test(struct text *cel, const char *pod, const strings *leave)
@@ -68,6 +68,6 @@ char *filter_for_workloads(const strings *leave)
 
 char *filter_for_pod_updates(void)
 {
-    return xstrdup("'" KEY_RECORD
+    return xstrdup("'" KEY_REQUEST
                    "' in oldObject.?metadata.?annotations.orValue({}) && object.spec != oldObject.spec");
 }

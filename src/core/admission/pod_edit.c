@@ -69,15 +69,15 @@ static void remove_variables(json_t *container, json_t *env)
         remove_named(container, "env", json_string_at(variable, "name"));
 }
 
-void container_attach(json_t *container, const struct asker *asker)
+void container_attach(json_t *container, const struct container_entry *entry)
 {
     json_t *resources = json_ensure(container, "resources", json_object());
-    const char *request = asker->demand.own.of[MEASURE_MEMORY] ? CLAIM_GROUP_REQUEST : NULL;
-    json_auto_t *env = member_env(&asker->demand.own);
+    const char *request = entry->asked.own.of[MEASURE_MEMORY] ? CLAIM_GROUP_REQUEST : NULL;
+    json_auto_t *env = member_env(&entry->asked.own);
 
-    remove_named(resources, "claims", asker->claim);
+    remove_named(resources, "claims", entry->claim);
     json_array_append_new(json_ensure(resources, "claims", json_array()),
-                          json_build("{s:s, s:s*}", "name", asker->claim, "request", request));
+                          json_build("{s:s, s:s*}", "name", entry->claim, "request", request));
     if (json_array_size(env)) {
         /* They come first, so that the container's own variables can refer to them. */
         remove_variables(container, env);
@@ -86,12 +86,12 @@ void container_attach(json_t *container, const struct asker *asker)
     }
 }
 
-bool container_detach(json_t *container, const struct asker *asker)
+bool container_detach(json_t *container, const struct container_entry *entry)
 {
-    json_auto_t *env = member_env(&asker->demand.own);
+    json_auto_t *env = member_env(&entry->asked.own);
 
     remove_variables(container, env);
-    return remove_named(json_at(container, "resources"), "claims", asker->claim);
+    return remove_named(json_at(container, "resources"), "claims", entry->claim);
 }
 
 void pod_add_claim(json_t *pod, json_t *reference)

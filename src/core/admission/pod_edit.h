@@ -13,9 +13,9 @@ json_t *pod_containers(const json_t *pod);
 void container_drop_limits(json_t *container, json_t *limits);
 
 /* Gives the container the asker's claim and, if it has a size within a group, the variables that cap it. */
-void container_attach(json_t *container, const struct asker *asker);
+void container_attach(json_t *container, const struct container_entry *entry);
 /* Undoes that. Returns false if the container does not name the claim. */
-bool container_detach(json_t *container, const struct asker *asker);
+bool container_detach(json_t *container, const struct container_entry *entry);
 
 /* Adds an element to resourceClaims, in place of any of that name. Takes it over. */
 void pod_add_claim(json_t *pod, json_t *reference);

@@ -14,7 +14,7 @@ unsigned counters_add(struct counters *counters, uint32_t total, const char *for
     struct text name = {0};
     va_list args;
 
-    assert(counters->count < COUNTERS_MOST);
+    assert(counters->count < COUNTERS_MAX);
     va_start(args, format);
     text_vadd(&name, format, args);
     va_end(args);
@@ -33,6 +33,6 @@ bool counters_allow(const struct counters *counters, const struct usage *held, c
 
 void usage_add(struct usage *sum, const struct usage *more)
 {
-    for (unsigned i = 0; i < COUNTERS_MOST; i++)
+    for (unsigned i = 0; i < COUNTERS_MAX; i++)
         sum->of[i] += more->of[i];
 }

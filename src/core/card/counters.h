@@ -4,16 +4,16 @@
 #include "core/card/card.h"
 
 /* The most that Kubernetes allows in a set. */
-#define COUNTERS_MOST 32
+#define COUNTERS_MAX 32
 
 /* An amount of each counter of a card. */
 struct usage {
-    uint32_t of[COUNTERS_MOST];
+    uint32_t of[COUNTERS_MAX];
 };
 
 struct counters {
     unsigned count; /* 0 if no offers overlap */
-    char *names[COUNTERS_MOST];
+    char *names[COUNTERS_MAX];
     struct usage total;
 };
 

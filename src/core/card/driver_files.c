@@ -38,7 +38,7 @@ void driver_files_clear(struct driver_files *files)
     free(files->host_dev);
     strings_clear(&files->host_nodes);
     strings_clear(&files->sources);
-    free(files->stamp);
+    free(files->fingerprint);
     *files = (struct driver_files){0};
 }
 

@@ -65,7 +65,7 @@ struct driver_files {
 
     /* For driver_files_current: where all this was found, and the state of those places then. */
     strings sources;
-    char *stamp;
+    char *fingerprint;
 };
 
 void driver_files_clear(struct driver_files *files);

@@ -2,7 +2,7 @@
 
 #include "core/card/product_glob.h"
 
-#define UNITS_MOST 32
+#define UNITS_MAX 32
 
 /* Something beside memory of which a card has only so much. */
 struct limit {
@@ -37,7 +37,7 @@ static unsigned damage(const struct card *card, const struct placement *placemen
     unsigned count = 0;
 
     VEC_FOREACH(profile, &card->profiles)
-        for (unsigned start = 0; start < UNITS_MOST; start++) {
+        for (unsigned start = 0; start < UNITS_MAX; start++) {
             uint32_t units = profile->starts >> start & 1 ? placement_units(profile, start) : 0;
 
             all |= units;
@@ -77,7 +77,7 @@ static bool unit_implies(const struct geometry *geometry, unsigned unit, unsigne
 
 static bool unit_needs_counter(const struct geometry *geometry, unsigned unit)
 {
-    for (unsigned other = 0; other < UNITS_MOST; other++)
+    for (unsigned other = 0; other < UNITS_MAX; other++)
         if (other != unit && unit_implies(geometry, unit, other) &&
             (other < unit || !unit_implies(geometry, other, unit)))
             return false;
@@ -86,7 +86,7 @@ static bool unit_needs_counter(const struct geometry *geometry, unsigned unit)
 
 static void count_units(struct geometry *geometry)
 {
-    for (unsigned unit = 0; unit < UNITS_MOST; unit++) {
+    for (unsigned unit = 0; unit < UNITS_MAX; unit++) {
         if (!unit_needs_counter(geometry, unit))
             continue;
 
@@ -130,7 +130,7 @@ static limits limits_of(const struct card *card)
 struct search {
     const struct geometry *geometry;
     limits *limits;
-    const struct profile *chosen[UNITS_MOST];
+    const struct profile *chosen[UNITS_MAX];
 };
 
 /* Visits every set of slices that the counters allow, a few thousand on today's cards. */
@@ -197,7 +197,7 @@ struct geometry geometry_of(const struct card *card)
     struct geometry geometry = {0};
 
     VEC_FOREACH(profile, &card->profiles)
-        for (unsigned start = 0; start < UNITS_MOST; start++)
+        for (unsigned start = 0; start < UNITS_MAX; start++)
             if (profile->size && (profile->starts >> start & 1))
                 VEC_PUSH(&geometry.placements, {.profile = profile, .start = start});
     if (!geometry.placements.count)

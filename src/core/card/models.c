@@ -292,8 +292,8 @@ int models_inventory(const char *gpus, struct inventory *out, struct error *err)
         if (*colon && (!parse_unsigned(colon + 1, UINT32_MAX, &count) || !count))
             return error_set(err, "\"%s\" has no count of 1 or more\n  write MODEL:N, such as %s:8", *item,
                              key);
-        if (inventory.cards.count + count > MODELS_MOST_CARDS)
-            return error_set(err, "\"%s\" is more than %d cards", gpus, MODELS_MOST_CARDS);
+        if (inventory.cards.count + count > MODELS_CARDS_MAX)
+            return error_set(err, "\"%s\" is more than %d cards", gpus, MODELS_CARDS_MAX);
         while (count--)
             VEC_PUSH(&inventory.cards, make_card(model, (unsigned)inventory.cards.count));
     }

@@ -4,7 +4,7 @@
 
 #include "core/card/card.h"
 
-#define MODELS_MOST_CARDS 64
+#define MODELS_CARDS_MAX 64
 
 /* Turns "h100-80gb:8,l4:2" into an inventory, with MIG mode off and made-up UUIDs. A count of 1 may be left
  * out. */

@@ -4,29 +4,29 @@
 #include "base/fields.h"
 
 /* For any amount of memory, and any percentage but that of a process. */
-#define LOAD_UNKNOWN (-1)
+#define UTILIZATION_UNKNOWN (-1)
 
-struct slice_load {
+struct slice_utilization {
     int slice_id;
     int percent; /* of the time in which it was at work */
 };
 
-struct process_load {
+struct process_utilization {
     unsigned pid; /* in the host's namespace */
     int slice_id; /* below zero outside MIG mode */
     int used_mib;
     int percent; /* 0 also where the card does not tell: see `tells_work` */
 };
 
-struct load {
+struct utilization {
     int used_mib, percent;
-    VEC(struct slice_load) slices;
-    VEC(struct process_load) processes;
+    VEC(struct slice_utilization) slices;
+    VEC(struct process_utilization) processes;
     bool tells_processes, tells_work; /* NVML lists the processes; and the work of each */
 };
 
-extern const struct field load_fields[];
-void load_clear(struct load *load);
+extern const struct field utilization_fields[];
+void utilization_clear(struct utilization *utilization);
 
 /* Of a slice, or below zero of the card. */
-int load_percent(const struct load *load, int slice_id);
+int utilization_percent(const struct utilization *utilization, int slice_id);

@@ -12,15 +12,15 @@ static int compare_wants(const void *left, const void *right)
     return request_compare(((const struct want *)left)->request, ((const struct want *)right)->request);
 }
 
-struct ask ask_of(const struct record *record)
+struct ask ask_of(const struct pod_request *pod_request)
 {
-    struct ask ask = {.wishes = &record->wishes, .models = json_object()};
+    struct ask ask = {.annotations = &pod_request->annotations, .models = json_object()};
 
-    VEC_FOREACH(asker, &record->askers) {
-        if (record_owner(record, asker->claim) != asker)
+    VEC_FOREACH(entry, &pod_request->containers) {
+        if (pod_request_owner(pod_request, entry->claim) != entry)
             continue;
-        VEC_FOREACH(request, &asker->demand.wanted)
-            VEC_PUSH(&ask.wants, {request, asker->demand.wanted.count == 1});
+        VEC_FOREACH(request, &entry->asked.wanted)
+            VEC_PUSH(&ask.wants, {request, entry->asked.wanted.count == 1});
     }
     VEC_SORT(&ask.wants, compare_wants);
     return ask;
@@ -32,25 +32,25 @@ void ask_clear(struct ask *ask)
     json_decref(TAKE(ask->models));
 }
 
-const char *ask_wish(const struct ask *ask, const char *name)
+const char *ask_annotation(const struct ask *ask, const char *name)
 {
-    CLEANUP_FREE char *key = ask->wishes->given ? xasprintf(KEY_PREFIX "%s", name) : NULL;
+    CLEANUP_FREE char *key = ask->annotations->given ? xasprintf(KEY_PREFIX "%s", name) : NULL;
 
-    return key ? json_string_value(json_object_get(ask->wishes->given, key)) : NULL;
+    return key ? json_string_value(json_object_get(ask->annotations->given, key)) : NULL;
 }
 
-const char *ask_rules_out(const struct ask *ask, const struct fleet_card *card)
+const char *ask_rules_out(const struct ask *ask, const struct cluster_card *card)
 {
-    const char *globs = ask_wish(ask, "product"), *versions = ask_wish(ask, "driver-version");
-    const char *uuids = ask_wish(ask, "uuid");
+    const char *globs = ask_annotation(ask, "product"), *versions = ask_annotation(ask, "driver-version");
+    const char *uuids = ask_annotation(ask, "uuid");
 
     if (globs && !json_object_get(ask->models, card->product))
         json_object_set_new(ask->models, card->product, json_boolean(product_matches(globs, card->product)));
     if (json_is_false(json_object_get(ask->models, card->product)))
         return "product";
-    if (versions && !choice_allows_driver(versions, card->driver_version))
+    if (versions && !card_selector_allows_driver(versions, card->driver_version))
         return "driver-version";
-    return uuids && !choice_allows_uuid(uuids, card->uuid) ? "uuid" : NULL;
+    return uuids && !card_selector_allows_uuid(uuids, card->uuid) ? "uuid" : NULL;
 }
 
 static bool needs_hardware(const struct want *want)
@@ -69,7 +69,7 @@ bool want_suits(const struct ask *ask, const struct want *want, const struct lis
     if (sized ? !offer->sized || !streq(offer->family, request->resource_name)
               : !streq(offer->resource_name, request->resource_name))
         return false;
-    if (needs_hardware(want) || (ask->wishes->group && !sized))
+    if (needs_hardware(want) || (ask->annotations->group && !sized))
         return offer->sharing == SHARING_NONE;
     if (request->isolation == ISOLATION_MPS)
         return offer->sharing == SHARING_MPS;
@@ -89,7 +89,7 @@ bool want_selects(const struct ask *ask, const struct want *want, const struct l
            (!offer->shares && request->count == 1);
 }
 
-char *words_for_size(const struct size *size)
+char *format_size(const struct size *size)
 {
     CLEANUP_FREE char *memory = quantity_from_mib(size->of[MEASURE_MEMORY]);
     struct text text = {0};
@@ -103,9 +103,9 @@ char *words_for_size(const struct size *size)
     return text_take(&text);
 }
 
-char *words_for_request(const struct request *request)
+char *format_request(const struct request *request)
 {
-    CLEANUP_FREE char *size = words_for_size(&request->size);
+    CLEANUP_FREE char *size = format_size(&request->size);
     bool plain = streq(request->resource_name, RESOURCE_GPU);
     struct text text = {0};
 
@@ -119,11 +119,11 @@ char *words_for_request(const struct request *request)
     return text_take(&text);
 }
 
-char *words_for_ask(const struct ask *ask)
+char *format_ask(const struct ask *ask)
 {
     CLEANUP(strings_clear) strings parts = {0};
 
     VEC_FOREACH(want, &ask->wants)
-        VEC_PUSH(&parts, words_for_request(want->request));
-    return words_for_list(&parts, 4);
+        VEC_PUSH(&parts, format_request(want->request));
+    return format_list(&parts, 4);
 }

@@ -2,9 +2,9 @@
 
 #include "core/cluster/trimmed_objects.h"
 
-json_t *digest_node_for_placement(json_t *node)
+json_t *trim_node_for_placement(json_t *node)
 {
-    json_t *digest = digest_node(node);
+    json_t *digest = trim_node(node);
 
     json_object_set(digest, "labels", json_at(node, "metadata.labels"));
     json_object_set(digest, "taints", json_at(node, "spec.taints"));

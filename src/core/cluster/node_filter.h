@@ -3,8 +3,8 @@
 
 #include "base/json.h"
 
-/* As digest_node, with "labels" and "taints" too. */
-json_t *digest_node_for_placement(json_t *node);
+/* As trim_node, with "labels" and "taints" too. */
+json_t *trim_node_for_placement(json_t *node);
 
 /* By its node selector, required node affinity and tolerations, and the node's being cordoned. With NULL for
  * `node`, which is such a digest, nothing is known against it. */

@@ -10,14 +10,14 @@
 
 struct applicant {
     const json_t *pod;
-    struct record record;
+    struct pod_request pod_request;
     double weight;
 };
 
 /* A node that is imagined. */
 struct bin {
     const struct node_kind *kind;
-    struct host host;
+    struct cluster_node host;
     json_t *used; /* of what is allocatable */
 };
 
@@ -25,7 +25,7 @@ static void node_kind_clear(struct node_kind *kind)
 {
     free(kind->name);
     json_decref(kind->pod);
-    fleet_clear(&kind->fleet);
+    snapshot_clear(&kind->snapshot);
     json_decref(kind->node);
     json_decref(kind->allocatable);
 }
@@ -87,15 +87,15 @@ json_t *placeholder_trim_pod(json_t *pod)
     json_t *spec = json_at(pod, "spec");
     const char *phase = json_string_at(pod, "status.phase");
     bool ended = streq(phase, "Succeeded") || streq(phase, "Failed");
-    json_t *kept = json_build("{s:o,s:O*,s:O*,s:O*}", "metadata", digest_metadata(pod), "uid",
+    json_t *kept = json_build("{s:o,s:O*,s:O*,s:O*}", "metadata", trim_metadata(pod), "uid",
                               json_at(pod, "metadata.uid"), "node", ended ? NULL : json_at(spec, "nodeName"),
                               "group", json_object_get(json_at(pod, "metadata.labels"), KEY_MEMBER_OF));
 
-    if (!ended && !json_at(kept, "node") && !json_at(pod, "metadata.deletionTimestamp") && record_text(pod) &&
-        !json_string_length(json_at(pod, "status.nominatedNodeName")) &&
+    if (!ended && !json_at(kept, "node") && !json_at(pod, "metadata.deletionTimestamp") &&
+        pod_request_text(pod) && !json_string_length(json_at(pod, "status.nominatedNodeName")) &&
         streq(json_string_at(object_condition(pod, "PodScheduled"), "reason"), "Unschedulable"))
         json_object_update_new(kept, json_build("{s:b,s:s,s:o,s:{s:O*,s:O*,s:O*}}", "waiting", true, "record",
-                                                record_text(pod), "requests", requests_of(spec), "spec",
+                                                pod_request_text(pod), "requests", requests_of(spec), "spec",
                                                 "nodeSelector", json_at(spec, "nodeSelector"), "affinity",
                                                 json_at(spec, "affinity"), "tolerations",
                                                 json_at(spec, "tolerations")));
@@ -103,12 +103,12 @@ json_t *placeholder_trim_pod(json_t *pod)
 }
 
 /* Roughly in cards. It only orders the pods. */
-static double weight_of(const struct record *record)
+static double weight_of(const struct pod_request *pod_request)
 {
     double weight = 0;
 
-    VEC_FOREACH(asker, &record->askers)
-        VEC_FOREACH(request, &asker->demand.wanted) {
+    VEC_FOREACH(entry, &pod_request->containers)
+        VEC_FOREACH(request, &entry->asked.wanted) {
             const uint64_t *size = request->size.of;
             double part =
                 MAX((double)size[MEASURE_MEMORY] / (80 * MIB_PER_GIB),
@@ -132,7 +132,7 @@ static struct bin bin_open(const struct node_kind *kind)
 {
     struct bin bin = {.kind = kind, .host.complete = true, .used = json_object()};
 
-    VEC_FOREACH(host, &kind->fleet.hosts)
+    VEC_FOREACH(host, &kind->snapshot.hosts)
         VEC_FOREACH(card, &host->cards)
             VEC_PUSH(&bin.host.cards, *card);
     return bin;
@@ -167,7 +167,7 @@ typedef VEC(struct bin) bins;
 static const struct node_kind *place(const node_kinds *kinds, bins *open, const struct applicant *applicant,
                                      struct shortage *out)
 {
-    CLEANUP(ask_clear) struct ask ask = ask_of(&applicant->record);
+    CLEANUP(ask_clear) struct ask ask = ask_of(&applicant->pod_request);
 
     VEC_FOREACH(bin, open)
         if (bin_take(bin, applicant->pod, &ask))
@@ -191,15 +191,15 @@ void placeholder_count(const node_kinds *kinds, json_t *waiting, struct shortage
     bins open = {0};
 
     JSON_FOREACH(pod, waiting) {
-        CLEANUP(record_clear) struct record record = {0};
+        CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
         ERROR(ignored);
 
-        if (record_parse(json_string_at(pod, "record"), &record, &ignored) < 0)
+        if (pod_request_parse(json_string_at(pod, "record"), &pod_request, &ignored) < 0)
             continue;
 
-        double weight = weight_of(&record);
+        double weight = weight_of(&pod_request);
 
-        VEC_PUSH(&applicants, {pod, TAKE(record), weight});
+        VEC_PUSH(&applicants, {pod, TAKE(pod_request), weight});
     }
     VEC_SORT(&applicants, compare_weights);
 
@@ -208,7 +208,7 @@ void placeholder_count(const node_kinds *kinds, json_t *waiting, struct shortage
 
         if (kind)
             strings_add(&out[kind - kinds->items].pods, "%s", json_string_at(applicant->pod, "uid"));
-        record_clear(&applicant->record);
+        pod_request_clear(&applicant->pod_request);
     }
     VEC_FREE(&applicants);
     VEC_CLEAR(&open, bin_clear);

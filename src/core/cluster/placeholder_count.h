@@ -6,11 +6,11 @@
 /* A kind of node that the autoscaler can add. */
 struct node_kind {
     char *name;
-    unsigned most;       /* placeholders at once */
-    json_t *pod;         /* the admin's template */
-    struct fleet fleet;  /* one idle node */
-    json_t *node;        /* its "labels" and "taints" */
-    json_t *allocatable; /* quantities by name. What is not named is not counted */
+    unsigned most;            /* placeholders at once */
+    json_t *pod;              /* the admin's template */
+    struct snapshot snapshot; /* one idle node */
+    json_t *node;             /* its "labels" and "taints" */
+    json_t *allocatable;      /* quantities by name. What is not named is not counted */
 };
 
 typedef VEC(struct node_kind) node_kinds;

@@ -8,13 +8,13 @@
 
 #define EIGHTHS ((uint64_t)8)
 #define UNITS_STEP 4
-#define UNITS_MOST 32
+#define UNITS_MAX 32
 /* Far above any card. It keeps the arithmetic on a device that someone made up from overflowing. */
-#define AMOUNT_MOST ((uint64_t)1 << 31)
+#define AMOUNT_MAX ((uint64_t)1 << 31)
 
 static uint64_t number_at(const json_t *offer, const char *key)
 {
-    return MIN((uint64_t)json_integer_at(offer, key), AMOUNT_MOST);
+    return MIN((uint64_t)json_integer_at(offer, key), AMOUNT_MAX);
 }
 
 static uint64_t amount_of(const char *text, uint64_t unit)
@@ -22,7 +22,7 @@ static uint64_t amount_of(const char *text, uint64_t unit)
     struct quantity quantity;
     ERROR(ignored);
 
-    return text && quantity_parse(text, &quantity, &ignored) == 0 ? MIN(quantity.value / unit, AMOUNT_MOST)
+    return text && quantity_parse(text, &quantity, &ignored) == 0 ? MIN(quantity.value / unit, AMOUNT_MAX)
                                                                   : 0;
 }
 
@@ -34,11 +34,11 @@ static void read_name(struct listed *offer)
     uint64_t number;
 
     if (offer->profile && parts.count > share_parts &&
-        parse_unsigned(parts.items[parts.count - share_parts - 1], UNITS_MOST - 1, &number))
+        parse_unsigned(parts.items[parts.count - share_parts - 1], UNITS_MAX - 1, &number))
         offer->start = (unsigned)number;
 
     const char *of = offer->shares && parts.count >= 2 ? strstr(parts.items[parts.count - 2], "of") : NULL;
-    if (of && parse_unsigned(of + 2, AMOUNT_MOST, &number))
+    if (of && parse_unsigned(of + 2, AMOUNT_MAX, &number))
         offer->replicas = (unsigned)number;
 }
 
@@ -80,7 +80,7 @@ static struct listed read_offer(const json_t *json, const struct counters *count
  * card or, failing that, is what the slices add up to. */
 static uint64_t card_memory(const struct shape *shape)
 {
-    uint64_t scaled = 0, slices[UNITS_MOST] = {0}, sum = 0;
+    uint64_t scaled = 0, slices[UNITS_MAX] = {0}, sum = 0;
 
     VEC_FOREACH(offer, &shape->offers) {
         uint64_t part_ppm = offer->fit.up_to.of[MEASURE_FRACTION];
@@ -91,7 +91,7 @@ static uint64_t card_memory(const struct shape *shape)
             scaled = MAX(scaled, offer->rated_mib * WHOLE_PPM / part_ppm);
         slices[offer->start] = MAX(slices[offer->start], rated_mib(offer->usable_mib));
     }
-    for (size_t i = 0; i < UNITS_MOST; i++)
+    for (size_t i = 0; i < UNITS_MAX; i++)
         sum += slices[i];
     return scaled ? scaled : sum;
 }
@@ -105,7 +105,7 @@ static uint64_t eighths_of(const struct listed *offer, const struct shape *shape
     if (!gb)
         return EIGHTHS;
 
-    uint64_t nominal_mib = MIN(strtoull(gb + 2, NULL, 10), AMOUNT_MOST) * MIB_PER_GIB;
+    uint64_t nominal_mib = MIN(strtoull(gb + 2, NULL, 10), AMOUNT_MAX) * MIB_PER_GIB;
     return MIN(MAX((nominal_mib * EIGHTHS + memory_mib / 2) / memory_mib, 1), EIGHTHS);
 }
 
@@ -117,9 +117,9 @@ static uint64_t card_units(const struct shape *shape)
 
     VEC_FOREACH(offer, &shape->offers) {
         uint64_t eighths = eighths_of(offer, shape);
-        uint64_t compute = offer->profile ? MIN(strtoull(offer->profile, NULL, 10), UNITS_MOST) : 0;
+        uint64_t compute = offer->profile ? MIN(strtoull(offer->profile, NULL, 10), UNITS_MAX) : 0;
 
-        while (units < UNITS_MOST &&
+        while (units < UNITS_MAX &&
                (offer->start * EIGHTHS > (EIGHTHS - eighths) * units || compute * EIGHTHS > eighths * units))
             units += UNITS_STEP;
     }
@@ -146,7 +146,7 @@ struct shape *shape_new(json_t *offer_blocks, json_t *counter_block)
     json_t *counter;
 
     json_object_foreach(json_array_get(counter_block, 1), name, counter)
-        if (shape->counters.count < COUNTERS_MOST)
+        if (shape->counters.count < COUNTERS_MAX)
             counters_add(&shape->counters, (uint32_t)amount_of(json_string_at(counter, "value"), 1), "%s",
                          name);
     JSON_FOREACH(block, offer_blocks)
@@ -173,7 +173,7 @@ const char *listed_isolation(const struct listed *offer)
 
 char *listed_label(const struct listed *offer)
 {
-    CLEANUP_FREE char *memory = words_for_memory(offer->rated_mib);
+    CLEANUP_FREE char *memory = format_memory(offer->rated_mib);
 
     if (offer->sharing == SHARING_TIME_SLICING)
         return xasprintf("%u/%u time", offer->shares, offer->replicas);

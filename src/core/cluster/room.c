@@ -55,7 +55,7 @@ static int compare_stretches(const void *left, const void *right)
     return COMPARE(a->offer, b->offer);
 }
 
-struct room room_of(const struct fleet_card *card)
+struct room room_of(const struct cluster_card *card)
 {
     CLEANUP(taken_clear) struct taken taken = taken_none(card->shape);
     struct room room = {0};
@@ -83,7 +83,7 @@ void room_clear(struct room *room)
     VEC_FREE(&room->stretches);
 }
 
-enum health health_of(const struct fleet_card *card, const char **detail)
+enum health health_of(const struct cluster_card *card, const char **detail)
 {
     enum health health = HEALTH_OK;
 
@@ -106,7 +106,7 @@ enum health health_of(const struct fleet_card *card, const char **detail)
     return health;
 }
 
-const char *host_trouble(const struct host *host)
+const char *host_trouble(const struct cluster_node *host)
 {
     if (host->node && !json_true_at(host->node, "ready"))
         return "not ready";

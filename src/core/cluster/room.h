@@ -27,7 +27,7 @@ struct room {
     unsigned free_pieces; /* of any kind */
 };
 
-struct room room_of(const struct fleet_card *card);
+struct room room_of(const struct cluster_card *card);
 void room_clear(struct room *room);
 
 enum health {
@@ -41,7 +41,7 @@ enum health {
 extern const char *const health_words[];
 
 /* `*detail` gets the node daemon's reason, or NULL if it would add nothing. */
-enum health health_of(const struct fleet_card *card, const char **detail);
+enum health health_of(const struct cluster_card *card, const char **detail);
 
 /* Why the scheduler passes over all of a host's cards, such as "cordoned"; or NULL. */
-const char *host_trouble(const struct host *host);
+const char *host_trouble(const struct cluster_node *host);

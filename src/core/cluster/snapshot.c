@@ -38,7 +38,7 @@ static json_t *sort_into_pools(json_t *resource_slices)
 }
 
 /* `known` has the position of each of the fleet's shapes, by the IDs of its blocks. */
-static const struct shape *shape_for(struct fleet *fleet, json_t *known, const json_t *card)
+static const struct shape *shape_for(struct snapshot *snapshot, json_t *known, const json_t *card)
 {
     json_t *offers = json_at(card, "offers"), *counters = json_at(card, "counters");
     CLEANUP(text_clear) struct text key = {0};
@@ -50,27 +50,28 @@ static const struct shape *shape_for(struct fleet *fleet, json_t *known, const j
 
     const json_t *position = json_object_get(known, key.data);
 
-    if (position && fleet->shapes.items)
-        return fleet->shapes.items[json_integer_value(position)];
-    json_object_set_new(known, key.data, json_integer((json_int_t)fleet->shapes.count));
-    return *VEC_PUSH(&fleet->shapes, shape_new(offers, counters));
+    if (position && snapshot->shapes.items)
+        return snapshot->shapes.items[json_integer_value(position)];
+    json_object_set_new(known, key.data, json_integer((json_int_t)snapshot->shapes.count));
+    return *VEC_PUSH(&snapshot->shapes, shape_new(offers, counters));
 }
 
 static int compare_cards(const void *left, const void *right)
 {
-    const struct fleet_card *a = left, *b = right;
+    const struct cluster_card *a = left, *b = right;
 
     return a->index != b->index ? COMPARE(a->index, b->index) : strcmp(a->name, b->name);
 }
 
 static int compare_hosts(const void *a, const void *b)
 {
-    return strverscmp(((const struct host *)a)->name, ((const struct host *)b)->name);
+    return strverscmp(((const struct cluster_node *)a)->name, ((const struct cluster_node *)b)->name);
 }
 
-static struct host read_host(struct fleet *fleet, json_t *shapes, const char *pool, json_t *digests)
+static struct cluster_node read_host(struct snapshot *snapshot, json_t *shapes, const char *pool,
+                                     json_t *digests)
 {
-    struct host host = {
+    struct cluster_node host = {
         .name = pool,
         .complete =
             (json_int_t)json_array_size(digests) == json_integer_at(json_array_get(digests, 0), "count"),
@@ -93,12 +94,12 @@ static struct host read_host(struct fleet *fleet, json_t *shapes, const char *po
                                        .architecture = text_at(part, "architecture"),
                                        .driver_version = text_at(part, "driver"),
                                        .index = (unsigned)json_integer_at(part, "index"),
-                                       .shape = shape_for(fleet, shapes, json_object_get(merged, name))});
+                                       .shape = shape_for(snapshot, shapes, json_object_get(merged, name))});
     VEC_SORT(&host.cards, compare_cards);
     return host;
 }
 
-static void add_holding(struct host *host, const char *device, const struct holder *holder)
+static void add_holding(struct cluster_node *host, const char *device, const struct holder *holder)
 {
     VEC_FOREACH(card, &host->cards) {
         const char *suffix = after_prefix(device, card->name);
@@ -111,73 +112,73 @@ static void add_holding(struct host *host, const char *device, const struct hold
     }
 }
 
-static void read_claims(struct fleet *fleet)
+static void read_claims(struct snapshot *snapshot)
 {
-    JSON_FOREACH(claim, fleet->census.claims)
-        VEC_PUSH(&fleet->holders, {text_at(claim, "metadata.namespace"), text_at(claim, "metadata.name"),
-                                   json_at(claim, "pods"), json_at(claim, "uids")});
-    for (size_t i = 0; i < fleet->holders.count; i++)
-        JSON_FOREACH(device, json_at(json_array_get(fleet->census.claims, i), "devices")) {
-            struct host *host = fleet_host(fleet, json_string_value(json_array_get(device, 0)));
+    JSON_FOREACH(claim, snapshot->objects.claims)
+        VEC_PUSH(&snapshot->holders, {text_at(claim, "metadata.namespace"), text_at(claim, "metadata.name"),
+                                      json_at(claim, "pods"), json_at(claim, "uids")});
+    for (size_t i = 0; i < snapshot->holders.count; i++)
+        JSON_FOREACH(device, json_at(json_array_get(snapshot->objects.claims, i), "devices")) {
+            struct cluster_node *host = snapshot_node(snapshot, json_string_value(json_array_get(device, 0)));
 
             if (host)
-                add_holding(host, json_string_value(json_array_get(device, 1)), &fleet->holders.items[i]);
+                add_holding(host, json_string_value(json_array_get(device, 1)), &snapshot->holders.items[i]);
         }
 }
 
-struct fleet fleet_make(struct census census)
+struct snapshot snapshot_make(struct snapshot_objects objects)
 {
-    struct fleet fleet = {.census = census, .pools = sort_into_pools(census.resource_slices)};
+    struct snapshot snapshot = {.objects = objects, .pools = sort_into_pools(objects.resource_slices)};
     json_auto_t *shapes = json_object();
     const char *pool;
     json_t *digests;
 
-    json_object_foreach(fleet.pools, pool, digests)
-        VEC_PUSH(&fleet.hosts, read_host(&fleet, shapes, pool, digests));
-    VEC_SORT(&fleet.hosts, compare_hosts);
-    JSON_FOREACH(node, census.nodes) {
-        struct host *host = fleet_host(&fleet, text_at(node, "metadata.name"));
+    json_object_foreach(snapshot.pools, pool, digests)
+        VEC_PUSH(&snapshot.hosts, read_host(&snapshot, shapes, pool, digests));
+    VEC_SORT(&snapshot.hosts, compare_hosts);
+    JSON_FOREACH(node, objects.nodes) {
+        struct cluster_node *host = snapshot_node(&snapshot, text_at(node, "metadata.name"));
 
         if (host)
             host->node = node;
     }
-    read_claims(&fleet);
-    return fleet;
+    read_claims(&snapshot);
+    return snapshot;
 }
 
-void fleet_clear(struct fleet *fleet)
+void snapshot_clear(struct snapshot *snapshot)
 {
-    VEC_FOREACH(host, &fleet->hosts) {
+    VEC_FOREACH(host, &snapshot->hosts) {
         VEC_FOREACH(card, &host->cards)
             VEC_FREE(&card->holdings);
         VEC_FREE(&host->cards);
     }
-    VEC_FOREACH(shape, &fleet->shapes)
+    VEC_FOREACH(shape, &snapshot->shapes)
         shape_free(*shape);
-    VEC_FREE(&fleet->hosts);
-    VEC_FREE(&fleet->holders);
-    VEC_FREE(&fleet->shapes);
-    json_decref(fleet->census.resource_slices);
-    json_decref(fleet->census.claims);
-    json_decref(fleet->census.nodes);
-    json_decref(fleet->census.waiting_pods);
-    json_decref(fleet->pools);
-    *fleet = (struct fleet){0};
+    VEC_FREE(&snapshot->hosts);
+    VEC_FREE(&snapshot->holders);
+    VEC_FREE(&snapshot->shapes);
+    json_decref(snapshot->objects.resource_slices);
+    json_decref(snapshot->objects.claims);
+    json_decref(snapshot->objects.nodes);
+    json_decref(snapshot->objects.waiting_pods);
+    json_decref(snapshot->pools);
+    *snapshot = (struct snapshot){0};
 }
 
-struct host *fleet_host(const struct fleet *fleet, const char *name)
+struct cluster_node *snapshot_node(const struct snapshot *snapshot, const char *name)
 {
-    if (!fleet->hosts.count)
+    if (!snapshot->hosts.count)
         return NULL;
-    return bsearch(&(struct host){.name = name}, fleet->hosts.items, fleet->hosts.count, sizeof(struct host),
-                   compare_hosts);
+    return bsearch(&(struct cluster_node){.name = name}, snapshot->hosts.items, snapshot->hosts.count,
+                   sizeof(struct cluster_node), compare_hosts);
 }
 
-size_t fleet_card_count(const struct fleet *fleet)
+size_t snapshot_card_count(const struct snapshot *snapshot)
 {
     size_t count = 0;
 
-    VEC_FOREACH(host, &fleet->hosts)
+    VEC_FOREACH(host, &snapshot->hosts)
         count += host->cards.count;
     return count;
 }

@@ -15,7 +15,7 @@ struct holding {
     const struct holder *holder;
 };
 
-struct fleet_card {
+struct cluster_card {
     const char *name, *uuid, *product, *architecture, *driver_version; /* none is NULL */
     unsigned index;
     const struct shape *shape;
@@ -23,34 +23,34 @@ struct fleet_card {
 };
 
 /* A node; or, for cards that several nodes can reach, their pool. */
-struct host {
+struct cluster_node {
     const char *name;
-    const json_t *node;           /* its digest, or NULL */
-    bool complete;                /* none of its ResourceSlices is missing, so the scheduler looks at it */
-    bool foreign;                 /* another driver publishes devices here under our name */
-    VEC(struct fleet_card) cards; /* by index */
+    const json_t *node;             /* its digest, or NULL */
+    bool complete;                  /* none of its ResourceSlices is missing, so the scheduler looks at it */
+    bool foreign;                   /* another driver publishes devices here under our name */
+    VEC(struct cluster_card) cards; /* by index */
 };
 
 /* Arrays of digests. Any may be NULL. */
-struct census {
+struct snapshot_objects {
     json_t *resource_slices, *claims, *nodes, *waiting_pods;
 };
 
-struct fleet {
-    VEC(struct host) hosts; /* by name */
+struct snapshot {
+    VEC(struct cluster_node) hosts; /* by name */
     VEC(struct holder) holders;
     VEC(struct shape *) shapes;
-    struct census census; /* which the rest points into */
-    json_t *pools;        /* likewise */
+    struct snapshot_objects objects; /* which the rest points into */
+    json_t *pools;                   /* likewise */
 };
 
 /* Takes over the census. */
-struct fleet fleet_make(struct census census);
-void fleet_clear(struct fleet *fleet);
+struct snapshot snapshot_make(struct snapshot_objects objects);
+void snapshot_clear(struct snapshot *snapshot);
 
 /* NULL if there is none. */
-struct host *fleet_host(const struct fleet *fleet, const char *name);
-size_t fleet_card_count(const struct fleet *fleet);
+struct cluster_node *snapshot_node(const struct snapshot *snapshot, const char *name);
+size_t snapshot_card_count(const struct snapshot *snapshot);
 
 /* A page of this list holds few, as each ResourceSlice can take a megabyte of memory. */
 #define RESOURCE_SLICES_PATH                                                                                 \

@@ -17,8 +17,8 @@ static void trial_clear(struct trial *trial)
     VEC_CLEAR(&trial->cards, taken_clear);
 }
 
-static struct trial trial_start(const struct fleet *fleet, const struct host *host, const struct ask *ask,
-                                const struct supposition *supposition)
+static struct trial trial_start(const struct snapshot *snapshot, const struct cluster_node *host,
+                                const struct ask *ask, const struct supposition *supposition)
 {
     struct trial trial = {.ask = ask, .supposition = supposition};
 
@@ -30,7 +30,7 @@ static struct trial trial_start(const struct fleet *fleet, const struct host *ho
 
         VEC_FOREACH(holding, &card->holdings)
             if (!supposition->all_free &&
-                !(supposition->released && supposition->released[holding->holder - fleet->holders.items]))
+                !(supposition->released && supposition->released[holding->holder - snapshot->holders.items]))
                 taken_add(taken, holding->offer);
     }
     return trial;
@@ -99,15 +99,15 @@ static bool take_all(struct trial *trial)
     return true;
 }
 
-bool trial_fits(const struct fleet *fleet, const struct host *host, const struct ask *ask,
+bool trial_fits(const struct snapshot *snapshot, const struct cluster_node *host, const struct ask *ask,
                 const struct supposition *supposition)
 {
-    CLEANUP(trial_clear) struct trial trial = trial_start(fleet, host, ask, supposition);
+    CLEANUP(trial_clear) struct trial trial = trial_start(snapshot, host, ask, supposition);
 
     return take_all(&trial);
 }
 
-bool trial_place(struct host *host, const struct ask *ask)
+bool trial_place(struct cluster_node *host, const struct ask *ask)
 {
     const struct supposition as_is = {0};
     CLEANUP(trial_clear) struct trial trial = trial_start(NULL, host, ask, &as_is);
@@ -127,7 +127,7 @@ bool trial_place(struct host *host, const struct ask *ask)
     return true;
 }
 
-unsigned trial_most(const struct host *host, const struct ask *ask, const struct want *want)
+unsigned trial_most(const struct cluster_node *host, const struct ask *ask, const struct want *want)
 {
     const struct supposition idle = {.all_open = true, .all_free = true};
     CLEANUP(trial_clear) struct trial trial = trial_start(NULL, host, ask, &idle);
@@ -137,8 +137,8 @@ unsigned trial_most(const struct host *host, const struct ask *ask, const struct
 
 static int compare_crowds(const void *a, const void *b)
 {
-    const struct fleet_card *left = *(const struct fleet_card *const *)a,
-                            *right = *(const struct fleet_card *const *)b;
+    const struct cluster_card *left = *(const struct cluster_card *const *)a,
+                              *right = *(const struct cluster_card *const *)b;
 
     return left->holdings.count != right->holdings.count
                ? COMPARE(right->holdings.count, left->holdings.count)
@@ -146,9 +146,9 @@ static int compare_crowds(const void *a, const void *b)
 }
 
 /* Each of the node's holders once, those of the most crowded cards first. It marks them as released. */
-static holders release_all(const struct fleet *fleet, const struct host *host, bool *released)
+static holders release_all(const struct snapshot *snapshot, const struct cluster_node *host, bool *released)
 {
-    VEC(const struct fleet_card *) cards = {0};
+    VEC(const struct cluster_card *) cards = {0};
     holders all = {0};
 
     VEC_FOREACH(card, &host->cards)
@@ -156,7 +156,7 @@ static holders release_all(const struct fleet *fleet, const struct host *host, b
     VEC_SORT(&cards, compare_crowds);
     VEC_FOREACH(card, &cards)
         VEC_FOREACH(holding, &(*card)->holdings) {
-            bool *mark = &released[holding->holder - fleet->holders.items];
+            bool *mark = &released[holding->holder - snapshot->holders.items];
 
             if (!*mark)
                 VEC_PUSH(&all, holding->holder);
@@ -168,25 +168,26 @@ static holders release_all(const struct fleet *fleet, const struct host *host, b
 
 /* If one holder's end is enough, that is the answer. Else all let go, and each comes back that leaves room.
  */
-holders trial_obstacles(const struct fleet *fleet, const struct host *host, const struct ask *ask)
+holders trial_obstacles(const struct snapshot *snapshot, const struct cluster_node *host,
+                        const struct ask *ask)
 {
-    CLEANUP_FREE bool *alone = xcalloc(fleet->holders.count + 1, sizeof(bool));
-    CLEANUP_FREE bool *released = xcalloc(fleet->holders.count + 1, sizeof(bool));
-    holders all = release_all(fleet, host, released), obstacles = {0};
+    CLEANUP_FREE bool *alone = xcalloc(snapshot->holders.count + 1, sizeof(bool));
+    CLEANUP_FREE bool *released = xcalloc(snapshot->holders.count + 1, sizeof(bool));
+    holders all = release_all(snapshot, host, released), obstacles = {0};
 
     for (size_t i = all.count; i-- > 0 && !obstacles.count;) {
-        alone[all.items[i] - fleet->holders.items] = true;
-        if (trial_fits(fleet, host, ask, &(struct supposition){.released = alone}))
+        alone[all.items[i] - snapshot->holders.items] = true;
+        if (trial_fits(snapshot, host, ask, &(struct supposition){.released = alone}))
             VEC_PUSH(&obstacles, all.items[i]);
-        alone[all.items[i] - fleet->holders.items] = false;
+        alone[all.items[i] - snapshot->holders.items] = false;
     }
     if (obstacles.count)
         VEC_FREE(&all);
     VEC_FOREACH(holder, &all) {
-        released[*holder - fleet->holders.items] = false;
-        if (trial_fits(fleet, host, ask, &(struct supposition){.released = released}))
+        released[*holder - snapshot->holders.items] = false;
+        if (trial_fits(snapshot, host, ask, &(struct supposition){.released = released}))
             continue;
-        released[*holder - fleet->holders.items] = true;
+        released[*holder - snapshot->holders.items] = true;
         VEC_PUSH(&obstacles, *holder);
     }
     VEC_FREE(&all);

@@ -12,17 +12,18 @@ struct supposition {
 };
 
 /* It takes the first offer that fits, the hardest want first. For one want that is exact. */
-bool trial_fits(const struct fleet *fleet, const struct host *host, const struct ask *ask,
+bool trial_fits(const struct snapshot *snapshot, const struct cluster_node *host, const struct ask *ask,
                 const struct supposition *supposition);
 
 /* If the ask fits as things are, adds what it would get to the holdings of the host's cards. They lose their
  * holders. */
-bool trial_place(struct host *host, const struct ask *ask);
+bool trial_place(struct cluster_node *host, const struct ask *ask);
 
 /* How many of the want's pieces, up to its count, the node could give if it were idle. */
-unsigned trial_most(const struct host *host, const struct ask *ask, const struct want *want);
+unsigned trial_most(const struct cluster_node *host, const struct ask *ask, const struct want *want);
 
 typedef VEC(const struct holder *) holders;
 
 /* Holders whose end would let the ask fit, of which none could be spared. It must fit if all were to end. */
-holders trial_obstacles(const struct fleet *fleet, const struct host *host, const struct ask *ask);
+holders trial_obstacles(const struct snapshot *snapshot, const struct cluster_node *host,
+                        const struct ask *ask);

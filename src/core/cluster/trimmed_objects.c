@@ -14,7 +14,7 @@ json_t *json_printable(const char *text)
     return json_string(clean);
 }
 
-json_t *digest_metadata(const json_t *object)
+json_t *trim_metadata(const json_t *object)
 {
     return json_build("{s:o*, s:o*}", "name", json_printable(json_string_at(object, "metadata.name")),
                       "namespace", json_printable(json_string_at(object, "metadata.namespace")));
@@ -76,7 +76,7 @@ static json_t *attribute(const json_t *device, const char *name)
 }
 
 /* It leaves out all that differs between like cards, and all that changes as pods come and go. */
-static json_t *digest_offer(const json_t *device, const char *suffix)
+static json_t *trim_offer(const json_t *device, const char *suffix)
 {
     static const char *const names[] = {"profile", "sharing", "shares", "resourceName",
                                         "family",  "rank",    "closed"};
@@ -119,7 +119,7 @@ static void describe_card(json_t *card, const json_t *device)
     json_object_set_new(card, "offers", json_array());
 }
 
-json_t *digest_resource_slice(json_t *resource_slice)
+json_t *trim_resource_slice(json_t *resource_slice)
 {
     const json_t *spec = json_at(resource_slice, "spec");
     const char *pool = json_string_at(spec, "pool.name"), *name, *suffix;
@@ -138,7 +138,7 @@ json_t *digest_resource_slice(json_t *resource_slice)
         card = card_named_in(cards, name, &suffix);
         if (!json_at(card, "offers"))
             describe_card(card, device);
-        json_array_append_new(json_at(card, "offers"), digest_offer(device, suffix));
+        json_array_append_new(json_at(card, "offers"), trim_offer(device, suffix));
     }
     json_object_foreach(cards, name, card)
         json_object_set_new(card, "offers", block_of(json_incref(json_at(card, "offers"))));
@@ -147,12 +147,12 @@ json_t *digest_resource_slice(json_t *resource_slice)
             json_object_set_new(card_named_in(cards, name, &suffix), "counters",
                                 block_of(json_incref(json_at(set, "counters"))));
 
-    return json_build("{s:o, s:o, s:I, s:I, s:b, s:o}", "metadata", digest_metadata(resource_slice), "pool",
+    return json_build("{s:o, s:o, s:I, s:I, s:b, s:o}", "metadata", trim_metadata(resource_slice), "pool",
                       json_printable(pool), "generation", json_integer_at(spec, "pool.generation"), "count",
                       json_integer_at(spec, "pool.resourceSliceCount"), "foreign", foreign, "cards", cards);
 }
 
-json_t *digest_claim(json_t *claim)
+json_t *trim_claim(json_t *claim)
 {
     json_auto_t *devices = json_array(), *pods = json_array(), *uids = json_array();
 
@@ -168,18 +168,18 @@ json_t *digest_claim(json_t *claim)
         if (!json_at(consumer, "apiGroup") && streq(json_string_at(consumer, "resource"), "pods") &&
             json_array_append_new(pods, json_printable(json_string_at(consumer, "name"))) == 0)
             json_array_append_new(uids, json_build("s?", json_string_at(consumer, "uid")));
-    return json_build("{s:o, s:O, s:O, s:O}", "metadata", digest_metadata(claim), "pods", pods, "uids", uids,
+    return json_build("{s:o, s:O, s:O, s:O}", "metadata", trim_metadata(claim), "pods", pods, "uids", uids,
                       "devices", devices);
 }
 
-json_t *digest_node(json_t *node)
+json_t *trim_node(json_t *node)
 {
     const char *plugin_cards =
         json_string_value(json_object_get(json_at(node, "status.allocatable"), RESOURCE_GPU));
     const char *layout =
         json_string_value(json_object_get(json_at(node, "metadata.labels"), MIG_CONFIG_LABEL));
 
-    return json_build("{s:o, s:b, s:b, s:o*, s:o*, s:o*, s:b, s:b, s:o*}", "metadata", digest_metadata(node),
+    return json_build("{s:o, s:b, s:b, s:o*, s:o*, s:o*, s:b, s:b, s:o*}", "metadata", trim_metadata(node),
                       "ready", streq(json_string_at(object_condition(node, "Ready"), "status"), "True"),
                       "cordoned", json_true_at(node, "spec.unschedulable"), "drain",
                       json_printable(object_annotation(node, DRAIN_ANNOTATION)), "drainState",
@@ -189,15 +189,15 @@ json_t *digest_node(json_t *node)
                       plugin_cards && !streq(plugin_cards, "0"), "migConfig", json_printable(layout));
 }
 
-json_t *digest_waiting_pod(json_t *pod)
+json_t *trim_waiting_pod(json_t *pod)
 {
-    if (json_string_at(pod, "spec.nodeName") || !record_text(pod) ||
+    if (json_string_at(pod, "spec.nodeName") || !pod_request_text(pod) ||
         !streq(json_string_at(pod, "status.phase"), "Pending"))
         return NULL;
-    return json_build("{s:o, s:s}", "metadata", digest_metadata(pod), "record", record_text(pod));
+    return json_build("{s:o, s:s}", "metadata", trim_metadata(pod), "record", pod_request_text(pod));
 }
 
-json_t *digests_in_order(json_t *by_key)
+json_t *objects_in_order(json_t *by_key)
 {
     CLEANUP(strings_clear) strings keys = {0};
     json_t *digests = json_array(), *digest;

@@ -7,27 +7,27 @@
 /* {"metadata": {"name"}, "pool", "generation", "count", "foreign", "cards": {NAME: CARD}}, where a CARD has
  * "uuid", "index", "product", "driver" and "architecture", and the blocks "offers" and "counters". A block is
  * [ID, VALUE]. Equal blocks share their memory, so a thousand like cards cost little more than one. */
-json_t *digest_resource_slice(json_t *resource_slice);
+json_t *trim_resource_slice(json_t *resource_slice);
 
 /* {"metadata": {"name", "namespace"}, "pods": [NAME], "uids": [UID], "devices": [[POOL, DEVICE]]}, of an
  * allocated claim. */
-json_t *digest_claim(json_t *claim);
+json_t *trim_claim(json_t *claim);
 
 /* {"metadata": {"name"}, "ready", "cordoned", "drain", "drainState", "runtime", "ours", "pluginCards",
  * "migConfig"}. */
-json_t *digest_node(json_t *node);
+json_t *trim_node(json_t *node);
 
 /* {"metadata": {"name", "namespace"}, "record"}, of a pod that waits for a node. */
-json_t *digest_waiting_pod(json_t *pod);
+json_t *trim_waiting_pod(json_t *pod);
 
 /* A JSON string of printable text; NULL stays NULL. */
 json_t *json_printable(const char *text);
 /* A new {"name", "namespace"}. */
-json_t *digest_metadata(const json_t *object);
+json_t *trim_metadata(const json_t *object);
 /* The pod's or node's condition of that type, or NULL. */
 json_t *object_condition(const json_t *object, const char *type);
 const char *object_annotation(const json_t *object, const char *key);
 /* The name of a GPU that some container has among its limits, as no rewritten pod does; or NULL. */
 const char *pod_gpu_limit(const json_t *pod);
 /* An informer's objects as a new array, in the order in which a list has them. */
-json_t *digests_in_order(json_t *by_key);
+json_t *objects_in_order(json_t *by_key);

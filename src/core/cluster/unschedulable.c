@@ -5,9 +5,9 @@
 
 #include <sys/param.h>
 
-#define NAMED_MOST 4
+#define NAMED_MAX 4
 /* Bounds the search for repeats. A longer list would not be shown anyway. */
-#define KNOWN_MOST 64
+#define KNOWN_MAX 64
 
 /* All that the cards which an ask allows could do for one of its wants. */
 struct best {
@@ -24,37 +24,38 @@ static void best_clear(struct best *best)
 
 static void remember(strings *known, const char *text)
 {
-    if (text && known->count < KNOWN_MOST)
+    if (text && known->count < KNOWN_MAX)
         strings_add_once(known, text);
 }
 
-static char *why_no_card(const struct fleet *fleet, const struct ask *ask)
+static char *why_no_card(const struct snapshot *snapshot, const struct ask *ask)
 {
     CLEANUP(strings_clear) strings models = {0}, drivers = {0};
     bool right_model = false, right_driver = false;
 
-    VEC_FOREACH(host, &fleet->hosts)
+    VEC_FOREACH(host, &snapshot->hosts)
         VEC_FOREACH(card, &host->cards) {
-            const char *wish = ask_rules_out(ask, card);
+            const char *annotation = ask_rules_out(ask, card);
 
-            if (!wish)
+            if (!annotation)
                 return NULL;
-            right_model |= !streq(wish, "product");
-            right_driver |= streq(wish, "uuid");
-            remember(streq(wish, "product") ? &models : &drivers,
-                     streq(wish, "product") ? card->product : card->driver_version);
+            right_model |= !streq(annotation, "product");
+            right_driver |= streq(annotation, "uuid");
+            remember(streq(annotation, "product") ? &models : &drivers,
+                     streq(annotation, "product") ? card->product : card->driver_version);
         }
     if (right_driver)
         return xasprintf("no %scard in this cluster has a UUID that " KEY_PREFIX "uuid lists",
                          models.count ? "such " : "");
 
-    CLEANUP_FREE char *known = words_for_list(right_model ? &drivers : &models, NAMED_MOST);
+    CLEANUP_FREE char *known = format_list(right_model ? &drivers : &models, NAMED_MAX);
 
     if (right_model)
         return xasprintf("no %scard has a driver \"%s\"; there is only %s",
-                         ask_wish(ask, "product") ? "such " : "", ask_wish(ask, "driver-version"), known);
-    return xasprintf("no card's model matches \"%s\"; this cluster has only %s", ask_wish(ask, "product"),
-                     known);
+                         ask_annotation(ask, "product") ? "such " : "", ask_annotation(ask, "driver-version"),
+                         known);
+    return xasprintf("no card's model matches \"%s\"; this cluster has only %s",
+                     ask_annotation(ask, "product"), known);
 }
 
 static void consider(struct best *best, const struct ask *ask, const struct want *want,
@@ -76,12 +77,12 @@ static void consider(struct best *best, const struct ask *ask, const struct want
     }
 }
 
-static struct best best_for(const struct fleet *fleet, const struct ask *ask, const struct want *want)
+static struct best best_for(const struct snapshot *snapshot, const struct ask *ask, const struct want *want)
 {
     const struct shape *last = NULL;
     struct best best = {0};
 
-    VEC_FOREACH(host, &fleet->hosts) {
+    VEC_FOREACH(host, &snapshot->hosts) {
         VEC_FOREACH(card, &host->cards)
             if (card->shape != last && !ask_rules_out(ask, card))
                 consider(&best, ask, want, last = card->shape);
@@ -103,7 +104,7 @@ static char *why_no_name(const struct request *request, struct best *best, const
         if (!profile == !after_prefix(*name, "nvidia.com/mig-"))
             strings_add(&alike, "%s", *name);
 
-    CLEANUP_FREE char *known = words_for_list(alike.count ? &alike : &best->names, 2L * NAMED_MOST);
+    CLEANUP_FREE char *known = format_list(alike.count ? &alike : &best->names, 2L * NAMED_MAX);
     return xasprintf("no card %s offers %s%s, only %s", where, size_is_set(&request->size) ? "sizes of " : "",
                      request->resource_name, known);
 }
@@ -119,15 +120,15 @@ static char *why_too_large(const struct request *request, const struct best *bes
     if (!size_is_set(&bound))
         return xasprintf("no %s %s is of that size", piece, where);
 
-    CLEANUP_FREE char *size = words_for_size(&bound);
+    CLEANUP_FREE char *size = format_size(&bound);
     return xasprintf("the largest %s %s is %s", piece, where, size);
 }
 
-static char *why_not(const struct fleet *fleet, const struct ask *ask, const struct want *want)
+static char *why_not(const struct snapshot *snapshot, const struct ask *ask, const struct want *want)
 {
-    CLEANUP(best_clear) struct best best = best_for(fleet, ask, want);
+    CLEANUP(best_clear) struct best best = best_for(snapshot, ask, want);
     const struct request *request = want->request;
-    const char *where = ask->wishes->choice.length ? "of its choice" : "in this cluster";
+    const char *where = ask->annotations->choice.length ? "of its choice" : "in this cluster";
     bool sized = size_is_set(&request->size);
 
     if (best.pieces >= request->count)
@@ -149,20 +150,20 @@ static char *why_not(const struct fleet *fleet, const struct ask *ask, const str
     return xasprintf("no node has more than %u", best.pieces);
 }
 
-char *why_hopeless(const struct fleet *fleet, const struct ask *ask)
+char *why_unschedulable(const struct snapshot *snapshot, const struct ask *ask)
 {
     char *reason;
 
-    if (!fleet_card_count(fleet))
+    if (!snapshot_card_count(snapshot))
         return NULL;
-    VEC_FOREACH(host, &fleet->hosts)
+    VEC_FOREACH(host, &snapshot->hosts)
         if (!host->complete ||
-            trial_fits(fleet, host, ask, &(struct supposition){.all_open = true, .all_free = true}))
+            trial_fits(snapshot, host, ask, &(struct supposition){.all_open = true, .all_free = true}))
             return NULL;
-    if ((reason = why_no_card(fleet, ask)))
+    if ((reason = why_no_card(snapshot, ask)))
         return reason;
     VEC_FOREACH(want, &ask->wants)
-        if ((reason = why_not(fleet, ask, want)))
+        if ((reason = why_not(snapshot, ask, want)))
             return reason;
     return xstrdup("no one node has all of that");
 }

@@ -5,4 +5,4 @@
 
 /* Why not, as in "the largest piece in this cluster is 80Gi". NULL if some node could; and also if there is
  * no telling, since the cluster has no card yet or a node's offers are still on their way. */
-char *why_hopeless(const struct fleet *fleet, const struct ask *ask);
+char *why_unschedulable(const struct snapshot *snapshot, const struct ask *ask);

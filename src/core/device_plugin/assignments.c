@@ -1,46 +1,46 @@
 #include "core/device_plugin/assignments.h"
 
 static const struct field holder_fields[] = {
-    FIELD(struct holder, namespace, "namespace"),         FIELD(struct holder, pod, "pod"),
-    FIELD(struct holder, container, "container"),         FIELD(struct holder, resource, "resource"),
-    FIELD_LIST(struct holder, ids, "ids", string_fields), {0},
+    FIELD(struct assignment, namespace, "namespace"),         FIELD(struct assignment, pod, "pod"),
+    FIELD(struct assignment, container, "container"),         FIELD(struct assignment, resource, "resource"),
+    FIELD_LIST(struct assignment, ids, "ids", string_fields), {0},
 };
 
-static struct holder *find(const holders *list, const char *namespace, const char *pod, const char *container,
-                           const char *resource)
+static struct assignment *find(const assignments *list, const char *namespace, const char *pod,
+                               const char *container, const char *resource)
 {
-    VEC_FOREACH(holder, list)
-        if (streq(holder->pod, pod) && streq(holder->namespace, namespace) &&
-            streq(holder->container, container) && streq(holder->resource, resource))
-            return holder;
+    VEC_FOREACH(assignment, list)
+        if (streq(assignment->pod, pod) && streq(assignment->namespace, namespace) &&
+            streq(assignment->container, container) && streq(assignment->resource, resource))
+            return assignment;
     return NULL;
 }
 
-void holders_add(holders *list, const char *namespace, const char *pod, const char *container,
-                 const char *resource, const char *id)
+void assignments_add(assignments *list, const char *namespace, const char *pod, const char *container,
+                     const char *resource, const char *id)
 {
-    struct holder *holder = find(list, namespace, pod, container, resource);
+    struct assignment *assignment = find(list, namespace, pod, container, resource);
 
-    if (!holder)
-        holder = VEC_PUSH(list, {.namespace = xstrdup(namespace),
-                                 .pod = xstrdup(pod),
-                                 .container = xstrdup(container),
-                                 .resource = xstrdup(resource)});
-    strings_add_once(&holder->ids, id);
+    if (!assignment)
+        assignment = VEC_PUSH(list, {.namespace = xstrdup(namespace),
+                                     .pod = xstrdup(pod),
+                                     .container = xstrdup(container),
+                                     .resource = xstrdup(resource)});
+    strings_add_once(&assignment->ids, id);
 }
 
-void holders_clear(holders *list)
+void assignments_clear(assignments *list)
 {
-    VEC_FOREACH(holder, list)
-        fields_clear(holder_fields, holder);
+    VEC_FOREACH(assignment, list)
+        fields_clear(holder_fields, assignment);
     VEC_FREE(list);
 }
 
-json_t *holder_pod(const struct holder *holder, json_t *pods)
+json_t *assignment_pod(const struct assignment *assignment, json_t *pods)
 {
     JSON_FOREACH(pod, pods)
-        if (streq(json_string_at(pod, "metadata.name"), holder->pod) &&
-            streq(json_string_at(pod, "metadata.namespace"), holder->namespace))
+        if (streq(json_string_at(pod, "metadata.name"), assignment->pod) &&
+            streq(json_string_at(pod, "metadata.namespace"), assignment->namespace))
             return pod;
     return NULL;
 }
@@ -62,7 +62,7 @@ static bool is_initialized(const json_t *pod)
     return false;
 }
 
-static void add_unaccounted(strings *resources, const holders *list, const json_t *pod,
+static void add_unaccounted(strings *resources, const assignments *list, const json_t *pod,
                             const json_t *container)
 {
     const char *resource;
@@ -75,7 +75,7 @@ static void add_unaccounted(strings *resources, const holders *list, const json_
             strings_add_once(resources, resource);
 }
 
-strings resources_unaccounted(const holders *list, json_t *pods)
+strings resources_unaccounted(const assignments *list, json_t *pods)
 {
     strings resources = {0};
 

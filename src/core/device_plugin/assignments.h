@@ -7,26 +7,26 @@
 #include "core/ledger/ledger.h"
 
 /* A container's devices of one resource name, as the kubelet lists them. */
-struct holder {
+struct assignment {
     char *namespace, *pod, *container, *resource;
     strings ids;
 };
 
-typedef VEC(struct holder) holders;
+typedef VEC(struct assignment) assignments;
 
-void holders_add(holders *list, const char *namespace, const char *pod, const char *container,
-                 const char *resource, const char *id);
-void holders_clear(holders *list);
+void assignments_add(assignments *list, const char *namespace, const char *pod, const char *container,
+                     const char *resource, const char *id);
+void assignments_clear(assignments *list);
 
 /* In each of these, `pods` is an array of the node's Pods. */
 
 /* NULL if the API server does not have it, as after a forced deletion or for a static pod. */
-json_t *holder_pod(const struct holder *holder, json_t *pods);
+json_t *assignment_pod(const struct assignment *assignment, json_t *pods);
 bool pod_is_over(const json_t *pod);
 
 /* The resource names of which some container holds devices, or is about to, that the kubelet does not list.
  */
-strings resources_unaccounted(const holders *list, json_t *pods);
+strings resources_unaccounted(const assignments *list, json_t *pods);
 /* For a grant that the kubelet does not list. `resource` is that of its offers, or NULL. */
 bool grant_may_be_needed(const struct grant *grant, const char *resource, const strings *unaccounted,
                          json_t *pods);

@@ -10,9 +10,9 @@ static const char *uuid_of(const struct card *card, const struct offer *offer)
                           : card->uuid;
 }
 
-wares wares_of(const struct catalog *catalog)
+kubelet_devices kubelet_devices_of(const struct catalog *catalog)
 {
-    wares list = {0};
+    kubelet_devices list = {0};
 
     VEC_FOREACH(listing, &catalog->listings) {
         const char *previous = NULL;
@@ -33,18 +33,18 @@ wares wares_of(const struct catalog *catalog)
     return list;
 }
 
-void wares_clear(wares *list)
+void kubelet_devices_clear(kubelet_devices *list)
 {
-    VEC_FOREACH(ware, list)
-        free(ware->id);
+    VEC_FOREACH(device, list)
+        free(device->id);
     VEC_FREE(list);
 }
 
-const struct ware *wares_find(const wares *list, const char *id)
+const struct kubelet_device *kubelet_devices_find(const kubelet_devices *list, const char *id)
 {
-    VEC_FOREACH(ware, list)
-        if (streq(ware->id, id))
-            return ware;
+    VEC_FOREACH(device, list)
+        if (streq(device->id, id))
+            return device;
     return NULL;
 }
 
@@ -71,19 +71,20 @@ bool is_plugin_grant(const struct grant *grant)
     return after_prefix(grant->uid, UID_PREFIX);
 }
 
-static bool holds(const struct grant *grant, const struct ware *ware)
+static bool holds(const struct grant *grant, const struct kubelet_device *device)
 {
     VEC_FOREACH(piece, &grant->pieces)
-        if (piece->role == ROLE_WORK && streq(piece->offer, ware->offer->name))
+        if (piece->role == ROLE_WORK && streq(piece->offer, device->offer->name))
             return true;
     return false;
 }
 
-bool grant_holds_unseen(const struct grant *grant, const wares *list, const struct ware *ware)
+bool grant_holds_unseen(const struct grant *grant, const kubelet_devices *list,
+                        const struct kubelet_device *device)
 {
     CLEANUP(strings_clear) strings ids = {0};
 
-    if (!holds(grant, ware))
+    if (!holds(grant, device))
         return false;
     VEC_FOREACH(each, list)
         if (holds(grant, each))
@@ -94,19 +95,19 @@ bool grant_holds_unseen(const struct grant *grant, const wares *list, const stru
     return !streq(uid, grant->uid);
 }
 
-static const struct share_plan *shares_of(const struct ware *ware)
+static const struct share_config *shares_of(const struct kubelet_device *device)
 {
-    const struct offer *offer = ware->offer;
-    const struct plan *plan = ware->listing.plan;
-    const struct slice_plan *slice =
-        offer->profile ? plan_slice(plan, offer->profile->id, offer->start) : NULL;
+    const struct offer *offer = device->offer;
+    const struct card_config *config = device->listing.config;
+    const struct slice_config *slice =
+        offer->profile ? card_config_slice(config, offer->profile->id, offer->start) : NULL;
 
-    return slice ? &slice->shares : &plan->shares;
+    return slice ? &slice->shares : &config->shares;
 }
 
-static int check_ware(const struct ware *ware, size_t count, struct error *err)
+static int check_device(const struct kubelet_device *device, size_t count, struct error *err)
 {
-    const struct offer *offer = ware->offer;
+    const struct offer *offer = device->offer;
 
     if (offer->unusable)
         return error_code(err, REFUSAL_GONE, "%s is closed: %s", offer->name, offer->closed);
@@ -115,7 +116,7 @@ static int check_ware(const struct ware *ware, size_t count, struct error *err)
     if (!offer->replicas)
         return error_set(err, "a container can use only one %s, not %zu\n  ask for one of a larger size",
                          offer->resource_name, count);
-    if (shares_of(ware)->one_at_a_time)
+    if (shares_of(device)->one_at_a_time)
         return error_set(err,
                          "the policy allows a container one %s, not %zu\n"
                          "  ask for 1, or set failRequestsGreaterThanOne to false",
@@ -126,7 +127,7 @@ static int check_ware(const struct ware *ware, size_t count, struct error *err)
 int plugin_grant(const struct catalog *catalog, const strings *ids, bool running, struct grant *out,
                  struct error *err)
 {
-    CLEANUP(wares_clear) wares list = wares_of(catalog);
+    CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(catalog);
     CLEANUP(strings_clear) strings in_order = sorted(ids), names = {0};
     CLEANUP_FREE char *uid = plugin_grant_uid(ids);
     struct catalog unguarded = *catalog;
@@ -135,14 +136,14 @@ int plugin_grant(const struct catalog *catalog, const strings *ids, bool running
     if (!ids->count)
         return error_set(err, "no device was named");
     VEC_FOREACH(id, &in_order) {
-        const struct ware *ware = wares_find(&list, *id);
+        const struct kubelet_device *device = kubelet_devices_find(&list, *id);
 
-        if (!ware)
+        if (!device)
             return error_code(err, REFUSAL_GONE, "this node no longer offers %s", *id);
-        if (!running && check_ware(ware, in_order.count, err) < 0)
+        if (!running && check_device(device, in_order.count, err) < 0)
             return -1;
-        shares_add_up |= ware->offer->replicas && !shares_of(ware)->one_at_a_time;
-        strings_add(&names, "%s", ware->offer->name);
+        shares_add_up |= device->offer->replicas && !shares_of(device)->one_at_a_time;
+        strings_add(&names, "%s", device->offer->name);
     }
     unguarded.rebuilding = true;
     if (grant_of_offers(uid, &names, &unguarded, out, err) < 0)

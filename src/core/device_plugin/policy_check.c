@@ -2,26 +2,26 @@
 
 #include "base/quantity.h"
 
-static bool answers_to(const char *name, const char *own_name, const struct share_plan *shares)
+static bool answers_to(const char *name, const char *own_name, const struct share_config *shares)
 {
     return streq(name, shares->replicas ? shares->resource_name : own_name);
 }
 
 /* How many of the node's cards and slices answer to `name`, whole or through their shares. */
-static unsigned count_sources(const plans *all, const char *name)
+static unsigned count_sources(const card_configs *all, const char *name)
 {
     unsigned count = 0;
 
-    VEC_FOREACH(plan, all) {
-        if (!plan->excluded && (plan->layout == LAYOUT_WHOLE || plan->layout == LAYOUT_ON_DEMAND))
-            count += answers_to(name, plan->resource_name, &plan->shares);
-        VEC_FOREACH(slice, &plan->slices)
+    VEC_FOREACH(config, all) {
+        if (!config->excluded && (config->layout == LAYOUT_WHOLE || config->layout == LAYOUT_ON_DEMAND))
+            count += answers_to(name, config->resource_name, &config->shares);
+        VEC_FOREACH(slice, &config->slices)
             count += answers_to(name, slice->resource_name, &slice->shares);
     }
     return count;
 }
 
-static int check_shares(const plans *all, const struct share_plan *shares, struct error *err)
+static int check_shares(const card_configs *all, const struct share_config *shares, struct error *err)
 {
     if (shares->sharing != SHARING_MPS)
         return 0;
@@ -48,18 +48,19 @@ static int check_shares(const plans *all, const struct share_plan *shares, struc
 
 static int check_card(const struct decisions *decisions, size_t position, struct error *err)
 {
-    const struct plan *plan = &decisions->plans.items[position];
+    const struct card_config *config = &decisions->card_configs.items[position];
 
     if (decisions->asks_on_demand.items[position])
         return error_set(err, "slices that are cut on demand overlap\n  give a layout such as \"mig: "
                               "{1g.10gb: 7}\", or use --api dra");
-    VEC_FOREACH(slice, &plan->slices)
-        if (check_shares(&decisions->plans, &slice->shares, err) < 0)
+    VEC_FOREACH(slice, &config->slices)
+        if (check_shares(&decisions->card_configs, &slice->shares, err) < 0)
             return -1;
-    return check_shares(&decisions->plans, &plan->shares, err);
+    return check_shares(&decisions->card_configs, &config->shares, err);
 }
 
-int plugin_api_check(const struct inventory *inventory, const struct decisions *decisions, struct error *err)
+int device_plugin_check_policy(const struct inventory *inventory, const struct decisions *decisions,
+                               struct error *err)
 {
     for (size_t i = 0; i < inventory->cards.count; i++)
         if (check_card(decisions, i, err) < 0)

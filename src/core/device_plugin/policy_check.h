@@ -5,5 +5,6 @@
 #include "core/policy/policy.h"
 
 /* Fails, with the reason and the mend, if the policy promises what that API cannot keep. `decisions` have not
- * been through plan_adapt, which would narrow them in silence. */
-int plugin_api_check(const struct inventory *inventory, const struct decisions *decisions, struct error *err);
+ * been through card_config_adapt, which would narrow them in silence. */
+int device_plugin_check_policy(const struct inventory *inventory, const struct decisions *decisions,
+                               struct error *err);

@@ -5,7 +5,7 @@
 
 /* The devices of one card or slice, which are as good as each other. */
 struct source {
-    const struct ware *first;
+    const struct kubelet_device *first;
     VEC(const char *) ids; /* the required ones first */
     size_t required, taken;
 };
@@ -103,38 +103,38 @@ static bool is_better(const struct merit *a, const struct merit *b)
     return a->closeness != b->closeness ? a->closeness > b->closeness : a->leaves > b->leaves;
 }
 
-static struct source *source_of(sources *all, const struct ware *ware)
+static struct source *source_of(sources *all, const struct kubelet_device *device)
 {
     VEC_FOREACH(source, all)
-        if (source->first->listing.card == ware->listing.card &&
-            source->first->offer->profile == ware->offer->profile &&
-            source->first->offer->start == ware->offer->start)
+        if (source->first->listing.card == device->listing.card &&
+            source->first->offer->profile == device->offer->profile &&
+            source->first->offer->start == device->offer->start)
             return source;
-    return VEC_PUSH(all, {.first = ware});
+    return VEC_PUSH(all, {.first = device});
 }
 
-static sources sources_of(const wares *list, const strings *available, const strings *required)
+static sources sources_of(const kubelet_devices *list, const strings *available, const strings *required)
 {
     json_auto_t *is_available = json_object(); /* there may be thousands */
     sources all = {0};
 
     VEC_FOREACH(id, available)
         json_object_set_new(is_available, *id, json_true());
-    VEC_FOREACH(ware, list)
-        if (strings_contain(required, ware->id)) {
-            struct source *source = source_of(&all, ware);
+    VEC_FOREACH(device, list)
+        if (strings_contain(required, device->id)) {
+            struct source *source = source_of(&all, device);
 
-            VEC_PUSH(&source->ids, ware->id);
+            VEC_PUSH(&source->ids, device->id);
             source->required++;
         }
-    VEC_FOREACH(ware, list)
-        if (json_object_get(is_available, ware->id) && !strings_contain(required, ware->id))
-            VEC_PUSH(&source_of(&all, ware)->ids, ware->id);
+    VEC_FOREACH(device, list)
+        if (json_object_get(is_available, device->id) && !strings_contain(required, device->id))
+            VEC_PUSH(&source_of(&all, device)->ids, device->id);
     return all;
 }
 
-void wares_prefer(const wares *list, const strings *available, const strings *required, size_t count,
-                  strings *out)
+void kubelet_devices_prefer(const kubelet_devices *list, const strings *available, const strings *required,
+                            size_t count, strings *out)
 {
     sources all = sources_of(list, available, required);
     struct source *best = NULL;

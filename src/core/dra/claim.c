@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#define SUBREQUESTS_MOST 8
+#define SUBREQUESTS_MAX 8
 #define ATTRIBUTES "device.attributes[\"" DRIVER_NAME "\"]"
 
 /* Every condition is CEL on `a`, the device's attributes. */
@@ -113,7 +113,7 @@ static void require_room(struct text *condition, const struct request *request, 
         else if (!hardest || request_compare(each, hardest) < 0)
             hardest = each;
 
-    total = MIN(total, CLAIM_MOST_PIECES);
+    total = MIN(total, CLAIM_PIECES_MAX);
     if (total > request->count)
         AND(condition, "a.?piecesWithRoom.orValue(%u) >= %u", total, total);
     if (!hardest)
@@ -123,7 +123,7 @@ static void require_room(struct text *condition, const struct request *request, 
     AND(condition,
         "(!has(a.leftoverGiB) || a.piecesWithRoom + a.leftoverGiB.split(\",\")"
         ".filter(g, g != \"\" && int(g) >= %" PRIu64 ").size() >= %u)",
-        howmany(hardest->size.of[MEASURE_MEMORY], 1024), MIN(total, CLAIM_MOST_PIECES));
+        howmany(hardest->size.of[MEASURE_MEMORY], 1024), MIN(total, CLAIM_PIECES_MAX));
 }
 
 /* Left to itself, the scheduler tries cards in any order, and breaks up those that could have stayed whole.
@@ -134,9 +134,9 @@ static void choose_one(json_t *choices, const struct request *request, const cha
         add_choice(choices, ask(request, 1, NULL, condition), "any", 0);
         return;
     }
-    for (unsigned index = 0; index < SUBREQUESTS_MOST; index++) {
+    for (unsigned index = 0; index < SUBREQUESTS_MAX; index++) {
         CLEANUP_FREE char *card =
-            xasprintf("a.index %s %u", index + 1 < SUBREQUESTS_MOST ? "==" : ">=", index);
+            xasprintf("a.index %s %u", index + 1 < SUBREQUESTS_MAX ? "==" : ">=", index);
 
         add_choice(choices, ask(request, 1, card, condition), "card", index);
     }
@@ -145,7 +145,7 @@ static void choose_one(json_t *choices, const struct request *request, const cha
 /* A card has one offer of each rank for a size, so pieces of one rank are on different cards. */
 static void choose_several(json_t *choices, const struct request *request, const char *condition)
 {
-    for (unsigned rank = 0; rank < SUBREQUESTS_MOST; rank++) {
+    for (unsigned rank = 0; rank < SUBREQUESTS_MAX; rank++) {
         CLEANUP_FREE char *placement =
             xasprintf("a.?rank.orValue(0) == %u && a.?cardsWithRoom.orValue(%u) >= %u", rank, request->count,
                       request->count);
@@ -158,7 +158,7 @@ static void choose_several(json_t *choices, const struct request *request, const
 static void choose_by_count(json_t *choices, const struct request *request, const char *condition, bool flat)
 {
     bool only_shares = has_suffix(request->resource_name, ".shared") || request->isolation == ISOLATION_MPS;
-    bool may_be_shares = !flat && request->count <= CLAIM_MOST_SHARES && request->isolation == ISOLATION_ANY;
+    bool may_be_shares = !flat && request->count <= CLAIM_SHARES_MAX && request->isolation == ISOLATION_ANY;
     CLEANUP_FREE char *shares = xasprintf("a.?shares.orValue(0) == %u", request->count);
     CLEANUP_FREE char *pieces = xasprintf("a.sharing == \"none\" && a.?piecesWithRoom.orValue(%u) >= %u",
                                           request->count, request->count);

@@ -12,9 +12,9 @@
 #define CONFIG_KIND "PieceConfig"
 
 /* The most devices that Kubernetes lets a claim hold. */
-#define CLAIM_MOST_PIECES 32
+#define CLAIM_PIECES_MAX 32
 /* The most equal shares that make one offer. */
-#define CLAIM_MOST_SHARES 4
+#define CLAIM_SHARES_MAX 4
 
 enum isolation {
     ISOLATION_ANY,

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 /* What Kubernetes allows a device. */
-#define ATTRIBUTES_MOST 32
-#define ATTRIBUTE_LENGTH_MOST 64
+#define ATTRIBUTES_MAX 32
+#define ATTRIBUTE_LENGTH_MAX 64
 
 const struct fit_attributes fit_attributes[MEASURE_COUNT] = {
     [MEASURE_MEMORY] = {"fitsAboveMiB", "fitsUpToMiB", "hardwareAboveMiB"},
@@ -27,7 +27,7 @@ static void set_string(json_t *attributes, const char *name, const char *value)
     if (!value)
         return;
 
-    CLEANUP_FREE char *cut = xstrndup(value, strnlen(value, ATTRIBUTE_LENGTH_MOST));
+    CLEANUP_FREE char *cut = xstrndup(value, strnlen(value, ATTRIBUTE_LENGTH_MAX));
 
     json_object_set_new(attributes, name, json_build("{s:o}", "string", json_from_text(cut)));
 }
@@ -106,8 +106,8 @@ static void describe_piece(json_t *attributes, const struct listing *listing, co
     if (offer->shares)
         set_int(attributes, "shares", offer->shares);
     set_string(attributes, "resourceName", offer->resource_name);
-    if (offer->sized && !streq(listing->plan->resource_name, RESOURCE_GPU))
-        set_string(attributes, "family", listing->plan->resource_name);
+    if (offer->sized && !streq(listing->config->resource_name, RESOURCE_GPU))
+        set_string(attributes, "family", listing->config->resource_name);
 }
 
 /* Claims read a missing lower bound or rank as zero, which saves attributes. */
@@ -173,7 +173,7 @@ static void describe_leftovers(json_t *attributes, const struct catalog *catalog
         if (gib >= 0 && !is_free_whole(listing->offers, &held, whole->resource_name))
             text_join(&list, ",", "%" PRId64, gib);
     }
-    if (!list.data || strlen(list.data) <= ATTRIBUTE_LENGTH_MOST)
+    if (!list.data || strlen(list.data) <= ATTRIBUTE_LENGTH_MAX)
         set_string(attributes, "leftoverGiB", list.data ? list.data : "");
 }
 
@@ -200,7 +200,7 @@ static json_t *capacity_of(const struct listing *listing, const struct offer *of
     const struct profile *engines = offer->profile;
     json_t *capacity = json_object();
 
-    if (!engines && listing->plan->layout == LAYOUT_ON_DEMAND)
+    if (!engines && listing->config->layout == LAYOUT_ON_DEMAND)
         engines = card_full_profile(listing->card);
     if (offer->memory_mib)
         json_object_set_new(capacity, "memory", memory_amount(offer->memory_mib));
@@ -216,7 +216,7 @@ static void make_fit(json_t *attributes, json_t *capacity)
                                              "encoders",       "decoders",   "copyEngines"};
 
     for (size_t i = 0; i < COUNT_OF(expendable); i++)
-        if (json_object_size(attributes) + json_object_size(capacity) > ATTRIBUTES_MOST) {
+        if (json_object_size(attributes) + json_object_size(capacity) > ATTRIBUTES_MAX) {
             json_object_del(attributes, expendable[i]);
             json_object_del(capacity, expendable[i]);
         }
@@ -278,7 +278,7 @@ json_t *catalog_fingerprint(const struct catalog *catalog)
 
     VEC_FOREACH(listing, &catalog->listings) {
         json_array_append_new(basis, card_to_json(listing->card));
-        json_array_append_new(basis, fields_to_json(plan_fields, listing->plan));
+        json_array_append_new(basis, fields_to_json(card_config_fields, listing->config));
         VEC_FOREACH(offer, &listing->offers->list)
             json_array_append_new(basis, offer_state(offer));
     }

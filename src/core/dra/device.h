@@ -18,7 +18,7 @@ extern const struct fit_attributes fit_attributes[MEASURE_COUNT];
 /* One card, as it is published. */
 struct listing {
     const struct card *card;
-    const struct plan *plan;
+    const struct card_config *config;
     const struct offers *offers;
 };
 

@@ -4,19 +4,19 @@
 #include "core/request/resource_names.h"
 
 #define TAG_PREFIX "k8s.io/cluster-autoscaler/node-template/"
-#define NAME_LENGTH_MOST 253
+#define NAME_LENGTH_MAX 253
 
 /* Far above any card, and low enough for the search that turns placements into counters. */
-#define PROFILES_MOST 32
-#define UNITS_MOST 16
-#define MEMORY_MOST_MIB ((uint64_t)1 << 30)
-#define REPLICAS_MOST 1024
+#define PROFILES_MAX 32
+#define UNITS_MAX 16
+#define MEMORY_MAX_MIB ((uint64_t)1 << 30)
+#define REPLICAS_MAX 1024
 
 bool is_object_name(const char *name)
 {
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.");
 
-    return length && !name[length] && length <= NAME_LENGTH_MOST && !strchr("-.", name[0]) &&
+    return length && !name[length] && length <= NAME_LENGTH_MAX && !strchr("-.", name[0]) &&
            !strchr("-.", name[length - 1]) && !strstr(name, "..") && !strstr(name, ".-") &&
            !strstr(name, "-.");
 }
@@ -25,11 +25,11 @@ static int check_profile(const struct card *card, const struct profile *profile,
 {
     if (!profile->name || card_profile(card, profile->id) != profile)
         return error_set(err, "each profile needs a name and an id of its own");
-    if (!profile->size || profile->size > UNITS_MOST || !profile->starts ||
-        profile->starts >> (UNITS_MOST + 1 - profile->size))
+    if (!profile->size || profile->size > UNITS_MAX || !profile->starts ||
+        profile->starts >> (UNITS_MAX + 1 - profile->size))
         return error_set(err, "the placements of profile %s are not on the card", profile->name);
-    if (!profile->compute_slices || profile->compute_slices > UNITS_MOST || !profile->memory_mib ||
-        profile->memory_mib > MEMORY_MOST_MIB)
+    if (!profile->compute_slices || profile->compute_slices > UNITS_MAX || !profile->memory_mib ||
+        profile->memory_mib > MEMORY_MAX_MIB)
         return error_set(err, "profile %s has no proper size", profile->name);
     return 0;
 }
@@ -42,7 +42,7 @@ int template_read_card(const json_t *json, struct card *out, struct error *err)
         return error_set(err, "it could not be read: %s", card.failure);
     if (!card.product)
         return error_set(err, "it has no \"product\"");
-    if (card.profiles.count > PROFILES_MOST || card.memory_mib > MEMORY_MOST_MIB)
+    if (card.profiles.count > PROFILES_MAX || card.memory_mib > MEMORY_MAX_MIB)
         return error_set(err, "it has more profiles or memory than any card");
     VEC_FOREACH(profile, &card.profiles)
         if (check_profile(&card, profile, err) < 0)
@@ -58,7 +58,7 @@ static bool is_resource_name(const char *name)
     return name && resource_name_is_valid(name);
 }
 
-static bool shares_are_sound(const struct share_plan *shares)
+static bool shares_are_sound(const struct share_config *shares)
 {
     uint64_t last_mib = 0;
 
@@ -68,26 +68,26 @@ static bool shares_are_sound(const struct share_plan *shares)
         last_mib = *mib;
     }
     if (!shares->replicas)
-        return shares->sharing != SHARING_TIME_SLICING && shares->sizes_mib.count <= MPS_MOST_CLIENTS;
-    return shares->replicas <= (shares->sharing == SHARING_MPS ? MPS_MOST_CLIENTS : REPLICAS_MOST) &&
+        return shares->sharing != SHARING_TIME_SLICING && shares->sizes_mib.count <= MPS_CLIENTS_MAX;
+    return shares->replicas <= (shares->sharing == SHARING_MPS ? MPS_CLIENTS_MAX : REPLICAS_MAX) &&
            is_resource_name(shares->resource_name);
 }
 
-bool template_plan_is_sound(const struct plan *plan, const struct card *card)
+bool template_config_is_valid(const struct card_config *config, const struct card *card)
 {
     uint32_t taken = 0;
 
-    VEC_FOREACH(slice, &plan->slices) {
+    VEC_FOREACH(slice, &config->slices) {
         const struct profile *profile = card_profile(card, slice->profile_id);
 
-        if (!profile || slice->start >= UNITS_MOST || !(profile->starts >> slice->start & 1) ||
+        if (!profile || slice->start >= UNITS_MAX || !(profile->starts >> slice->start & 1) ||
             taken & placement_units(profile, slice->start) || !is_resource_name(slice->resource_name) ||
             !shares_are_sound(&slice->shares))
             return false;
         taken |= placement_units(profile, slice->start);
     }
-    return is_resource_name(plan->resource_name) && shares_are_sound(&plan->shares) &&
-           plan->memory_mib <= MEMORY_MOST_MIB;
+    return is_resource_name(config->resource_name) && shares_are_sound(&config->shares) &&
+           config->memory_mib <= MEMORY_MAX_MIB;
 }
 
 static void drop_slices(struct card *card)
@@ -97,14 +97,15 @@ static void drop_slices(struct card *card)
     card_clear(&holder);
 }
 
-int template_read_plan(const json_t *json, struct inventory *inventory, plans *adapted, struct error *err)
+int template_read_plan(const json_t *json, struct inventory *inventory, card_configs *adapted,
+                       struct error *err)
 {
     size_t count = json_array_size(json_at(json, "cards"));
 
     if (!count || !json_string_at(json, "driverVersion"))
         return error_set(err, "it lists no cards\n  write it on a GPU node, with gpucarve plan -o json");
-    if (count > MODELS_MOST_CARDS)
-        return error_set(err, "it lists more than %d cards", MODELS_MOST_CARDS);
+    if (count > MODELS_CARDS_MAX)
+        return error_set(err, "it lists more than %d cards", MODELS_CARDS_MAX);
     inventory->driver_version = xstrdup(json_string_at(json, "driverVersion"));
     inventory->cuda_version = (unsigned)json_integer_at(json, "cudaVersion");
 
@@ -118,20 +119,20 @@ int template_read_plan(const json_t *json, struct inventory *inventory, plans *a
             return error_set(err, "card %u has no \"plan\"", index);
         card->index = index;
 
-        const struct plan *plan = VEC_PUSH(adapted, plan_from_json(json_at(entry, "plan")));
+        const struct card_config *config = VEC_PUSH(adapted, card_config_from_json(json_at(entry, "plan")));
 
-        if (!template_plan_is_sound(plan, card))
+        if (!template_config_is_valid(config, card))
             return error_set(err,
                              "card %u has a \"plan\" that no policy could make\n  write the file again, with "
                              "gpucarve plan -o json",
                              index);
-        if (plan->layout != LAYOUT_KEPT)
+        if (config->layout != LAYOUT_KEPT)
             drop_slices(card);
     }
     return 0;
 }
 
-void template_furnish(struct card *card, const struct plan *plan)
+void template_furnish(struct card *card, const struct card_config *config)
 {
     free(card->uuid);
     card->uuid = models_uuid("GPU", card->index, 0);
@@ -140,7 +141,7 @@ void template_furnish(struct card *card, const struct plan *plan)
     card->numa_node = 0;
 
     drop_slices(card);
-    VEC_FOREACH(planned, &plan->slices) {
+    VEC_FOREACH(planned, &config->slices) {
         const struct profile *profile = card_profile(card, planned->profile_id);
         struct slice *slice =
             VEC_PUSH(&card->slices, {.profile_id = planned->profile_id, .start = planned->start});

@@ -10,14 +10,15 @@ bool is_object_name(const char *name);
 /* One element of the "cards" that `gpucarve plan -o json` prints. It refuses what no driver would report. */
 int template_read_card(const json_t *json, struct card *out, struct error *err);
 /* Whether a policy could have made it for that card. */
-bool template_plan_is_sound(const struct plan *plan, const struct card *card);
+bool template_config_is_valid(const struct card_config *config, const struct card *card);
 /* All of that output, as a new node of the same kind would be: healthy, and with only those slices that its
  * plans keep. The caller clears both results, also on failure. */
-int template_read_plan(const json_t *json, struct inventory *inventory, plans *adapted, struct error *err);
+int template_read_plan(const json_t *json, struct inventory *inventory, card_configs *adapted,
+                       struct error *err);
 
 /* Makes `card` as it will be once `plan` is in force, with made-up values for all that is its own. Devices
  * have a limit on attributes, so what is absent would change which others are published. */
-void template_furnish(struct card *card, const struct plan *plan);
+void template_furnish(struct card *card, const struct card_config *config);
 
 /* A List. The made-up UUIDs stay, since claims may compare them; PCI and NUMA attributes are left out. */
 json_t *template_resource_slices(const char *node, const struct catalog *catalog, enum pool_layout layout);

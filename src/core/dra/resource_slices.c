@@ -3,11 +3,11 @@
 #include "core/dra/claim.h"
 
 /* The limits of one ResourceSlice. */
-#define DEVICES_MOST 128
-#define COMBINED_COUNTERS_MOST 32
-#define COMBINED_CONSUMED_MOST 1024
-#define SPLIT_DEVICES_MOST 64
-#define SPLIT_SETS_MOST 8
+#define DEVICES_MAX 128
+#define COMBINED_COUNTERS_MAX 32
+#define COMBINED_CONSUMED_MAX 1024
+#define SPLIT_DEVICES_MAX 64
+#define SPLIT_SETS_MAX 8
 
 /* Leaves room in an object's name for what follows the node's. */
 #define NODE_NAME_KEPT 200
@@ -50,9 +50,8 @@ static void combine(json_t *specs, struct bin *bin, json_t *set, json_t *devices
     JSON_FOREACH(device, devices)
         consumed +=
             json_object_size(json_at(json_array_get(json_at(device, "consumesCounters"), 0), "counters"));
-    if (!bin->spec || bin->devices + json_array_size(devices) > DEVICES_MOST ||
-        bin->counters + counters > COMBINED_COUNTERS_MOST ||
-        bin->consumed + consumed > COMBINED_CONSUMED_MOST)
+    if (!bin->spec || bin->devices + json_array_size(devices) > DEVICES_MAX ||
+        bin->counters + counters > COMBINED_COUNTERS_MAX || bin->consumed + consumed > COMBINED_CONSUMED_MAX)
         bin_open(bin, specs);
 
     bin_add(bin, "sharedCounters", set);
@@ -116,9 +115,9 @@ static json_t *pack(const struct catalog *catalog, enum pool_layout layout)
         json_array_append_new(plain, device_of_role(DEVICE_MONITOR));
         json_array_append_new(plain, device_of_role(DEVICE_MANAGEMENT));
     }
-    spread(specs, "devices", counted, SPLIT_DEVICES_MOST);
-    spread(specs, "devices", plain, DEVICES_MOST);
-    spread(specs, "sharedCounters", sets, SPLIT_SETS_MOST);
+    spread(specs, "devices", counted, SPLIT_DEVICES_MAX);
+    spread(specs, "devices", plain, DEVICES_MAX);
+    spread(specs, "sharedCounters", sets, SPLIT_SETS_MAX);
     return specs;
 }
 

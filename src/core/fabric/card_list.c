@@ -4,7 +4,7 @@
 #include "core/dra/node_template.h"
 #include "core/fabric/protocol.h"
 
-#define CARDS_MOST 1024
+#define CARDS_MAX 1024
 #define UUID_LENGTH 40
 
 static void fabric_card_clear(struct fabric_card *card)
@@ -12,7 +12,7 @@ static void fabric_card_clear(struct fabric_card *card)
     card_clear(&card->card);
     strings_clear(&card->nodes);
     free(card->attached_to);
-    plan_clear(&card->plan);
+    card_config_clear(&card->config);
 }
 
 void fabric_list_clear(struct fabric_list *list)
@@ -89,10 +89,11 @@ static int compare_numbers(const void *left, const void *right)
     return COMPARE(a->card.number, b->card.number);
 }
 
-static int make_plans(struct fabric_list *list, const struct policy *policy, bool overlap, struct error *err)
+static int make_configs(struct fabric_list *list, const struct policy *policy, bool overlap,
+                        struct error *err)
 {
     struct inventory inventory = {0};
-    CLEANUP(plans_clear) plans decided = {0};
+    CLEANUP(card_configs_clear) card_configs decided = {0};
 
     VEC_FOREACH(each, &list->cards)
         VEC_PUSH(&inventory.cards, each->card);
@@ -103,8 +104,8 @@ static int make_plans(struct fabric_list *list, const struct policy *policy, boo
     for (size_t i = 0; i < decided.count; i++) {
         struct fabric_card *each = &list->cards.items[i];
 
-        each->plan = TAKE(decided.items[i]);
-        plan_adapt(&each->plan, &each->card, &(struct circumstances){.overlap = overlap}, NULL);
+        each->config = TAKE(decided.items[i]);
+        card_config_adapt(&each->config, &each->card, &(struct card_constraints){.overlap = overlap}, NULL);
     }
     return result;
 }
@@ -117,8 +118,8 @@ int fabric_list_read(const char *text, const struct policy *policy, bool overlap
 
     if (json_parse(text, strlen(text), &json, err) < 0)
         return -1;
-    if (!json_is_array(json_at(json, "cards")) || json_array_size(json_at(json, "cards")) > CARDS_MOST)
-        return error_set(err, "it needs \"cards\", a list of at most %d", CARDS_MOST);
+    if (!json_is_array(json_at(json, "cards")) || json_array_size(json_at(json, "cards")) > CARDS_MAX)
+        return error_set(err, "it needs \"cards\", a list of at most %d", CARDS_MAX);
     list.driver_version = xstrdup(json_string_at(json, "driverVersion"));
     list.cuda_version = (unsigned)json_integer_at(json, "cudaVersion");
 
@@ -130,7 +131,7 @@ int fabric_list_read(const char *text, const struct policy *policy, bool overlap
             return error_wrap(err, "card %u", index);
         each->card.index = index;
     }
-    if (make_plans(&list, policy, overlap, err) < 0)
+    if (make_configs(&list, policy, overlap, err) < 0)
         return -1;
 
     VEC_SORT(&list.cards, compare_numbers);

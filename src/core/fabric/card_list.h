@@ -5,9 +5,9 @@
 
 struct fabric_card {
     struct card card;
-    strings nodes;     /* that can reach it */
-    char *attached_to; /* or NULL */
-    struct plan plan;  /* the policy's, adapted */
+    strings nodes;             /* that can reach it */
+    char *attached_to;         /* or NULL */
+    struct card_config config; /* the policy's, adapted */
 };
 
 struct fabric_list {
@@ -17,7 +17,7 @@ struct fabric_list {
     strings warnings;
 };
 
-/* A list with any flaw is refused whole. `policy` may be NULL. `overlap` is as for plan_adapt. */
+/* A list with any flaw is refused whole. `policy` may be NULL. `overlap` is as for card_config_adapt. */
 int fabric_list_read(const char *text, const struct policy *policy, bool overlap, struct fabric_list *out,
                      struct error *err);
 void fabric_list_clear(struct fabric_list *list);

@@ -10,7 +10,7 @@ static const char *const presence_words[] = {"absent", "found", "ready", "unusab
 const struct field fabric_order_fields[] = {
     FIELD_ENUM(struct fabric_order, want, "want", want_words),
     FIELD(struct fabric_order, turn, "turn"),
-    FIELD_STRUCT(struct fabric_order, plan, "plan", plan_fields),
+    FIELD_STRUCT(struct fabric_order, config, "plan", card_config_fields),
     FIELD(struct fabric_order, offers, "offers"),
     FIELD(struct fabric_order, memory_mib, "memoryMiB"),
     FIELD(struct fabric_order, hold_ms, "holdMs"),

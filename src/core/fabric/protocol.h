@@ -21,7 +21,7 @@ enum order_kind {
 struct fabric_order {
     enum order_kind want;
     char *turn; /* differs from that of every earlier order. A report repeats it */
-    struct plan plan;
+    struct card_config config;
     char *offers; /* fabric_digest of those that are published */
     uint64_t memory_mib;
     uint64_t hold_ms;

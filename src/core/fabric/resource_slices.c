@@ -5,14 +5,14 @@
 
 /* With DRAConsumableCapacity on, the scheduler of 1.34 crashes when a request counts past the end of a
  * ResourceSlice. So one for a card that is only offered whole is filled up with devices that no class has. */
-#define DEVICES_LEAST 16
+#define DEVICES_MIN 16
 #define DEVICE_FILLER "filler"
 
 json_t *fabric_pool_digest(const struct fabric_listing *listing)
 {
     json_auto_t *basis =
         json_build("[s,o,o,o,o,i,i,s?,i]", GPUCARVE_VERSION, card_to_json(&listing->card->card),
-                   plan_to_json(listing->plan), json_from_strings(listing->hostnames),
+                   card_config_to_json(listing->config), json_from_strings(listing->hostnames),
                    json_from_text(listing->closed ? listing->closed : ""), (int)listing->index,
                    (int)listing->layout, listing->list->driver_version, (int)listing->list->cuda_version);
 
@@ -50,7 +50,7 @@ static bool keep_offers(json_t *spec, enum pool_layout layout)
     if (!json_array_size(offers))
         return json_at(spec, "sharedCounters");
 
-    while (layout != POOL_SPLIT && json_array_size(offers) < DEVICES_LEAST) {
+    while (layout != POOL_SPLIT && json_array_size(offers) < DEVICES_MIN) {
         json_t *filler = device_of_role(DEVICE_FILLER);
 
         json_object_set_new(filler, "name", json_sprintf(DEVICE_FILLER "-%zu", json_array_size(offers)));
@@ -63,10 +63,10 @@ static bool keep_offers(json_t *spec, enum pool_layout layout)
 static json_t *as_for_a_node(const struct fabric_listing *listing)
 {
     struct card card = listing->card->card;
-    CLEANUP(offers_clear) struct offers offers = offers_make(&card, listing->plan);
+    CLEANUP(offers_clear) struct offers offers = offers_make(&card, listing->config);
     struct catalog catalog = {.driver_version = listing->list->driver_version,
                               .cuda_version = listing->list->cuda_version,
-                              .listings = {&(struct listing){&card, listing->plan, &offers}, 1}};
+                              .listings = {&(struct listing){&card, listing->config, &offers}, 1}};
 
     card.index = listing->index;
     VEC_FOREACH(offer, &offers.list)

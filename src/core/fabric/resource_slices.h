@@ -19,7 +19,7 @@ enum fabric_index {
 struct fabric_listing {
     const struct fabric_list *list;
     const struct fabric_card *card;
-    const struct plan *plan;
+    const struct card_config *config;
     const strings *hostnames; /* of the nodes for which it is published */
     const char *closed;       /* or NULL */
     enum fabric_index index;

@@ -8,7 +8,7 @@
 #define RELEASE_FRESH_MS 15000
 
 /* One card in one round. */
-struct situation {
+struct step_inputs {
     const struct fabric_card *card;
     struct fabric_memory *memory;
     const struct fabric_round *round;
@@ -32,13 +32,13 @@ json_t *fabric_node_trim(json_t *node)
                       fabric_parse(json_string_value(json_object_get(annotations, FABRIC_REPORTS))));
 }
 
-static json_t *node_named(const struct situation *s, const char *name)
+static json_t *node_named(const struct step_inputs *s, const char *name)
 {
     return name ? json_object_get(s->round->nodes, name) : NULL;
 }
 
 /* `annotation` is "orders" or "reports". */
-static json_t *entry_of(const struct situation *s, const char *node, const char *annotation)
+static json_t *entry_of(const struct step_inputs *s, const char *node, const char *annotation)
 {
     return json_object_get(json_at(node_named(s, node), annotation), s->card->card.uuid);
 }
@@ -51,7 +51,7 @@ void fabric_shun(struct fabric_memory *memory, const char *node, const char *why
     replace_string(&memory->trouble, why);
 }
 
-static bool is_shunned(const struct situation *s, const char *node)
+static bool is_shunned(const struct step_inputs *s, const char *node)
 {
     size_t others = 0;
     const char *name;
@@ -65,7 +65,7 @@ static bool is_shunned(const struct situation *s, const char *node)
 
 /* Why new claims on that node cannot have the card, or NULL. A report shows that it has a daemon, which knows
  * the card for one of the fabric's. */
-static const char *why_not_on(const struct situation *s, const char *node)
+static const char *why_not_on(const struct step_inputs *s, const char *node)
 {
     if (!node || !strings_contain(&s->card->nodes, node) || !entry_of(s, node, "reports") ||
         !json_string_at(node_named(s, node), "hostname"))
@@ -75,15 +75,15 @@ static const char *why_not_on(const struct situation *s, const char *node)
     return is_shunned(s, node) ? s->memory->trouble : NULL;
 }
 
-static void give_order(struct situation *s, const char *node, enum order_kind want)
+static void give_order(struct step_inputs *s, const char *node, enum order_kind want)
 {
     struct fabric_move *move = s->move;
     struct fabric_order *order = &move->order;
 
     if (!order->want) {
-        CLEANUP(offers_clear) struct offers offers = offers_make(&s->card->card, &s->card->plan);
+        CLEANUP(offers_clear) struct offers offers = offers_make(&s->card->card, &s->card->config);
 
-        order->plan = plan_copy(&s->card->plan);
+        order->config = card_config_copy(&s->card->config);
         order->offers = fabric_digest(&offers);
         order->memory_mib = s->card->card.memory_mib;
     }
@@ -99,14 +99,14 @@ static void give_order(struct situation *s, const char *node, enum order_kind wa
 }
 
 /* A node daemon can write its own annotations, so an order counts only where the fabric allows one. */
-static bool has_order(const struct situation *s, const char *node)
+static bool has_order(const struct step_inputs *s, const char *node)
 {
     return json_string_at(entry_of(s, node, "orders"), "turn") &&
            (strings_contain(&s->card->nodes, node) || streq(node, s->card->attached_to));
 }
 
 /* Two orders can stand for a moment, when the watch lags behind a write. The one that loses is taken back. */
-static void find_holder(struct situation *s)
+static void find_holder(struct step_inputs *s)
 {
     const char *name, *holder = NULL;
     json_t *node;
@@ -118,14 +118,14 @@ static void find_holder(struct situation *s)
     s->move->holder = holder;
     fields_from_json(fabric_order_fields, entry_of(s, holder, "orders"), &s->move->order);
     fields_from_json(fabric_report_fields, entry_of(s, holder, "reports"), &s->report);
-    if (holder && !template_plan_is_sound(&s->move->order.plan, &s->card->card)) {
-        plan_clear(&s->move->order.plan);
-        s->move->order.plan = plan_copy(&s->card->plan);
+    if (holder && !template_config_is_valid(&s->move->order.config, &s->card->card)) {
+        card_config_clear(&s->move->order.config);
+        s->move->order.config = card_config_copy(&s->card->config);
     }
     s->answered = holder && streq(s->report.turn, s->move->order.turn);
 }
 
-static void count_claims(struct situation *s, const char *node)
+static void count_claims(struct step_inputs *s, const char *node)
 {
     s->admitted = s->waiting = 0;
     VEC_FOREACH(claim, s->round->claims)
@@ -134,30 +134,30 @@ static void count_claims(struct situation *s, const char *node)
 }
 
 /* For how long `condition` has held. */
-static int64_t time_while(const struct situation *s, bool condition, int64_t *since)
+static int64_t time_while(const struct step_inputs *s, bool condition, int64_t *since)
 {
     if (!condition || !*since)
         *since = condition ? s->round->now_ms : 0;
     return condition ? s->round->now_ms - *since : -1;
 }
 
-static bool is_settled(const struct situation *s)
+static bool is_settled(const struct step_inputs *s)
 {
     return !s->memory->calling && !s->memory->unsure;
 }
 
-static bool may_call(const struct situation *s)
+static bool may_call(const struct step_inputs *s)
 {
     return is_settled(s) && s->round->now_ms >= s->memory->next_call_at;
 }
 
-static void call(struct situation *s, enum fabric_call verb, const char *node)
+static void call(struct step_inputs *s, enum fabric_call verb, const char *node)
 {
     s->move->call = may_call(s) ? verb : CALL_NONE;
     s->move->call_node = node;
 }
 
-static void set_free(struct situation *s)
+static void set_free(struct step_inputs *s)
 {
     fabric_order_clear(&s->move->order);
     s->move->order = (struct fabric_order){0};
@@ -166,12 +166,12 @@ static void set_free(struct situation *s)
 
 /* Attached with no order: by hand, or by a call that outlived its deadline, or the Node has been deleted. One
  * that the policy excludes may be at work for others, which no ledger would show. */
-static void decide_stray(struct situation *s)
+static void decide_stray(struct step_inputs *s)
 {
     const char *node = s->card->attached_to;
 
     count_claims(s, node);
-    if (s->card->plan.excluded && !s->admitted)
+    if (s->card->config.excluded && !s->admitted)
         return;
     if (node_named(s, node))
         give_order(s, node, s->admitted + s->waiting ? ORDER_SERVE : ORDER_RELEASE);
@@ -180,7 +180,7 @@ static void decide_stray(struct situation *s)
         call(s, CALL_DETACH, node);
 }
 
-static void decide_free(struct situation *s)
+static void decide_free(struct step_inputs *s)
 {
     s->memory->idle_since = s->memory->waiting_since = 0;
     VEC_FOREACH(claim, s->round->claims)
@@ -191,13 +191,13 @@ static void decide_free(struct situation *s)
         }
 }
 
-static bool is_ready(const struct situation *s)
+static bool is_ready(const struct step_inputs *s)
 {
     return s->move->order.want == ORDER_SERVE && s->answered && s->report.presence == PRESENCE_READY &&
            streq(s->card->attached_to, s->move->holder) && is_settled(s);
 }
 
-static void notice_trouble(struct situation *s, bool overdue)
+static void notice_trouble(struct step_inputs *s, bool overdue)
 {
     const char *holder = s->move->holder, *detail = s->answered && s->report.why ? s->report.why : NULL;
     CLEANUP_FREE char *why = NULL;
@@ -212,7 +212,7 @@ static void notice_trouble(struct situation *s, bool overdue)
         fabric_shun(s->memory, holder, why, s->round->now_ms + s->round->times->shun_ms);
 }
 
-static void decide_serving(struct situation *s)
+static void decide_serving(struct step_inputs *s)
 {
     const struct fabric_times *times = s->round->times;
     const char *holder = s->move->holder;
@@ -233,7 +233,7 @@ static void decide_serving(struct situation *s)
 }
 
 /* A detach can succeed and leave the card where it is. The node, with NVML closed, cannot wait for ever. */
-static void notice_futile_detach(struct situation *s)
+static void notice_futile_detach(struct step_inputs *s)
 {
     struct fabric_memory *memory = s->memory;
     int64_t now_ms = s->round->now_ms;
@@ -245,7 +245,7 @@ static void notice_futile_detach(struct situation *s)
     }
 }
 
-static void decide_releasing(struct situation *s)
+static void decide_releasing(struct step_inputs *s)
 {
     const char *holder = s->move->holder;
     bool fresh = streq(s->move->order.turn, s->memory->release_turn) &&
@@ -264,7 +264,7 @@ static void decide_releasing(struct situation *s)
         call(s, CALL_DETACH, holder);
 }
 
-static void judge_claims(const struct situation *s)
+static void judge_claims(const struct step_inputs *s)
 {
     const char *place = s->card->attached_to ? s->card->attached_to : s->move->holder;
 
@@ -281,7 +281,7 @@ static void judge_claims(const struct situation *s)
     }
 }
 
-static void choose_audience(const struct situation *s)
+static void choose_audience(const struct step_inputs *s)
 {
     struct fabric_move *move = s->move;
     const char *place = s->card->attached_to ? s->card->attached_to : move->holder;
@@ -301,7 +301,7 @@ struct fabric_move fabric_decide(const struct fabric_card *card, struct fabric_m
 {
     CLEANUP_FREE char *pool = fabric_card_pool(card);
     struct fabric_move move = {0};
-    struct situation s = {.card = card, .memory = memory, .round = round, .pool = pool, .move = &move};
+    struct step_inputs s = {.card = card, .memory = memory, .round = round, .pool = pool, .move = &move};
 
     find_holder(&s);
     count_claims(&s, move.holder);

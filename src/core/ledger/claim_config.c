@@ -39,7 +39,8 @@ static int read_memory(const json_t *value, uint64_t *mib, struct error *err)
     return 0;
 }
 
-static int read_mps(json_t *config, const struct opaque_target *target, struct cap *cap, struct error *err)
+static int read_mps(json_t *config, const struct claim_config_target *target, struct cap *cap,
+                    struct error *err)
 {
     json_t *memory = NULL, *per_device = NULL, *value;
     json_int_t percent = 0;
@@ -56,7 +57,7 @@ static int read_mps(json_t *config, const struct opaque_target *target, struct c
         return error_set(err, "defaultPerDevicePinnedMemoryLimit must map positions or UUIDs to quantities");
 
     json_object_foreach(per_device, key, value) {
-        bool is_position = parse_unsigned(key, CLAIM_MOST_PIECES, &position);
+        bool is_position = parse_unsigned(key, CLAIM_PIECES_MAX, &position);
 
         if (!is_position && !after_prefix(key, "GPU-") && !after_prefix(key, "MIG-"))
             return error_set(err, "\"%s\" is neither a device's position nor its UUID", key);
@@ -80,7 +81,7 @@ static int read_time_slicing(json_t *config, enum interval *interval, struct err
     return error_set(err, "the interval \"%s\" is not Default, Short, Medium or Long", word);
 }
 
-static int read_nvidia(json_t *parameters, const struct opaque_target *target, struct opaque *out,
+static int read_nvidia(json_t *parameters, const struct claim_config_target *target, struct claim_config *out,
                        struct error *err)
 {
     json_t *sharing = NULL, *time_slicing = NULL, *mps = NULL;
@@ -111,7 +112,7 @@ static int read_nvidia(json_t *parameters, const struct opaque_target *target, s
     return time_slicing ? read_time_slicing(time_slicing, &out->interval, err) : 0;
 }
 
-static int read_own(json_t *parameters, struct opaque *out, struct error *err)
+static int read_own(json_t *parameters, struct claim_config *out, struct error *err)
 {
     json_int_t percent = 0;
     int different_cards = false;
@@ -136,7 +137,7 @@ static bool names_request(json_t *entry, const char *request)
 }
 
 /* The API server lists those of classes first. */
-static int pick(json_t *entries, const struct opaque_target *target, json_t **nvidia, json_t **own,
+static int pick(json_t *entries, const struct claim_config_target *target, json_t **nvidia, json_t **own,
                 struct error *err)
 {
     JSON_FOREACH(entry, entries) {
@@ -165,11 +166,12 @@ static int pick(json_t *entries, const struct opaque_target *target, json_t **nv
     return 0;
 }
 
-int opaque_read(json_t *entries, const struct opaque_target *target, struct opaque *out, struct error *err)
+int claim_config_read(json_t *entries, const struct claim_config_target *target, struct claim_config *out,
+                      struct error *err)
 {
     json_t *nvidia = NULL, *own = NULL;
 
-    *out = (struct opaque){0};
+    *out = (struct claim_config){0};
     if (pick(entries, target, &nvidia, &own, err) < 0)
         return -1;
     if (nvidia && read_nvidia(nvidia, target, out, err) < 0)

@@ -4,7 +4,7 @@
 #include "core/ledger/ledger.h"
 
 /* What a claim's config asks for one device. */
-struct opaque {
+struct claim_config {
     enum sharing sharing;
     struct cap cap;
     enum interval interval;
@@ -14,7 +14,7 @@ struct opaque {
     bool different_cards;
 };
 
-struct opaque_target {
+struct claim_config_target {
     const char *request; /* with its subrequest, if it has one: "gpu/card-0" */
     bool is_slice;
     unsigned position; /* among the devices of its request */
@@ -23,4 +23,5 @@ struct opaque_target {
 
 /* `entries` is the allocation's `config`. A claim's own beats its class's, and a later one an earlier.
  * Unknown kinds and fields are errors. */
-int opaque_read(json_t *entries, const struct opaque_target *target, struct opaque *out, struct error *err);
+int claim_config_read(json_t *entries, const struct claim_config_target *target, struct claim_config *out,
+                      struct error *err);

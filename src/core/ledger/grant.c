@@ -61,10 +61,10 @@ static void fill_piece(struct piece *piece, const struct listing *listing, const
     if (offer->profile)
         piece->place =
             (struct place){.sliced = true, .profile_id = offer->profile->id, .start = offer->start};
-    else if (listing->plan->through_slice)
+    else if (listing->config->through_slice)
         piece_use_full_slice(piece, listing->card);
     else if (offer->sharing == SHARING_TIME_SLICING)
-        piece->interval = listing->plan->shares.interval;
+        piece->interval = listing->config->shares.interval;
 }
 
 static int check_room(const struct grant *grant, const struct listing *listing, const struct offer *offer,
@@ -119,7 +119,7 @@ static uint64_t lower_cap(uint64_t a, uint64_t b)
 }
 
 static int configure(struct grant *grant, struct piece *piece, const struct card *card,
-                     const struct opaque *config, struct error *err)
+                     const struct claim_config *config, struct error *err)
 {
     enum sharing wanted = config->group ? SHARING_MPS : config->sharing;
     bool own_daemon = wanted == SHARING_MPS && piece->sharing == SHARING_NONE;
@@ -180,7 +180,7 @@ static int add_result(struct grant *grant, const struct catalog *catalog, json_t
 {
     const char *request = json_string_at(result, "request"), *device = json_string_at(result, "device");
     const struct listing *listing = NULL;
-    struct opaque config;
+    struct claim_config config;
 
     if (!request || !device)
         return error_set(err, "its allocation has a result without a request or a device");
@@ -192,13 +192,13 @@ static int add_result(struct grant *grant, const struct catalog *catalog, json_t
     if (piece->role != ROLE_WORK)
         return 0;
 
-    struct opaque_target target = {.request = request,
-                                   .is_slice = offers_find(listing->offers, device)->profile,
-                                   .uuid = place_uuid(listing->card, &piece->place)};
+    struct claim_config_target target = {.request = request,
+                                         .is_slice = offers_find(listing->offers, device)->profile,
+                                         .uuid = place_uuid(listing->card, &piece->place)};
 
     for (const struct piece *other = grant->pieces.items; other < piece; other++)
         target.position += streq(other->request, piece->request);
-    if (opaque_read(entries, &target, &config, err) < 0 ||
+    if (claim_config_read(entries, &target, &config, err) < 0 ||
         configure(grant, piece, listing->card, &config, err) < 0)
         return -1;
     return check_company(grant, config.different_cards, err);

@@ -50,7 +50,7 @@ const struct field grant_fields[] = {
 
 const struct field card_record_fields[] = {
     FIELD_STRUCT(struct card_record, card, "card", card_fields),
-    FIELD_STRUCT(struct card_record, plan, "plan", plan_fields),
+    FIELD_STRUCT(struct card_record, config, "plan", card_config_fields),
     FIELD_LIST(struct card_record, cuts, "cuts", place_fields),
     FIELD_LIST(struct card_record, daemons, "daemons", string_fields),
     FIELD(struct card_record, made_mig, "madeMig"),

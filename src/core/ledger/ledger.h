@@ -67,7 +67,7 @@ bool grant_uses_card(const struct grant *grant, const char *uuid);
 struct card_record {
     /* As last seen, so that its offers stand while it cannot be read, or an old driver hides its profiles. */
     struct card card;
-    struct plan plan; /* in force */
+    struct card_config config; /* in force */
 
     VEC(struct place) cuts; /* the slices that are ours to destroy */
     strings daemons;        /* the UUIDs for which an MPS daemon may run */

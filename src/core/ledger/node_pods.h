@@ -3,19 +3,19 @@
 
 #include "core/ledger/ledger.h"
 
-struct tenant {
+struct node_pod {
     char *uid, *namespace, *name;
     strings containers; /* the runtime's IDs */
     strings claims;     /* by name */
 };
 
-typedef VEC(struct tenant) tenants;
+typedef VEC(struct node_pod) node_pods;
 
 /* From an array of Pods. Those that have ended are left out. */
-tenants tenants_of(json_t *pods);
-void tenants_clear(tenants *list);
+node_pods node_pods_of(json_t *pods);
+void node_pods_clear(node_pods *list);
 
 /* `cgroups` is the text of /proc/PID/cgroup. NULL if it names none of them. */
-const struct tenant *tenant_of_cgroups(const tenants *list, const char *cgroups);
+const struct node_pod *node_pod_of_cgroups(const node_pods *list, const char *cgroups);
 /* The kubelet prepares a claim once, so a grant does not know of the pods that have joined it since. */
-bool tenant_has_claim_of(const struct tenant *tenant, const struct grant *grant);
+bool node_pod_has_claim_of(const struct node_pod *node_pod, const struct grant *grant);

@@ -15,19 +15,19 @@ static void add_slice_action(steps *list, enum action_kind kind, const struct ca
                                       profile ? profile->name : "the slice", place->start)});
 }
 
-static bool is_granted(const struct situation *situation, const struct place *place)
+static bool is_granted(const struct step_inputs *inputs, const struct place *place)
 {
-    VEC_FOREACH(piece, &situation->pieces)
+    VEC_FOREACH(piece, &inputs->pieces)
         if (place_equal(&(*piece)->place, place))
             return true;
     return false;
 }
 
-static const struct piece *mps_client(const struct situation *situation, const char *device)
+static const struct piece *mps_client(const struct step_inputs *inputs, const char *device)
 {
-    VEC_FOREACH(piece, &situation->pieces)
+    VEC_FOREACH(piece, &inputs->pieces)
         if ((*piece)->sharing == SHARING_MPS &&
-            streq(place_uuid(&situation->record->card, &(*piece)->place), device))
+            streq(place_uuid(&inputs->record->card, &(*piece)->place), device))
             return *piece;
     return NULL;
 }
@@ -39,9 +39,9 @@ static bool has_daemon(const struct card_record *record, const struct place *pla
     return device && strings_contain(&record->daemons, device);
 }
 
-static enum interval wanted_interval(const struct situation *situation)
+static enum interval wanted_interval(const struct step_inputs *inputs)
 {
-    VEC_FOREACH(piece, &situation->pieces)
+    VEC_FOREACH(piece, &inputs->pieces)
         if ((*piece)->interval != INTERVAL_DEFAULT)
             return (*piece)->interval;
     return INTERVAL_DEFAULT;
@@ -53,40 +53,40 @@ static void add_interval(steps *list, enum interval interval)
                     .text = xasprintf("set the time-slice interval to %s", interval_words[interval])});
 }
 
-static bool must_go(const struct situation *situation, const struct slice *slice)
+static bool must_go(const struct step_inputs *inputs, const struct slice *slice)
 {
-    const struct card_record *record = situation->record;
-    const struct plan *plan = &record->plan;
+    const struct card_record *record = inputs->record;
+    const struct card_config *config = &record->config;
     struct place place = place_of_slice(slice);
-    bool dictated = !plan->excluded && (plan->layout == LAYOUT_FIXED || plan->clear_slices);
+    bool dictated = !config->excluded && (config->layout == LAYOUT_FIXED || config->clear_slices);
     /* One that is divided among compute instances cannot be finished, only made anew. */
     bool usable = !slice->instances.count || slice_uuid(&record->card, slice);
 
-    if (usable && (is_granted(situation, &place) || plan_slice(plan, place.profile_id, place.start)))
+    if (usable && (is_granted(inputs, &place) || card_config_slice(config, place.profile_id, place.start)))
         return false;
     return dictated || record_owns(record, &place);
 }
 
-static void undo(steps *list, const struct situation *situation)
+static void undo(steps *list, const struct step_inputs *inputs)
 {
-    const struct card_record *record = situation->record;
+    const struct card_record *record = inputs->record;
     const struct card *card = &record->card;
 
     VEC_FOREACH(device, &record->daemons)
-        if (!mps_client(situation, *device))
+        if (!mps_client(inputs, *device))
             VEC_PUSH(list, {.kind = STEP_STOP_MPS,
                             .device = xstrdup(*device),
                             .text = xasprintf("stop the MPS daemon of %s", *device)});
-    if (record->made_exclusive && !mps_client(situation, card->uuid) &&
+    if (record->made_exclusive && !mps_client(inputs, card->uuid) &&
         !strings_contain(&record->daemons, card->uuid))
         add_action(list, ACTION_COMPUTE_DEFAULT, "restore the compute mode");
-    if (record->interval_changed && wanted_interval(situation) == INTERVAL_DEFAULT && card->mig != MIG_ON)
+    if (record->interval_changed && wanted_interval(inputs) == INTERVAL_DEFAULT && card->mig != MIG_ON)
         add_interval(list, INTERVAL_DEFAULT);
 
     VEC_FOREACH(slice, &card->slices) {
         struct place place = place_of_slice(slice);
 
-        if (must_go(situation, slice) && !has_daemon(record, &place))
+        if (must_go(inputs, slice) && !has_daemon(record, &place))
             add_slice_action(list, ACTION_DESTROY_SLICE, card, &place);
     }
 }
@@ -95,31 +95,32 @@ bool needs_trial(const struct card_record *record, enum reset reset)
 {
     const struct card *card = &record->card;
 
-    return (record->plan.layout == LAYOUT_ON_DEMAND || record->plan.layout == LAYOUT_FIXED) &&
-           card->mig == MIG_OFF && plan_may_switch_mig(&record->plan, card, reset == RESET_REFUSED) &&
+    return (record->config.layout == LAYOUT_ON_DEMAND || record->config.layout == LAYOUT_FIXED) &&
+           card->mig == MIG_OFF &&
+           card_config_may_switch_mig(&record->config, card, reset == RESET_REFUSED) &&
            (!card->profiles.count || reset == RESET_DOUBTED ||
             (card_needs_reset_for_mig(card) && reset == RESET_UNTRIED));
 }
 
 /* On demand, MIG mode stays on after the last slice has gone: the next claim is as likely to be for a slice.
  * Under a plan without slices, the card is given back in the mode in which it was found. */
-static void switch_mode(steps *list, const struct situation *situation)
+static void switch_mode(steps *list, const struct step_inputs *inputs)
 {
-    const struct card_record *record = situation->record;
+    const struct card_record *record = inputs->record;
     const struct card *card = &record->card;
-    bool whole = is_granted(situation, &(struct place){0});
-    bool sliced = record->plan.layout == LAYOUT_FIXED || needs_trial(record, situation->reset);
-    bool give_back = record->made_mig && record->plan.layout == LAYOUT_WHOLE;
-    bool may_switch = plan_may_switch_mig(&record->plan, card, situation->reset == RESET_REFUSED) ||
-                      (give_back && !card_needs_reset_for_mig(card) && situation->reset != RESET_REFUSED);
+    bool whole = is_granted(inputs, &(struct place){0});
+    bool sliced = record->config.layout == LAYOUT_FIXED || needs_trial(record, inputs->reset);
+    bool give_back = record->made_mig && record->config.layout == LAYOUT_WHOLE;
+    bool may_switch = card_config_may_switch_mig(&record->config, card, inputs->reset == RESET_REFUSED) ||
+                      (give_back && !card_needs_reset_for_mig(card) && inputs->reset != RESET_REFUSED);
 
-    VEC_FOREACH(piece, &situation->pieces)
+    VEC_FOREACH(piece, &inputs->pieces)
         sliced |= (*piece)->place.sliced;
-    if (situation->unsure || record->daemons.count || !may_switch)
+    if (inputs->unsure || record->daemons.count || !may_switch)
         return;
 
     if (card->mig == MIG_ON && !card->slices.count &&
-        (whole || ((record->plan.clear_slices || give_back) && !sliced)))
+        (whole || ((record->config.clear_slices || give_back) && !sliced)))
         add_action(list, ACTION_MIG_OFF, "switch MIG mode off");
     else if (card->mig == MIG_OFF && sliced && !whole && !record->made_exclusive)
         add_action(list, ACTION_MIG_ON, "switch MIG mode on");
@@ -144,18 +145,19 @@ static bool is_shut_out(const struct piece *piece, const struct card *card)
     return piece->sharing == SHARING_TIME_SLICING && !piece->place.sliced && card->exclusive;
 }
 
-static void share(steps *list, const struct situation *situation, const struct piece *piece)
+static void share(steps *list, const struct step_inputs *inputs, const struct piece *piece)
 {
-    const struct card *card = &situation->record->card;
-    const struct known *known = situation->known;
+    const struct card *card = &inputs->record->card;
+    const struct sharing_state *sharing_state = inputs->sharing_state;
     const char *device = place_uuid(card, &piece->place);
 
     if (!device)
         return;
-    if (piece->interval != INTERVAL_DEFAULT && !(known->interval_set && known->interval == piece->interval))
+    if (piece->interval != INTERVAL_DEFAULT &&
+        !(sharing_state->interval_set && sharing_state->interval == piece->interval))
         add_interval(list, piece->interval);
     /* Another tool's MPS may have left it so. */
-    if (is_shut_out(piece, card) && !situation->record->made_exclusive)
+    if (is_shut_out(piece, card) && !inputs->record->made_exclusive)
         add_action(list, ACTION_COMPUTE_DEFAULT, "make the compute mode the default");
     if (piece->sharing != SHARING_MPS)
         return;
@@ -163,27 +165,27 @@ static void share(steps *list, const struct situation *situation, const struct p
     /* Otherwise a client that cannot reach the daemon runs with no limits. MIG mode has no such guard. */
     if (!piece->place.sliced && !card->exclusive)
         add_action(list, ACTION_COMPUTE_EXCLUSIVE, "make the compute mode exclusive");
-    else if (!strings_contain(&known->answering, device))
+    else if (!strings_contain(&sharing_state->answering, device))
         VEC_PUSH(list, {.kind = STEP_START_MPS,
                         .device = xstrdup(device),
                         .cap = piece->daemon_cap,
                         .text = xasprintf("start the MPS daemon of %s", device)});
 }
 
-steps steps_due(const struct situation *situation)
+steps steps_due(const struct step_inputs *inputs)
 {
-    const struct card_record *record = situation->record;
+    const struct card_record *record = inputs->record;
     steps list = {0};
 
-    if (!situation->unsure)
-        undo(&list, situation);
-    switch_mode(&list, situation);
-    VEC_FOREACH(piece, &situation->pieces) {
+    if (!inputs->unsure)
+        undo(&list, inputs);
+    switch_mode(&list, inputs);
+    VEC_FOREACH(piece, &inputs->pieces) {
         cut(&list, &record->card, &(*piece)->place);
-        share(&list, situation, *piece);
+        share(&list, inputs, *piece);
     }
-    if (record->plan.layout == LAYOUT_FIXED)
-        VEC_FOREACH(slice, &record->plan.slices)
+    if (record->config.layout == LAYOUT_FIXED)
+        VEC_FOREACH(slice, &record->config.slices)
             cut(&list, &record->card, &(struct place){true, slice->profile_id, slice->start});
     return list;
 }
@@ -241,14 +243,14 @@ bool step_retract(const struct step *step, struct card_record *record)
     return false;
 }
 
-bool step_done(const struct step *step, struct card_record *record, struct known *known)
+bool step_done(const struct step *step, struct card_record *record, struct sharing_state *sharing_state)
 {
     switch (step->kind) {
     case STEP_START_MPS:
-        strings_add_once(&known->answering, step->device);
+        strings_add_once(&sharing_state->answering, step->device);
         return false;
     case STEP_STOP_MPS:
-        strings_remove(&known->answering, step->device);
+        strings_remove(&sharing_state->answering, step->device);
         strings_remove(&record->daemons, step->device);
         return true;
     case STEP_ACT:
@@ -258,8 +260,8 @@ bool step_done(const struct step *step, struct card_record *record, struct known
         return set(&record->made_exclusive, false);
     if (step->action.kind != ACTION_SET_INTERVAL)
         return false;
-    known->interval_set = true;
-    known->interval = step->action.interval;
+    sharing_state->interval_set = true;
+    sharing_state->interval = step->action.interval;
     return set(&record->interval_changed, step->action.interval != INTERVAL_DEFAULT);
 }
 
@@ -279,16 +281,17 @@ bool record_tidy(struct card_record *record)
     return changed;
 }
 
-bool piece_is_ready(const struct piece *piece, const struct card_record *record, const struct known *known)
+bool piece_is_ready(const struct piece *piece, const struct card_record *record,
+                    const struct sharing_state *sharing_state)
 {
     const struct card *card = &record->card;
     const char *device = place_uuid(card, &piece->place);
-    enum interval interval = known->interval_set ? known->interval : INTERVAL_DEFAULT;
+    enum interval interval = sharing_state->interval_set ? sharing_state->interval : INTERVAL_DEFAULT;
 
     if (!device || card->failure)
         return false;
     if (piece->sharing == SHARING_MPS)
-        return strings_contain(&known->answering, device);
+        return strings_contain(&sharing_state->answering, device);
     if (has_daemon(record, &piece->place) || record->made_exclusive || is_shut_out(piece, card))
         return false;
     return piece->interval == INTERVAL_DEFAULT || piece->interval == interval;

@@ -21,15 +21,15 @@ struct step {
 typedef VEC(struct step) steps;
 
 /* What NVML cannot tell, and only the process that did it knows. */
-struct known {
+struct sharing_state {
     strings answering; /* the MPS daemons that have answered */
     bool interval_set;
     enum interval interval;
 };
 
-struct situation {
+struct step_inputs {
     const struct card_record *record; /* with the card as it is now */
-    const struct known *known;
+    const struct sharing_state *sharing_state;
     enum reset reset;
     VEC(const struct piece *) pieces; /* all that are granted on the card for work */
     bool unsure;                      /* the ledger may lack grants, so nothing is to be undone */
@@ -37,7 +37,7 @@ struct situation {
 
 /* Every step that is due and could be taken now, in the best order. None means that the card is as it should
  * be, or that something not ours is in the way. */
-steps steps_due(const struct situation *situation);
+steps steps_due(const struct step_inputs *inputs);
 void step_clear(struct step *step);
 void steps_clear(steps *list);
 
@@ -46,11 +46,12 @@ bool step_intend(const struct step *step, struct card_record *record);
 /* Takes such a note back, after a failure that the card has been read since. Returns the same. */
 bool step_retract(const struct step *step, struct card_record *record);
 /* Notes that it succeeded. Returns the same. */
-bool step_done(const struct step *step, struct card_record *record, struct known *known);
+bool step_done(const struct step *step, struct card_record *record, struct sharing_state *sharing_state);
 /* Forgets changes of which the card, as it is now, shows no trace. Returns the same. */
 bool record_tidy(struct card_record *record);
 
 /* Whether a container could use the piece now, with nothing of the last tenant's in its way. */
-bool piece_is_ready(const struct piece *piece, const struct card_record *record, const struct known *known);
+bool piece_is_ready(const struct piece *piece, const struct card_record *record,
+                    const struct sharing_state *sharing_state);
 /* Whether MIG mode must be tried once before it is known which slices the card can give. */
 bool needs_trial(const struct card_record *record, enum reset reset);

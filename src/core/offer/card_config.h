@@ -6,7 +6,7 @@
 #define RESOURCE_GPU "nvidia.com/gpu"
 
 /* The most clients that an MPS server takes on a whole card, and so the most shares of one. */
-#define MPS_MOST_CLIENTS 48
+#define MPS_CLIENTS_MAX 48
 
 /* The same for a slice, which gets its part of the card's. `profile` is NULL for the card itself. */
 unsigned mps_client_limit(const struct card *card, const struct profile *profile);
@@ -26,7 +26,7 @@ enum interval {
 };
 
 /* How a card or a slice is shared. */
-struct share_plan {
+struct share_config {
     enum sharing sharing;
     /* Equal shares, in place of the whole. With 0, MPS shares of several sizes stand beside the whole. */
     unsigned replicas;
@@ -37,11 +37,11 @@ struct share_plan {
     enum interval interval;  /* of time-slicing, on a card */
 };
 
-struct slice_plan {
+struct slice_config {
     unsigned profile_id;
     unsigned start;
     char *resource_name; /* such as "nvidia.com/mig-1g.10gb", or RESOURCE_GPU under the strategy "single" */
-    struct share_plan shares;
+    struct share_config shares;
 };
 
 enum layout {
@@ -51,25 +51,25 @@ enum layout {
     LAYOUT_KEPT,      /* `slices` are those that others made, and the card is not touched */
 };
 
-struct plan {
+struct card_config {
     bool excluded; /* nothing is offered, and the card is not touched */
     enum layout layout;
-    VEC(struct slice_plan) slices; /* of a fixed or kept layout, by start */
-    struct share_plan shares;      /* of the card, when it is whole or on demand */
-    bool shares_unless_sliced;     /* the policy is silent on sharing: MPS, if the card gives no slices */
-    char *resource_name;           /* of the whole card: RESOURCE_GPU, or a name from the policy */
+    VEC(struct slice_config) slices; /* of a fixed or kept layout, by start */
+    struct share_config shares;      /* of the card, when it is whole or on demand */
+    bool shares_unless_sliced;       /* the policy is silent on sharing: MPS, if the card gives no slices */
+    char *resource_name;             /* of the whole card: RESOURCE_GPU, or a name from the policy */
     bool allow_reset;
     bool clear_slices;   /* LAYOUT_WHOLE as mig-parted means it: slices go, whoever made them */
     bool through_slice;  /* MIG mode cannot be left, so the full-card slice stands in for the card */
     uint64_t memory_mib; /* for a card that cannot report its own; else 0 */
 };
 
-void plan_clear(struct plan *plan);
-struct plan plan_copy(const struct plan *plan);
-bool plan_equal(const struct plan *a, const struct plan *b);
-extern const struct field plan_fields[];
-json_t *plan_to_json(const struct plan *plan);
-struct plan plan_from_json(const json_t *json);
+void card_config_clear(struct card_config *config);
+struct card_config card_config_copy(const struct card_config *config);
+bool card_config_equal(const struct card_config *a, const struct card_config *b);
+extern const struct field card_config_fields[];
+json_t *card_config_to_json(const struct card_config *config);
+struct card_config card_config_from_json(const json_t *json);
 
 extern const char *const sharing_words[];
 extern const char *const interval_words[];
@@ -79,22 +79,25 @@ const char *sharing_name(enum sharing sharing);
 char *profile_resource_name(const char *profile);
 
 /* The plan for the slice at that placement, or NULL. */
-const struct slice_plan *plan_slice(const struct plan *plan, unsigned profile_id, unsigned start);
+const struct slice_config *card_config_slice(const struct card_config *config, unsigned profile_id,
+                                             unsigned start);
 /* Whether both plans have that slice, and offer it in the same way. */
-bool plans_agree_on_slice(const struct plan *a, const struct plan *b, unsigned profile_id, unsigned start);
+bool card_configs_agree_on_slice(const struct card_config *a, const struct card_config *b,
+                                 unsigned profile_id, unsigned start);
 
 /* What limits a plan, beside the card itself. */
-struct circumstances {
+struct card_constraints {
     bool overlap;       /* offers may overlap: the cluster has shared counters */
     bool reset_refused; /* a change of this card's MIG mode was tried, and failed */
     bool lacks_mps;     /* the driver is installed without its MPS programs */
 };
 
 /* Whether gpucarve may change the card's MIG mode under this plan. */
-bool plan_may_switch_mig(const struct plan *plan, const struct card *card, bool reset_refused);
+bool card_config_may_switch_mig(const struct card_config *config, const struct card *card,
+                                bool reset_refused);
 
 /* Narrows the policy's plan to what can be done. For each wish that it drops it adds a sentence to `notes`,
  * which may be NULL. Any slices that `card` lists count as made by others. Offers are made from the result.
  */
-void plan_adapt(struct plan *plan, const struct card *card, const struct circumstances *circumstances,
-                strings *notes);
+void card_config_adapt(struct card_config *config, const struct card *card,
+                       const struct card_constraints *constraints, strings *notes);

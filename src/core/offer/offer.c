@@ -49,15 +49,15 @@ static struct offer slice_offer(const struct card *card, const struct profile *p
     };
 }
 
-static struct offer card_offer(const struct card *card, const struct plan *plan)
+static struct offer card_offer(const struct card *card, const struct card_config *config)
 {
-    const struct profile *full = plan->through_slice ? card_full_profile(card) : NULL;
-    uint64_t memory_mib = card->memory_mib ? card->memory_mib : plan->memory_mib;
+    const struct profile *full = config->through_slice ? card_full_profile(card) : NULL;
+    uint64_t memory_mib = card->memory_mib ? card->memory_mib : config->memory_mib;
 
     return (struct offer){
         .name = xasprintf("gpu-%u", card->number),
         .memory_mib = full ? full->memory_mib : memory_mib,
-        .resource_name = xstrdup(plan->resource_name),
+        .resource_name = xstrdup(config->resource_name),
         .sized = memory_mib > 0,
         .fit.up_to.of = {[MEASURE_MEMORY] = rated_mib(memory_mib),
                          [MEASURE_COMPUTE] = 100,
@@ -91,7 +91,7 @@ static void set_ranges(struct offers *offers, size_t first)
     }
 }
 
-static void add_shares(struct offers *offers, const struct offer *whole, const struct share_plan *plan,
+static void add_shares(struct offers *offers, const struct offer *whole, const struct share_config *config,
                        const struct division *division, struct span span)
 {
     size_t first = offers->list.count;
@@ -103,11 +103,11 @@ static void add_shares(struct offers *offers, const struct offer *whole, const s
         struct offer share = {
             .profile = whole->profile,
             .start = whole->start,
-            .sharing = plan->sharing,
+            .sharing = config->sharing,
             .shares = size->shares,
-            .replicas = plan->replicas,
+            .replicas = config->replicas,
             .memory_mib = size->memory_mib,
-            .sized = plan->sharing == SHARING_MPS,
+            .sized = config->sharing == SHARING_MPS,
         };
 
         for (int m = 0; m < MEASURE_COUNT; m++)
@@ -129,14 +129,14 @@ static void add_shares(struct offers *offers, const struct offer *whole, const s
 }
 
 /* Adds the shares of `whole`, a card or slice, and then `whole` itself unless they replace it. */
-static void add_shared(struct offers *offers, struct offer whole, const struct share_plan *plan,
+static void add_shared(struct offers *offers, struct offer whole, const struct share_config *config,
                        const struct division *division, struct span span)
 {
     size_t first = offers->list.count;
 
     if (!span.count && division->overlaps)
         span = (struct span){counters_add(&offers->counters, division->budget, "shares-%u", whole.start), 1};
-    add_shares(offers, &whole, plan, division, span);
+    add_shares(offers, &whole, config, division, span);
     if (division->replaces_whole) {
         offer_clear(&whole);
         return;
@@ -196,24 +196,24 @@ static struct span add_on_demand(struct offers *offers, const struct card *card,
     return (struct span){0, geometry->unit_counters};
 }
 
-static void add_card(struct offers *offers, const struct card *card, const struct plan *plan)
+static void add_card(struct offers *offers, const struct card *card, const struct card_config *config)
 {
     CLEANUP(geometry_clear) struct geometry geometry = {0};
-    struct offer whole = card_offer(card, plan);
+    struct offer whole = card_offer(card, config);
 
-    if (plan->layout == LAYOUT_ON_DEMAND)
+    if (config->layout == LAYOUT_ON_DEMAND)
         geometry = geometry_of(card);
 
     struct share_source source =
-        share_source_of(card, plan->through_slice ? card_full_profile(card) : NULL, whole.memory_mib);
+        share_source_of(card, config->through_slice ? card_full_profile(card) : NULL, whole.memory_mib);
     CLEANUP(division_clear)
     struct division division = division_make(
-        &plan->shares, &source, OFFERS_MOST_OVERLAPPING - 1 - (unsigned)geometry.placements.count);
+        &config->shares, &source, OFFERS_OVERLAPPING_MAX - 1 - (unsigned)geometry.placements.count);
     struct span span =
         add_on_demand(offers, card, &geometry, MAX(division.budget, 1), !division.replaces_whole);
 
     whole.hardware_above = best_below(offers, 0, MEMORY(&whole));
-    add_shared(offers, whole, &plan->shares, &division, span);
+    add_shared(offers, whole, &config->shares, &division, span);
 }
 
 static int compare_sizes(const void *left, const void *right)
@@ -226,21 +226,21 @@ static int compare_sizes(const void *left, const void *right)
 }
 
 /* Nothing overlaps but the shares of one slice, so any slice that is large enough may serve. */
-static void add_layout(struct offers *offers, const struct card *card, const struct plan *plan)
+static void add_layout(struct offers *offers, const struct card *card, const struct card_config *config)
 {
     VEC(struct offer) slices = {0};
 
-    VEC_FOREACH(slice, &plan->slices)
+    VEC_FOREACH(slice, &config->slices)
         if (card_profile(card, slice->profile_id))
             VEC_PUSH(&slices, slice_offer(card, card_profile(card, slice->profile_id), slice->start));
     VEC_SORT(&slices, compare_sizes);
 
     VEC_FOREACH(whole, &slices) {
-        const struct slice_plan *slice = plan_slice(plan, whole->profile->id, whole->start);
+        const struct slice_config *slice = card_config_slice(config, whole->profile->id, whole->start);
         struct share_source source = share_source_of(card, whole->profile, whole->memory_mib);
         CLEANUP(division_clear)
         struct division division =
-            division_make(&slice->shares, &source, OFFERS_MOST_OVERLAPPING / (unsigned)slices.count - 1);
+            division_make(&slice->shares, &source, OFFERS_OVERLAPPING_MAX / (unsigned)slices.count - 1);
 
         whole->resource_name = xstrdup(slice->resource_name);
         whole->sized = true;
@@ -250,16 +250,16 @@ static void add_layout(struct offers *offers, const struct card *card, const str
     VEC_FREE(&slices);
 }
 
-struct offers offers_make(const struct card *card, const struct plan *plan)
+struct offers offers_make(const struct card *card, const struct card_config *config)
 {
     struct offers offers = {0};
 
-    if (plan->excluded)
+    if (config->excluded)
         return offers;
-    if (plan->layout == LAYOUT_FIXED || plan->layout == LAYOUT_KEPT)
-        add_layout(&offers, card, plan);
+    if (config->layout == LAYOUT_FIXED || config->layout == LAYOUT_KEPT)
+        add_layout(&offers, card, config);
     else
-        add_card(&offers, card, plan);
+        add_card(&offers, card, config);
     return offers;
 }
 

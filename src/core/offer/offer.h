@@ -6,7 +6,7 @@
 #include "core/offer/card_config.h"
 
 /* The most devices that can have counters in common, in a ResourceSlice of Kubernetes 1.34. */
-#define OFFERS_MOST_OVERLAPPING 128
+#define OFFERS_OVERLAPPING_MAX 128
 
 struct offer {
     char *name;
@@ -40,8 +40,8 @@ struct offers {
     struct counters counters;
 };
 
-/* `plan` has been through plan_adapt. */
-struct offers offers_make(const struct card *card, const struct plan *plan);
+/* `plan` has been through card_config_adapt. */
+struct offers offers_make(const struct card *card, const struct card_config *config);
 void offers_clear(struct offers *offers);
 struct offer *offers_find(const struct offers *offers, const char *name);
 

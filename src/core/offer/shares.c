@@ -23,24 +23,24 @@ struct share_source share_source_of(const struct card *card, const struct profil
                                  .mps_clients = mps_client_limit(card, profile)};
 }
 
-static void divide_equally(struct division *division, const struct share_plan *plan, uint64_t pool_mib,
+static void divide_equally(struct division *division, const struct share_config *config, uint64_t pool_mib,
                            unsigned most_offers)
 {
-    bool mps = plan->sharing == SHARING_MPS;
+    bool mps = config->sharing == SHARING_MPS;
     unsigned most_shares =
-        plan->one_at_a_time || plan->sizes_fixed ? 1 : MIN(plan->replicas, CLAIM_MOST_SHARES);
-    unsigned spare = most_offers > plan->replicas ? most_offers - plan->replicas : 0;
+        config->one_at_a_time || config->sizes_fixed ? 1 : MIN(config->replicas, CLAIM_SHARES_MAX);
+    unsigned spare = most_offers > config->replicas ? most_offers - config->replicas : 0;
 
-    division->budget = plan->replicas;
+    division->budget = config->replicas;
     division->replaces_whole = true;
     for (unsigned k = 1; k <= most_shares; k++) {
-        unsigned count = k == 1 ? plan->replicas : MIN(plan->replicas / k, spare / (most_shares - 1));
-        uint64_t memory_mib = mps ? pool_mib * k / plan->replicas : pool_mib;
+        unsigned count = k == 1 ? config->replicas : MIN(config->replicas / k, spare / (most_shares - 1));
+        uint64_t memory_mib = mps ? pool_mib * k / config->replicas : pool_mib;
 
         if (count)
             VEC_PUSH(&division->sizes,
-                     {.label = xasprintf("%s-%uof%u", mps ? "mps" : "ts", k, plan->replicas),
-                      .resource_name = xstrdup(plan->resource_name),
+                     {.label = xasprintf("%s-%uof%u", mps ? "mps" : "ts", k, config->replicas),
+                      .resource_name = xstrdup(config->resource_name),
                       .count = count,
                       .part = k,
                       .shares = k,
@@ -92,13 +92,13 @@ static void fix_counts(struct division *division, unsigned most_clients)
 
 /* People expect two 40Gi shares from an "80 GB" card. So sizes may add up to the rated memory, and each then
  * gives up its part of the shortfall, which is never over 5%. */
-static void divide_by_sizes(struct division *division, const struct share_plan *plan,
+static void divide_by_sizes(struct division *division, const struct share_config *config,
                             const struct share_source *source, unsigned most_offers)
 {
     uint64_t pool_mib = source->mps_mib;
     uint64_t budget_mib = MIN(rated_mib(source->memory_mib), pool_mib * 100 / 95), step_mib = 0;
 
-    VEC_FOREACH(mib, &plan->sizes_mib)
+    VEC_FOREACH(mib, &config->sizes_mib)
         if (*mib <= budget_mib)
             step_mib = greatest_divisor(*mib, step_mib);
     if (!step_mib)
@@ -106,7 +106,7 @@ static void divide_by_sizes(struct division *division, const struct share_plan *
     division->budget = (uint32_t)(budget_mib / step_mib);
     budget_mib = division->budget * step_mib;
 
-    VEC_FOREACH(mib, &plan->sizes_mib)
+    VEC_FOREACH(mib, &config->sizes_mib)
         if (*mib <= budget_mib && division->sizes.count < most_offers)
             VEC_PUSH(&division->sizes, {.label = xasprintf("mps-%" PRIu64 "mi", *mib),
                                         .part = (uint32_t)(*mib / step_mib),
@@ -114,7 +114,7 @@ static void divide_by_sizes(struct division *division, const struct share_plan *
                                         .rated_mib = *mib});
     if (!division->sizes.count)
         return;
-    if (plan->sizes_fixed) {
+    if (config->sizes_fixed) {
         fix_counts(division, source->mps_clients);
         return;
     }
@@ -122,27 +122,27 @@ static void divide_by_sizes(struct division *division, const struct share_plan *
     for (unsigned left = (unsigned)division->sizes.count; left > 0; left--) {
         struct share_size *size = &division->sizes.items[left - 1];
 
-        size->count = MIN(MIN(division->budget / size->part, MPS_MOST_CLIENTS), most_offers / left);
+        size->count = MIN(MIN(division->budget / size->part, MPS_CLIENTS_MAX), most_offers / left);
         most_offers -= size->count;
     }
     division->overlaps = true;
 }
 
-struct division division_make(const struct share_plan *plan, const struct share_source *source,
+struct division division_make(const struct share_config *config, const struct share_source *source,
                               unsigned most_offers)
 {
-    uint64_t pool_mib = plan->sharing == SHARING_MPS ? source->mps_mib : source->memory_mib;
+    uint64_t pool_mib = config->sharing == SHARING_MPS ? source->mps_mib : source->memory_mib;
     struct division division = {0};
 
-    if (plan->sharing == SHARING_NONE)
+    if (config->sharing == SHARING_NONE)
         return division;
-    if (plan->replicas)
-        divide_equally(&division, plan, pool_mib, most_offers);
-    else if (plan->sizes_mib.count)
-        divide_by_sizes(&division, plan, source, most_offers);
+    if (config->replicas)
+        divide_equally(&division, config, pool_mib, most_offers);
+    else if (config->sizes_mib.count)
+        divide_by_sizes(&division, config, source, most_offers);
     else
         divide_in_eighths(&division, pool_mib, most_offers);
-    if (plan->sharing == SHARING_MPS && division.overlaps && division.sizes.count &&
+    if (config->sharing == SHARING_MPS && division.overlaps && division.sizes.count &&
         division.budget / division.sizes.items[0].part > source->mps_clients)
         division.client_limit = source->mps_clients;
     return division;

@@ -34,6 +34,6 @@ struct division {
 };
 
 /* Divides a card or slice into at most `most_offers` offers, or more if none overlap. */
-struct division division_make(const struct share_plan *plan, const struct share_source *source,
+struct division division_make(const struct share_config *config, const struct share_source *source,
                               unsigned most_offers);
 void division_clear(struct division *division);

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-static int fail_for_key(const struct config *config, const struct yaml *data, const char *key,
+static int fail_for_key(const struct config_file *file, const struct yaml *data, const char *key,
                         struct error *err)
 {
     CLEANUP(text_clear) struct text keys = {0};
@@ -10,20 +10,20 @@ static int fail_for_key(const struct config *config, const struct yaml *data, co
     VEC_FOREACH(entry, &data->children)
         text_join(&keys, ", ", "%s", entry->key);
     if (key)
-        return config_fail(config, data, err, "the ConfigMap has no key \"%s\"\n  it has %s", key, keys.data);
-    return config_fail(config, data, err,
+        return config_fail(file, data, err, "the ConfigMap has no key \"%s\"\n  it has %s", key, keys.data);
+    return config_fail(file, data, err,
                        "the ConfigMap has several keys, and none is \"default\"\n"
                        "  give each of %s as a file of its own, or pick one with gpucarve plan --key",
                        keys.data);
 }
 
 /* A ConfigMap that is mounted has a file for each key, so such a file is already the one that was picked. */
-static bool is_named_for(const struct config *config, const char *key)
+static bool is_named_for(const struct config_file *file, const char *key)
 {
-    return streq(basename(config->name), key);
+    return streq(basename(file->name), key);
 }
 
-static int unwrap_config_map(struct config *config, const char *key, struct error *err)
+static int unwrap_config_map(struct config_file *file, const char *key, struct error *err)
 {
     static const struct key keys[] = {
         {.name = "apiVersion", .type = VALUE_TEXT},
@@ -35,29 +35,29 @@ static int unwrap_config_map(struct config *config, const char *key, struct erro
     };
     struct yaml inner = {0};
 
-    if (config_check(config, keys, err) < 0)
+    if (config_check(file, keys, err) < 0)
         return -1;
 
-    const struct yaml *data = yaml_get(&config->root, "data");
+    const struct yaml *data = yaml_get(&file->root, "data");
     if (data->kind != YAML_MAP || !data->children.count)
-        return config_fail(config, data, err,
+        return config_fail(file, data, err,
                            "\"data\" holds no file\n  write \"default: |\" under it, and the file below");
 
-    if (is_named_for(config, key) && !yaml_get(data, key))
+    if (is_named_for(file, key) && !yaml_get(data, key))
         key = NULL;
 
     const struct yaml *entry =
         !key && data->children.count == 1 ? data->children.items : yaml_get(data, key ? key : "default");
     if (!entry)
-        return fail_for_key(config, data, key, err);
+        return fail_for_key(file, data, key, err);
     if (entry->kind != YAML_SCALAR)
-        return config_fail(config, entry, err,
+        return config_fail(file, entry, err,
                            "\"%s\" is not text, as a ConfigMap's files are\n  write \"%s: |\"", entry->key,
                            entry->key);
-    if (yaml_read_embedded(config->name, entry, &inner, err) < 0)
+    if (yaml_read_embedded(file->name, entry, &inner, err) < 0)
         return -1;
-    yaml_clear(&config->root);
-    config->root = inner;
+    yaml_clear(&file->root);
+    file->root = inner;
     return 0;
 }
 
@@ -76,38 +76,38 @@ static struct text with_plain_spaces(const char *data, size_t length)
     return copy;
 }
 
-int config_open(const char *name, const char *key, const char *data, size_t length, struct config *out,
+int config_open(const char *name, const char *key, const char *data, size_t length, struct config_file *out,
                 struct error *err)
 {
-    CLEANUP(config_clear) struct config config = {.name = name};
+    CLEANUP(config_clear) struct config_file file = {.name = name};
     CLEANUP(text_clear) struct text plain = with_plain_spaces(data, length);
 
-    if (yaml_read(name, plain.data, plain.length, &config.root, err) < 0)
+    if (yaml_read(name, plain.data, plain.length, &file.root, err) < 0)
         return -1;
-    if (streq(config_text(&config.root, "kind"), "ConfigMap")) {
-        if (unwrap_config_map(&config, key, err) < 0)
+    if (streq(config_text(&file.root, "kind"), "ConfigMap")) {
+        if (unwrap_config_map(&file, key, err) < 0)
             return -1;
-    } else if (key && !is_named_for(&config, key)) {
-        strings_add(&config.warnings, "%s: the key \"%s\" has no effect, since this is not a ConfigMap", name,
+    } else if (key && !is_named_for(&file, key)) {
+        strings_add(&file.warnings, "%s: the key \"%s\" has no effect, since this is not a ConfigMap", name,
                     key);
     }
-    if (config.root.kind != YAML_MAP && config.root.kind != YAML_NULL)
+    if (file.root.kind != YAML_MAP && file.root.kind != YAML_NULL)
         return config_fail(
-            &config, &config.root, err,
+            &file, &file.root, err,
             "the file must hold keys and values\n  start it with a line such as \"version: gpucarve.io/v1\"");
-    *out = TAKE(config);
+    *out = TAKE(file);
     return 0;
 }
 
-void config_clear(struct config *config)
+void config_clear(struct config_file *file)
 {
-    yaml_clear(&config->root);
-    strings_clear(&config->warnings);
+    yaml_clear(&file->root);
+    strings_clear(&file->warnings);
 }
 
-char *config_where(const struct config *config, const struct yaml *node)
+char *config_where(const struct config_file *file, const struct yaml *node)
 {
-    return xasprintf("%s:%u", config->name, node->line);
+    return xasprintf("%s:%u", file->name, node->line);
 }
 
 const char *config_text(const struct yaml *map, const char *key)

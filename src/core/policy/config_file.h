@@ -3,7 +3,7 @@
 
 #include "base/yaml.h"
 
-struct config {
+struct config_file {
     const char *name;
     struct yaml root; /* a map, or YAML_NULL */
     strings warnings;
@@ -11,15 +11,15 @@ struct config {
 
 /* Reads a file, or the file inside it if it is a ConfigMap: that of `key`, or with NULL its only one, or else
  * "default". `name` must outlive the result. */
-int config_open(const char *name, const char *key, const char *data, size_t length, struct config *out,
+int config_open(const char *name, const char *key, const char *data, size_t length, struct config_file *out,
                 struct error *err);
-void config_clear(struct config *config);
+void config_clear(struct config_file *file);
 
 /* "policy.yaml:7". */
-char *config_where(const struct config *config, const struct yaml *node);
+char *config_where(const struct config_file *file, const struct yaml *node);
 /* Sets an error that starts with where `node` is, and evaluates to -1. */
-#define config_fail(config, node, err, ...)                                                                  \
-    (error_format((err), 0, __VA_ARGS__), error_wrap((err), "%s:%u", (config)->name, (node)->line))
+#define config_fail(file, node, err, ...)                                                                    \
+    (error_format((err), 0, __VA_ARGS__), error_wrap((err), "%s:%u", (file)->name, (node)->line))
 
 enum value_type {
     VALUE_TEXT,
@@ -46,7 +46,7 @@ struct key {
 
 /* Refuses any key that is unknown, misplaced or missing, or has a value of the wrong type, and says how to
  * mend it. Afterwards the keys are spelled as in the table, and the empty ones are gone. */
-int config_check(struct config *config, const struct key *keys, struct error *err);
+int config_check(struct config_file *file, const struct key *keys, struct error *err);
 
 /* The value at `key` of a map that has been checked. Each takes NULL for the map. */
 const char *config_text(const struct yaml *map, const char *key);

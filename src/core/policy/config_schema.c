@@ -4,12 +4,12 @@
 #include <strings.h>
 
 struct checker {
-    struct config *config;
+    struct config_file *file;
     const struct key *top;
     struct error *err;
 };
 
-#define fail(checker, node, ...) config_fail((checker)->config, (node), (checker)->err, __VA_ARGS__)
+#define fail(checker, node, ...) config_fail((checker)->file, (node), (checker)->err, __VA_ARGS__)
 
 static const struct key *find_key(const struct key *keys, const char *name)
 {
@@ -60,10 +60,10 @@ static int fail_unknown(const struct checker *checker, const struct yaml *node, 
         return fail(checker, node, "\"%s\" is misplaced\n  it belongs %s", node->key, places.data);
     (void)fail(checker, node, "\"%s\" is not a known key", node->key);
     if (strchr(node->key, ':'))
-        return error_mend(checker->err, "put a space after the colon");
+        return error_hint(checker->err, "put a space after the colon");
     if (meant)
-        return error_mend(checker->err, "did you mean \"%s\"?", meant);
-    return error_mend(checker->err, "the keys here are %s", list);
+        return error_hint(checker->err, "did you mean \"%s\"?", meant);
+    return error_hint(checker->err, "the keys here are %s", list);
 }
 
 static int fail_shape(const struct checker *checker, const struct yaml *node, const struct key *key,
@@ -76,14 +76,14 @@ static int fail_shape(const struct checker *checker, const struct yaml *node, co
     (void)fail(checker, node, "\"%s\" must be %s, with the keys %s", key->name, wanted, list);
     find_places(checker->top, "", key->name, key, &places);
     if (node->text && strchr(node->text, ':'))
-        return error_mend(checker->err, "put a space after the colon in \"%s\"", node->text);
+        return error_hint(checker->err, "put a space after the colon in \"%s\"", node->text);
     if (node->kind == YAML_MAP)
-        return error_mend(checker->err, "start each item with \"- \"");
+        return error_hint(checker->err, "start each item with \"- \"");
     if (node->kind != YAML_LIST)
         return -1;
     if (places.length)
-        return error_mend(checker->err, "a list of that name belongs %s", places.data);
-    return error_mend(checker->err, "remove the \"- \" in front of its keys");
+        return error_hint(checker->err, "a list of that name belongs %s", places.data);
+    return error_hint(checker->err, "remove the \"- \" in front of its keys");
 }
 
 static int check_map(const struct checker *checker, struct yaml *map, const struct key *keys);
@@ -193,7 +193,7 @@ static int check_map(const struct checker *checker, struct yaml *map, const stru
         if (check_value(checker, node, key) < 0)
             return -1;
         if (key->no_effect && !has_usual_value(node, key))
-            strings_add(&checker->config->warnings, "%s:%u: \"%s\" has no effect: %s", checker->config->name,
+            strings_add(&checker->file->warnings, "%s:%u: \"%s\" has no effect: %s", checker->file->name,
                         node->line, key->name, key->no_effect);
         i++;
     }
@@ -205,7 +205,7 @@ static int check_map(const struct checker *checker, struct yaml *map, const stru
     return 0;
 }
 
-int config_check(struct config *config, const struct key *keys, struct error *err)
+int config_check(struct config_file *file, const struct key *keys, struct error *err)
 {
-    return check_map(&(struct checker){config, keys, err}, &config->root, keys);
+    return check_map(&(struct checker){file, keys, err}, &file->root, keys);
 }

@@ -7,10 +7,10 @@
 /* A whole card or a slice, and where its plan keeps what is decided here. */
 struct unit {
     const struct card *card;
-    const struct slice_plan *slice; /* NULL for the card */
-    unsigned position;              /* of the slice among those of its card */
+    const struct slice_config *slice; /* NULL for the card */
+    unsigned position;                /* of the slice among those of its card */
     char **name;
-    struct share_plan *shares;
+    struct share_config *shares;
     char **reason;
     bool named;
     const struct replication *taken_by;
@@ -30,36 +30,36 @@ static void add_reason(const struct unit *unit, const char *verb, const char *wh
     *unit->reason = xasprintf("%s%s", before, has_suffix(before, part) ? "" : part);
 }
 
-static void add_units(const struct card *card, struct plan *plan, char **reason, units *out)
+static void add_units(const struct card *card, struct card_config *config, char **reason, units *out)
 {
-    if (plan->layout == LAYOUT_WHOLE)
+    if (config->layout == LAYOUT_WHOLE)
         VEC_PUSH(out,
-                 {.card = card, .name = &plan->resource_name, .shares = &plan->shares, .reason = reason});
-    VEC_FOREACH(slice, &plan->slices)
+                 {.card = card, .name = &config->resource_name, .shares = &config->shares, .reason = reason});
+    VEC_FOREACH(slice, &config->slices)
         VEC_PUSH(out, {.card = card,
                        .slice = slice,
-                       .position = (unsigned)(slice - plan->slices.items),
+                       .position = (unsigned)(slice - config->slices.items),
                        .name = &slice->resource_name,
                        .shares = &slice->shares,
                        .reason = reason});
 }
 
-static int lay_out(const struct plugin_file *file, const struct mig_wish *override, const struct card *card,
-                   struct plan *plan, strings *warnings, struct error *err)
+static int lay_out(const struct device_plugin_config *file, const struct mig_setting *override,
+                   const struct card *card, struct card_config *config, strings *warnings, struct error *err)
 {
-    struct mig_wish own = {.kind = file->strategy == STRATEGY_NONE ? MIG_WISH_OFF : MIG_WISH_KEEP,
-                           .where = file->where};
-    bool overridden = override->kind != MIG_WISH_NONE;
+    struct mig_setting own = {.kind = file->strategy == STRATEGY_NONE ? MIG_SETTING_OFF : MIG_SETTING_KEEP,
+                              .where = file->where};
+    bool overridden = override->kind != MIG_SETTING_NONE;
 
-    if (!overridden && own.kind == MIG_WISH_OFF && card->slices.count)
+    if (!overridden && own.kind == MIG_SETTING_OFF && card->slices.count)
         strings_add(warnings, "%s: GPU %u has slices, but flags.migStrategy is not single or mixed",
                     file->where, card->index);
-    if (layout_plan(overridden ? override : &own, card, plan, warnings, err) < 0)
+    if (mig_layout_apply(overridden ? override : &own, card, config, warnings, err) < 0)
         return -1;
-    plan->allow_reset = overridden;
-    plan->clear_slices = override->kind == MIG_WISH_OFF;
+    config->allow_reset = overridden;
+    config->clear_slices = override->kind == MIG_SETTING_OFF;
     if (file->strategy == STRATEGY_SINGLE)
-        VEC_FOREACH(slice, &plan->slices)
+        VEC_FOREACH(slice, &config->slices)
             replace_string(&slice->resource_name, RESOURCE_GPU);
     return 0;
 }
@@ -216,7 +216,7 @@ static const char *offered_name(const struct unit *unit)
 }
 
 /* Warns if one name stands both for shares and for what is not shared, or both for cards and for slices. */
-static void warn_if_ambiguous(const struct plugin_file *file, const units *all, strings *warnings)
+static void warn_if_ambiguous(const struct device_plugin_config *file, const units *all, strings *warnings)
 {
     VEC_FOREACH(a, all) {
         VEC_FOREACH(b, all) {
@@ -238,21 +238,21 @@ static void warn_if_ambiguous(const struct plugin_file *file, const units *all, 
     }
 }
 
-int plugin_file_decide(const struct plugin_file *file, const struct inventory *inventory,
-                       const mig_wishes *overrides, struct decisions *out, struct error *err)
+int device_plugin_config_decide(const struct device_plugin_config *file, const struct inventory *inventory,
+                                const mig_settings *overrides, struct decisions *out, struct error *err)
 {
     CLEANUP(units_clear) units all = {0};
 
     for (size_t i = 0; i < inventory->cards.count; i++) {
         const struct card *card = &inventory->cards.items[i];
-        struct plan *plan = &out->plans.items[i];
+        struct card_config *config = &out->card_configs.items[i];
 
-        if (plan->excluded)
+        if (config->excluded)
             continue;
-        if (lay_out(file, &overrides->items[i], card, plan, &out->warnings, err) < 0)
+        if (lay_out(file, &overrides->items[i], card, config, &out->warnings, err) < 0)
             return -1;
         out->reasons.items[i] = xasprintf("the device plugin config at %s", file->where);
-        add_units(card, plan, &out->reasons.items[i], &all);
+        add_units(card, config, &out->reasons.items[i], &all);
     }
 
     VEC_FOREACH(naming, &file->namings)

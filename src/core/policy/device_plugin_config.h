@@ -20,13 +20,13 @@ struct naming {
 /* An item of `sharing.mps.resources` or `sharing.timeSlicing.resources`. */
 struct replication {
     char *where;
-    char *name;               /* of the cards or slices that it is about */
-    strings devices;          /* "0", "0:1" or UUIDs. With none, it takes the first `count` */
-    unsigned count;           /* 0: all */
-    struct share_plan shares; /* with one replica, nothing is shared */
+    char *name;                 /* of the cards or slices that it is about */
+    strings devices;            /* "0", "0:1" or UUIDs. With none, it takes the first `count` */
+    unsigned count;             /* 0: all */
+    struct share_config shares; /* with one replica, nothing is shared */
 };
 
-struct plugin_file {
+struct device_plugin_config {
     char *where; /* of the strategy, or else of the file */
     enum mig_strategy strategy;
     unsigned gpudirect; /* bits of `enum gpudirect` */
@@ -34,8 +34,9 @@ struct plugin_file {
     VEC(struct replication) replications; /* those of MPS first */
 };
 
-int plugin_file_read(struct config *config, struct plugin_file **out, struct error *err);
+int device_plugin_config_read(struct config_file *config, struct device_plugin_config **out,
+                              struct error *err);
 /* Takes NULL. */
-void plugin_file_free(struct plugin_file *file);
-int plugin_file_decide(const struct plugin_file *file, const struct inventory *inventory,
-                       const mig_wishes *overrides, struct decisions *out, struct error *err);
+void device_plugin_config_free(struct device_plugin_config *file);
+int device_plugin_config_decide(const struct device_plugin_config *file, const struct inventory *inventory,
+                                const mig_settings *overrides, struct decisions *out, struct error *err);

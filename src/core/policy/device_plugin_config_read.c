@@ -118,7 +118,7 @@ static void replication_clear(struct replication *replication)
     free(replication->shares.resource_name);
 }
 
-void plugin_file_free(struct plugin_file *file)
+void device_plugin_config_free(struct device_plugin_config *file)
 {
     if (!file)
         return;
@@ -128,9 +128,10 @@ void plugin_file_free(struct plugin_file *file)
     free(file);
 }
 
-DEFINE_CLEANUP(struct plugin_file *, plugin_file_free)
+DEFINE_CLEANUP(struct device_plugin_config *, device_plugin_config_free)
 
-static int read_namings(struct config *config, const char *key, struct plugin_file *file, struct error *err)
+static int read_namings(struct config_file *config, const char *key, struct device_plugin_config *file,
+                        struct error *err)
 {
     struct config_items items = config_one_or_many(yaml_get(yaml_get(&config->root, "resources"), key));
 
@@ -163,8 +164,8 @@ static char *parse_device(const char *text)
 }
 
 /* A bare number is a count under "devices", and an index under "id". */
-static int read_devices(const struct config *config, const struct yaml *node, struct replication *replication,
-                        struct error *err)
+static int read_devices(const struct config_file *config, const struct yaml *node,
+                        struct replication *replication, struct error *err)
 {
     struct config_items items = config_one_or_many(node);
 
@@ -189,12 +190,12 @@ static int read_devices(const struct config *config, const struct yaml *node, st
     return 0;
 }
 
-static int read_replication(struct config *config, const struct yaml *block, const struct yaml *map,
+static int read_replication(struct config_file *config, const struct yaml *block, const struct yaml *map,
                             struct replication *out, struct error *err)
 {
     const struct yaml *devices = yaml_get(map, "devices"), *id = yaml_get(map, "id"),
                       *rename = yaml_get(map, "rename");
-    struct share_plan *shares = &out->shares;
+    struct share_config *shares = &out->shares;
 
     out->where = config_where(config, map);
     shares->sharing = streq(block->key, "mps") ? SHARING_MPS : SHARING_TIME_SLICING;
@@ -216,7 +217,8 @@ static int read_replication(struct config *config, const struct yaml *block, con
     return 0;
 }
 
-static int read_block(struct config *config, const char *key, struct plugin_file *file, struct error *err)
+static int read_block(struct config_file *config, const char *key, struct device_plugin_config *file,
+                      struct error *err)
 {
     const struct yaml *block = yaml_get(yaml_get(&config->root, "sharing"), key);
     struct config_items items = config_one_or_many(yaml_get(block, "resources"));
@@ -234,9 +236,10 @@ static int read_block(struct config *config, const char *key, struct plugin_file
     return 0;
 }
 
-int plugin_file_read(struct config *config, struct plugin_file **out, struct error *err)
+int device_plugin_config_read(struct config_file *config, struct device_plugin_config **out,
+                              struct error *err)
 {
-    CLEANUP(plugin_file_freep) struct plugin_file *file = xcalloc(1, sizeof(*file));
+    CLEANUP(device_plugin_config_freep) struct device_plugin_config *file = xcalloc(1, sizeof(*file));
 
     if (config_check(config, top_keys, err) < 0)
         return -1;

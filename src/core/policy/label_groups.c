@@ -21,12 +21,12 @@ static void member_clear(struct member *member)
     free(member->group);
 }
 
-enum sharing configured_sharing(const struct share_plan *shares)
+enum sharing configured_sharing(const struct share_config *shares)
 {
     return shares->replicas || shares->sizes_mib.count ? shares->sharing : SHARING_NONE;
 }
 
-static struct member describe(const struct card *card, const char *name, const struct share_plan *shares)
+static struct member describe(const struct card *card, const char *name, const struct share_config *shares)
 {
     return (struct member){
         .card = card,
@@ -36,12 +36,12 @@ static struct member describe(const struct card *card, const char *name, const s
     };
 }
 
-static struct member describe_card(const struct card *card, const struct plan *plan)
+static struct member describe_card(const struct card *card, const struct card_config *config)
 {
-    struct member member = describe(card, plan->resource_name, &plan->shares);
+    struct member member = describe(card, config->resource_name, &config->shares);
 
-    member.memory_mib = card->memory_mib ? card->memory_mib : plan->memory_mib;
-    if (plan->layout == LAYOUT_FIXED || plan->layout == LAYOUT_KEPT)
+    member.memory_mib = card->memory_mib ? card->memory_mib : config->memory_mib;
+    if (config->layout == LAYOUT_FIXED || config->layout == LAYOUT_KEPT)
         member.replicas = 0;
     return member;
 }
@@ -56,7 +56,7 @@ static void join(members *all, struct member member, const char *group)
 }
 
 static void join_by_names(members *all, struct member member, const char *name,
-                          const struct share_plan *shares)
+                          const struct share_config *shares)
 {
     join(all, member, name);
     if (shares->replicas && !member.shared_under_own_name)
@@ -79,25 +79,25 @@ static char *model_group(const struct card *card)
     return xasprintf("gpu.%s", model.length ? model.data : "unknown");
 }
 
-static void join_card(members *all, const struct card *card, const struct plan *plan)
+static void join_card(members *all, const struct card *card, const struct card_config *config)
 {
     CLEANUP_FREE char *model = model_group(card);
     bool slices_take_its_name = false;
 
-    VEC_FOREACH(slice, &plan->slices) {
+    VEC_FOREACH(slice, &config->slices) {
         struct member member = describe(card, slice->resource_name, &slice->shares);
 
         member.profile = card_profile(card, slice->profile_id);
         member.memory_mib = member.profile->memory_mib;
         join_by_names(all, member, slice->resource_name, &slice->shares);
-        slices_take_its_name |= streq(slice->resource_name, plan->resource_name);
+        slices_take_its_name |= streq(slice->resource_name, config->resource_name);
     }
-    join(all, describe_card(card, plan), model);
+    join(all, describe_card(card, config), model);
     if (!slices_take_its_name)
-        join_by_names(all, describe_card(card, plan), plan->resource_name, &plan->shares);
+        join_by_names(all, describe_card(card, config), config->resource_name, &config->shares);
 }
 
-static members find_members(const struct inventory *inventory, const plans *adapted)
+static members find_members(const struct inventory *inventory, const card_configs *adapted)
 {
     members all = {0};
     bool any_gpu = false;
@@ -160,7 +160,7 @@ static void absorb(struct label_group *group, const struct member *least, const 
     group->replicas = group->replicas ? MIN(group->replicas, member->replicas) : member->replicas;
 }
 
-label_groups label_groups_make(const struct inventory *inventory, const plans *adapted)
+label_groups label_groups_make(const struct inventory *inventory, const card_configs *adapted)
 {
     members all = find_members(inventory, adapted);
     label_groups groups = {0};

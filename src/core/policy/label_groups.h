@@ -23,8 +23,8 @@ struct label_group {
 typedef VEC(struct label_group) label_groups;
 
 /* They point into the inventory. There is a group "gpu" if any card is offered. */
-label_groups label_groups_make(const struct inventory *inventory, const plans *adapted);
+label_groups label_groups_make(const struct inventory *inventory, const card_configs *adapted);
 void label_groups_clear(label_groups *groups);
 
 /* The way of sharing, leaving out the eighths that a card offers beside itself by default. */
-enum sharing configured_sharing(const struct share_plan *shares);
+enum sharing configured_sharing(const struct share_config *shares);

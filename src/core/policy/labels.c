@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 /* Of a label's value, and of its key after the domain. */
-#define MOST_LENGTH 63
+#define TEXT_LENGTH_MAX 63
 #define LONGEST_SUFFIX ".sharing-strategy"
 
 #define PCI_CLASS_VGA 0x0300
@@ -40,7 +40,7 @@ static uint32_t fnv_hash(const char *text)
 /* The start of a group's keys. One that is too long ends in a hash of the whole. */
 static char *fit_prefix(const char *name)
 {
-    size_t most = MOST_LENGTH - strlen(LONGEST_SUFFIX);
+    size_t most = TEXT_LENGTH_MAX - strlen(LONGEST_SUFFIX);
 
     if (strlen(name) <= most)
         return clean(name, most);
@@ -51,7 +51,8 @@ static char *fit_prefix(const char *name)
 
 static void put_text(json_t *labels, const char *prefix, const char *suffix, const char *text)
 {
-    CLEANUP_FREE char *key = xasprintf("nvidia.com/%s.%s", prefix, suffix), *value = clean(text, MOST_LENGTH);
+    CLEANUP_FREE char *key = xasprintf("nvidia.com/%s.%s", prefix, suffix),
+                      *value = clean(text, TEXT_LENGTH_MAX);
 
     json_object_set_new(labels, key, json_string(value));
 }
@@ -74,7 +75,8 @@ static void put_product(json_t *labels, const char *prefix, const struct label_g
     CLEANUP_FREE char *tail =
         xasprintf("%s%s%s", slice ? "-MIG-" : "", slice ? after_prefix(slice, "nvidia.com/mig-") : "",
                   group->shared_under_own_name ? "-SHARED" : "");
-    CLEANUP_FREE char *model = clean(group->card->product, MOST_LENGTH - MIN(strlen(tail), MOST_LENGTH));
+    CLEANUP_FREE char *model =
+        clean(group->card->product, TEXT_LENGTH_MAX - MIN(strlen(tail), TEXT_LENGTH_MAX));
     CLEANUP_FREE char *product = xasprintf("%s%s", model, tail);
 
     put_text(labels, prefix, "product", product);
@@ -160,7 +162,7 @@ struct node_facts {
     bool slices, slices_as_gpus;
 };
 
-static void add_facts(struct node_facts *facts, const struct card *card, const struct plan *plan)
+static void add_facts(struct node_facts *facts, const struct card *card, const struct card_config *config)
 {
     if (!facts->first)
         *facts = (struct node_facts){.first = card, .same_class = true, .same_clique = true};
@@ -168,9 +170,9 @@ static void add_facts(struct node_facts *facts, const struct card *card, const s
     facts->same_clique &= streq(card->clique, facts->first->clique);
     facts->mig_capable |= card->mig != MIG_UNSUPPORTED;
     facts->vgpu |= card->virtualization == VIRTUALIZATION_VGPU;
-    facts->mps_configured |= configured_sharing(&plan->shares) == SHARING_MPS;
-    facts->slices |= plan->layout != LAYOUT_WHOLE;
-    VEC_FOREACH(slice, &plan->slices) {
+    facts->mps_configured |= configured_sharing(&config->shares) == SHARING_MPS;
+    facts->slices |= config->layout != LAYOUT_WHOLE;
+    VEC_FOREACH(slice, &config->slices) {
         facts->mps_configured |= configured_sharing(&slice->shares) == SHARING_MPS;
         facts->slices_as_gpus |= streq(slice->resource_name, RESOURCE_GPU);
     }
@@ -178,7 +180,7 @@ static void add_facts(struct node_facts *facts, const struct card *card, const s
 
 static void put_facts(json_t *labels, const struct node_facts *facts, const char *machine)
 {
-    CLEANUP_FREE char *name = clean(machine ? machine : "", MOST_LENGTH);
+    CLEANUP_FREE char *name = clean(machine ? machine : "", TEXT_LENGTH_MAX);
     uint32_t class = facts->same_class ? facts->first->pci_class : 0;
 
     put_text(labels, "gpu", "machine", *name ? name : "unknown");
@@ -195,7 +197,7 @@ static void put_facts(json_t *labels, const struct node_facts *facts, const char
     put_bool(labels, "vgpu", "present", facts->vgpu);
 }
 
-json_t *labels_make(const struct inventory *inventory, const plans *adapted, const char *machine)
+json_t *labels_make(const struct inventory *inventory, const card_configs *adapted, const char *machine)
 {
     CLEANUP(label_groups_clear) label_groups groups = label_groups_make(inventory, adapted);
     struct node_facts facts = {0};
@@ -235,9 +237,9 @@ json_t *labels_patch(const json_t *node, const json_t *wanted)
     }
     strings_sort(&keys);
 
-    CLEANUP_FREE char *record = keys.count ? strings_join(&keys, ",") : NULL;
-    if (!json_object_size(changes) && streq(record, recorded))
+    CLEANUP_FREE char *pod_request = keys.count ? strings_join(&keys, ",") : NULL;
+    if (!json_object_size(changes) && streq(pod_request, recorded))
         return NULL;
     return json_build("{s:{s:O, s:{s:s?}}}", "metadata", "labels", changes, "annotations", LABELS_ANNOTATION,
-                      record);
+                      pod_request);
 }

@@ -6,9 +6,9 @@
 /* The node annotation that lists the labels which gpucarve wrote, with commas between them. */
 #define LABELS_ANNOTATION "gpucarve.io/labels"
 
-/* An object of labels. `adapted` holds a plan for each card, after plan_adapt. `machine` is the DMI product
- * name, or NULL. Neither the order of the cards nor their indexes make any difference. */
-json_t *labels_make(const struct inventory *inventory, const plans *adapted, const char *machine);
+/* An object of labels. `adapted` holds a plan for each card, after card_config_adapt. `machine` is the DMI
+ * product name, or NULL. Neither the order of the cards nor their indexes make any difference. */
+json_t *labels_make(const struct inventory *inventory, const card_configs *adapted, const char *machine);
 
 /* The JSON merge patch that gives `node`, a Node as the API server has it, the `wanted` labels. It removes
  * those that gpucarve wrote earlier and no longer wants, and touches no others. NULL if nothing would change.

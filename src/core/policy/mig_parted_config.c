@@ -10,7 +10,7 @@ struct pci_filter {
 struct entry {
     VEC(struct pci_filter) filters; /* none: any model */
     VEC(unsigned) indexes;          /* none: all */
-    struct mig_wish wish;
+    struct mig_setting setting;
 };
 
 struct named_config {
@@ -43,7 +43,7 @@ static void entry_clear(struct entry *entry)
 {
     VEC_FREE(&entry->filters);
     VEC_FREE(&entry->indexes);
-    mig_wish_clear(&entry->wish);
+    mig_setting_clear(&entry->setting);
 }
 
 static void named_config_clear(struct named_config *named)
@@ -70,7 +70,7 @@ static const char *parse_pci_id(const char *text, uint32_t *out)
     return text + 10;
 }
 
-static int read_filters(const struct config *config, const struct yaml *node, struct entry *entry,
+static int read_filters(const struct config_file *config, const struct yaml *node, struct entry *entry,
                         struct error *err)
 {
     struct config_items items = config_one_or_many(node);
@@ -90,7 +90,7 @@ static int read_filters(const struct config *config, const struct yaml *node, st
     return 0;
 }
 
-static int read_devices(const struct config *config, const struct yaml *node, struct entry *entry,
+static int read_devices(const struct config_file *config, const struct yaml *node, struct entry *entry,
                         struct error *err)
 {
     unsigned index;
@@ -114,14 +114,14 @@ static int read_devices(const struct config *config, const struct yaml *node, st
     return 0;
 }
 
-static int read_entry(const struct config *config, const struct yaml *map, struct entry *entry,
+static int read_entry(const struct config_file *config, const struct yaml *map, struct entry *entry,
                       struct error *err)
 {
     const struct yaml *slices = yaml_get(map, "mig-devices");
 
     if (read_devices(config, yaml_get(map, "devices"), entry, err) < 0 ||
         read_filters(config, yaml_get(map, "device-filter"), entry, err) < 0 ||
-        (slices && mig_wish_read(config, slices, &entry->wish, err) < 0))
+        (slices && mig_setting_read(config, slices, &entry->setting, err) < 0))
         return -1;
 
     if (config_bool(map, "mig-enabled", false)) {
@@ -131,16 +131,16 @@ static int read_entry(const struct config *config, const struct yaml *map, struc
                 "\"mig-devices\" is missing\n  for MIG mode with no slices, write \"mig-devices: {}\"");
         return 0;
     }
-    if (slices && entry->wish.slices.count)
+    if (slices && entry->setting.slices.count)
         return config_fail(config, slices, err,
                            "there can be no slices while \"mig-enabled\" is false\n  set it to true, or "
                            "remove \"mig-devices\"");
-    mig_wish_clear(&entry->wish);
-    entry->wish = (struct mig_wish){.kind = MIG_WISH_OFF, .where = config_where(config, map)};
+    mig_setting_clear(&entry->setting);
+    entry->setting = (struct mig_setting){.kind = MIG_SETTING_OFF, .where = config_where(config, map)};
     return 0;
 }
 
-int mig_configs_read(struct config *config, struct mig_configs **out, struct error *err)
+int mig_configs_read(struct config_file *config, struct mig_configs **out, struct error *err)
 {
     if (config_check(config, top_keys, err) < 0)
         return -1;
@@ -165,7 +165,7 @@ int mig_configs_read(struct config *config, struct mig_configs **out, struct err
 int mig_configs_parse(const char *name, const char *data, size_t length, struct mig_configs **out,
                       struct error *err)
 {
-    CLEANUP(config_clear) struct config config = {0};
+    CLEANUP(config_clear) struct config_file config = {0};
 
     if (config_open(name, NULL, data, length, &config, err) < 0)
         return -1;
@@ -186,14 +186,14 @@ static bool entry_covers(const struct entry *entry, const struct card *card)
 }
 
 /* The last entry that covers a card decides, since mig-parted applies one after the other. */
-static struct mig_wish wish_from_file(const struct named_config *named, const struct card *card)
+static struct mig_setting setting_from_file(const struct named_config *named, const struct card *card)
 {
     const struct entry *last = NULL;
 
     VEC_FOREACH(entry, &named->entries)
         if (entry_covers(entry, card))
             last = entry;
-    return last ? mig_wish_copy(&last->wish) : (struct mig_wish){0};
+    return last ? mig_setting_copy(&last->setting) : (struct mig_setting){0};
 }
 
 /* The profile with that much compute and the least memory, among those with no suffix. */
@@ -208,7 +208,7 @@ static const struct profile *plain_profile(const struct card *card, unsigned com
     return least;
 }
 
-static void add_balanced(const struct card *card, struct mig_wish *wish)
+static void add_balanced(const struct card *card, struct mig_setting *setting)
 {
     static const struct {
         unsigned compute_slices, count;
@@ -218,7 +218,7 @@ static void add_balanced(const struct card *card, struct mig_wish *wish)
         const struct profile *profile = plain_profile(card, balanced[i].compute_slices);
 
         if (profile)
-            VEC_PUSH(&wish->slices, {xstrdup(profile->name), balanced[i].count});
+            VEC_PUSH(&setting->slices, {xstrdup(profile->name), balanced[i].count});
     }
 }
 
@@ -230,13 +230,13 @@ static char *all_of_name(const struct profile *profile)
     return xasprintf("all-%s", after_prefix(resource, "nvidia.com/mig-"));
 }
 
-static void add_all_of(const char *name, const struct card *card, struct mig_wish *wish)
+static void add_all_of(const char *name, const struct card *card, struct mig_setting *setting)
 {
     VEC_FOREACH(profile, &card->profiles) {
         CLEANUP_FREE char *its_name = all_of_name(profile);
 
         if (streq(name, its_name))
-            VEC_PUSH(&wish->slices, {xstrdup(profile->name), layout_most_of(card, profile)});
+            VEC_PUSH(&setting->slices, {xstrdup(profile->name), mig_layout_capacity(card, profile)});
     }
 }
 
@@ -245,24 +245,24 @@ static bool is_general(const char *name)
     return streq(name, "all-disabled") || streq(name, "all-enabled") || streq(name, "all-balanced");
 }
 
-static struct mig_wish wish_built_in(const char *name, const struct card *card)
+static struct mig_setting built_in_setting(const char *name, const struct card *card)
 {
     const char *profile = after_prefix(name, "all-");
-    struct mig_wish wish = {.kind = streq(name, "all-disabled") ? MIG_WISH_OFF : MIG_WISH_FIXED};
+    struct mig_setting setting = {.kind = streq(name, "all-disabled") ? MIG_SETTING_OFF : MIG_SETTING_FIXED};
 
     if (streq(name, "all-balanced"))
-        add_balanced(card, &wish);
-    add_all_of(name, card, &wish);
+        add_balanced(card, &setting);
+    add_all_of(name, card, &setting);
 
     bool may_have_profile = !card->profiles.count && profile && isdigit((unsigned char)*profile);
-    if (card->mig != MIG_UNSUPPORTED && (is_general(name) || wish.slices.count || may_have_profile))
-        wish.where = xasprintf("MIG config %s", name);
+    if (card->mig != MIG_UNSUPPORTED && (is_general(name) || setting.slices.count || may_have_profile))
+        setting.where = xasprintf("MIG config %s", name);
     else
-        mig_wish_clear(&wish);
-    return wish;
+        mig_setting_clear(&setting);
+    return setting;
 }
 
-static int mend_with_names(const struct mig_configs *file, const struct inventory *inventory,
+static int hint_with_names(const struct mig_configs *file, const struct inventory *inventory,
                            struct error *err)
 {
     CLEANUP(strings_clear) strings names = strings_split("all-disabled all-enabled all-balanced", " ");
@@ -281,7 +281,7 @@ static int mend_with_names(const struct mig_configs *file, const struct inventor
                 strings_add(&names, "%s", named->name);
 
     CLEANUP_FREE char *list = strings_join(&names, ", ");
-    return error_mend(err, "choose from %s", list);
+    return error_hint(err, "choose from %s", list);
 }
 
 static const struct named_config *find_config(const struct mig_choice *choice)
@@ -293,10 +293,10 @@ static const struct named_config *find_config(const struct mig_choice *choice)
     return NULL;
 }
 
-int mig_choice_wishes(const struct mig_choice *choice, const struct inventory *inventory, mig_wishes *out,
-                      strings *warnings, struct error *err)
+int mig_choice_settings(const struct mig_choice *choice, const struct inventory *inventory, mig_settings *out,
+                        strings *warnings, struct error *err)
 {
-    CLEANUP(mig_wishes_clear) mig_wishes wishes = {0};
+    CLEANUP(mig_settings_clear) mig_settings settings = {0};
     const struct named_config *named = find_config(choice);
     bool covers_any = false, failures = false;
 
@@ -305,21 +305,22 @@ int mig_choice_wishes(const struct mig_choice *choice, const struct inventory *i
                         "%s: there are several configs, and neither the label nvidia.com/mig.config nor "
                         "--mig-config picks one",
                         choice->file->where);
-        return mend_with_names(choice->file, inventory, err);
+        return hint_with_names(choice->file, inventory, err);
     }
     VEC_FOREACH(card, &inventory->cards) {
-        struct mig_wish wish = named ? wish_from_file(named, card) : wish_built_in(choice->name, card);
+        struct mig_setting setting =
+            named ? setting_from_file(named, card) : built_in_setting(choice->name, card);
 
-        covers_any |= wish.kind != MIG_WISH_NONE;
+        covers_any |= setting.kind != MIG_SETTING_NONE;
         failures |= card->failure != NULL;
-        VEC_PUSH(&wishes, wish);
+        VEC_PUSH(&settings, setting);
     }
     if (!covers_any && !named && !is_general(choice->name) && !failures) {
         (void)error_set(err, "there is no MIG config \"%s\" for these cards", choice->name);
-        return mend_with_names(choice->file, inventory, err);
+        return hint_with_names(choice->file, inventory, err);
     }
     if (!covers_any && !streq(choice->name, "all-disabled"))
         strings_add(warnings, "the MIG config \"%s\" covers no card", named ? named->name : choice->name);
-    *out = TAKE(wishes);
+    *out = TAKE(settings);
     return 0;
 }

@@ -9,7 +9,7 @@ struct mig_configs;
 int mig_configs_parse(const char *name, const char *data, size_t length, struct mig_configs **out,
                       struct error *err);
 /* The same, from the tree of a file that is already open. */
-int mig_configs_read(struct config *config, struct mig_configs **out, struct error *err);
+int mig_configs_read(struct config_file *config, struct mig_configs **out, struct error *err);
 /* Takes NULL. */
 void mig_configs_free(struct mig_configs *configs);
 DEFINE_CLEANUP(struct mig_configs *, mig_configs_free)
@@ -21,6 +21,6 @@ struct mig_choice {
     const struct mig_configs *file; /* may be NULL */
 };
 
-/* A wish for each card of the inventory, which is MIG_WISH_NONE if the config does not cover it. */
-int mig_choice_wishes(const struct mig_choice *choice, const struct inventory *inventory, mig_wishes *out,
-                      strings *warnings, struct error *err);
+/* A wish for each card of the inventory, which is MIG_SETTING_NONE if the config does not cover it. */
+int mig_choice_settings(const struct mig_choice *choice, const struct inventory *inventory, mig_settings *out,
+                        strings *warnings, struct error *err);

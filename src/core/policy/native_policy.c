@@ -20,7 +20,7 @@ static bool matches(const struct match *match, const struct card *card)
     return by_index && by_uuid && (!match->products || product_matches(match->products, card->product));
 }
 
-static const struct rule *first_match(const struct rules *rules, const struct card *card)
+static const struct rule *first_match(const struct native_policy *rules, const struct card *card)
 {
     VEC_FOREACH(rule, &rules->list)
         if (matches(&rule->match, card))
@@ -29,9 +29,9 @@ static const struct rule *first_match(const struct rules *rules, const struct ca
 }
 
 /* The rule's way of sharing, for a card or slice that answers to `name`. */
-static struct share_plan shares_of(const struct rule *rule, const char *name)
+static struct share_config shares_of(const struct rule *rule, const char *name)
 {
-    struct share_plan shares = rule->shares;
+    struct share_config shares = rule->shares;
 
     shares.resource_name = shares.replicas ? xasprintf("%s.shared", name) : NULL;
     memset(&shares.sizes_mib, 0, sizeof(shares.sizes_mib));
@@ -40,45 +40,46 @@ static struct share_plan shares_of(const struct rule *rule, const char *name)
     return shares;
 }
 
-static void warn_of_idle_keys(const struct rule *rule, const struct card *card, const struct plan *plan,
-                              strings *warnings)
+static void warn_of_idle_keys(const struct rule *rule, const struct card *card,
+                              const struct card_config *config, strings *warnings)
 {
     if (rule->memory_mib && card->memory_mib)
         strings_add(warnings, "%s: \"memory\" has no effect on GPU %u, which reports its own", rule->where,
                     card->index);
-    if (rule->shares.interval && plan->slices.count)
+    if (rule->shares.interval && config->slices.count)
         strings_add(warnings, "%s: \"interval\" has no effect on the slices of GPU %u", rule->where,
                     card->index);
-    if (rule->resource_name && plan->slices.count)
+    if (rule->resource_name && config->slices.count)
         strings_add(
             warnings,
             "%s: \"resourceName\" has no effect on the slices of GPU %u, which are named for their profiles",
             rule->where, card->index);
 }
 
-static int plan_card(const struct rule *rule, const struct mig_wish *override, const struct card *card,
-                     struct plan *plan, strings *warnings, struct error *err)
+static int configure_card(const struct rule *rule, const struct mig_setting *override,
+                          const struct card *card, struct card_config *config, strings *warnings,
+                          struct error *err)
 {
-    static const struct mig_wish off = {.kind = MIG_WISH_OFF};
-    bool shared = rule->shares.sharing != SHARING_NONE, overridden = override->kind != MIG_WISH_NONE;
-    const struct mig_wish *wish = overridden                                  ? override
-                                  : shared && rule->mig.kind == MIG_WISH_NONE ? &off
-                                                                              : &rule->mig;
+    static const struct mig_setting off = {.kind = MIG_SETTING_OFF};
+    bool shared = rule->shares.sharing != SHARING_NONE, overridden = override->kind != MIG_SETTING_NONE;
+    const struct mig_setting *setting = overridden                                     ? override
+                                        : shared && rule->mig.kind == MIG_SETTING_NONE ? &off
+                                                                                       : &rule->mig;
 
-    if (layout_plan(wish, card, plan, warnings, err) < 0 ||
+    if (mig_layout_apply(setting, card, config, warnings, err) < 0 ||
         check_mps_clients(&rule->shares, card, rule->where, err) < 0)
         return -1;
     if (rule->resource_name)
-        replace_string(&plan->resource_name, rule->resource_name);
-    if (plan->layout == LAYOUT_WHOLE || plan->layout == LAYOUT_ON_DEMAND)
-        plan->shares = shares_of(rule, plan->resource_name);
-    VEC_FOREACH(slice, &plan->slices)
+        replace_string(&config->resource_name, rule->resource_name);
+    if (config->layout == LAYOUT_WHOLE || config->layout == LAYOUT_ON_DEMAND)
+        config->shares = shares_of(rule, config->resource_name);
+    VEC_FOREACH(slice, &config->slices)
         slice->shares = shares_of(rule, slice->resource_name);
-    plan->shares_unless_sliced = !shared && !rule->never_shared;
-    plan->allow_reset = overridden ? !rule->forbids_reset : rule->allows_reset;
-    plan->clear_slices = override->kind == MIG_WISH_OFF;
-    plan->memory_mib = card->memory_mib ? 0 : rule->memory_mib;
-    warn_of_idle_keys(rule, card, plan, warnings);
+    config->shares_unless_sliced = !shared && !rule->never_shared;
+    config->allow_reset = overridden ? !rule->forbids_reset : rule->allows_reset;
+    config->clear_slices = override->kind == MIG_SETTING_OFF;
+    config->memory_mib = card->memory_mib ? 0 : rule->memory_mib;
+    warn_of_idle_keys(rule, card, config, warnings);
     return 0;
 }
 
@@ -116,8 +117,8 @@ static void warn_if_idle(const struct rule *rule, const struct inventory *invent
     strings_add(warnings, "%s: this rule %s", rule->where, why);
 }
 
-int rules_decide(const struct rules *rules, const struct inventory *inventory, const mig_wishes *overrides,
-                 struct decisions *out, struct error *err)
+int native_policy_decide(const struct native_policy *rules, const struct inventory *inventory,
+                         const mig_settings *overrides, struct decisions *out, struct error *err)
 {
     static const struct rule silent;
     CLEANUP_FREE const struct rule **deciders = xcalloc(inventory->cards.count, sizeof(const struct rule *));
@@ -125,9 +126,9 @@ int rules_decide(const struct rules *rules, const struct inventory *inventory, c
     for (size_t i = 0; i < inventory->cards.count; i++) {
         const struct card *card = &inventory->cards.items[i];
         const struct rule *rule = deciders[i] = first_match(rules, card);
-        struct plan *plan = &out->plans.items[i];
+        struct card_config *config = &out->card_configs.items[i];
 
-        if (plan->excluded)
+        if (config->excluded)
             continue;
         if (rule) {
             out->reasons.items[i] = xasprintf("rule %td at %s", rule - rules->list.items + 1, rule->where);
@@ -137,11 +138,12 @@ int rules_decide(const struct rules *rules, const struct inventory *inventory, c
             rule = &silent;
         }
         out->share_sources.items[i] = xstrdup(rule->where);
-        plan->excluded = rule->exclude;
-        if (!plan->excluded && plan_card(rule, &overrides->items[i], card, plan, &out->warnings, err) < 0)
+        config->excluded = rule->exclude;
+        if (!config->excluded &&
+            configure_card(rule, &overrides->items[i], card, config, &out->warnings, err) < 0)
             return -1;
         out->asks_on_demand.items[i] =
-            plan->layout == LAYOUT_ON_DEMAND && rule->mig.kind == MIG_WISH_ON_DEMAND;
+            config->layout == LAYOUT_ON_DEMAND && rule->mig.kind == MIG_SETTING_ON_DEMAND;
     }
     VEC_FOREACH(rule, &rules->list)
         warn_if_idle(rule, inventory, deciders, &out->warnings);

@@ -14,20 +14,20 @@ struct rule {
     char *where;
     struct match match;
     bool exclude;
-    struct mig_wish mig;
-    struct share_plan shares; /* with no resource name */
-    bool never_shared;        /* "mps: off", or one replica */
-    char *resource_name;      /* or NULL */
+    struct mig_setting mig;
+    struct share_config shares; /* with no resource name */
+    bool never_shared;          /* "mps: off", or one replica */
+    char *resource_name;        /* or NULL */
     bool allows_reset, forbids_reset;
     uint64_t memory_mib;
 };
 
-struct rules {
+struct native_policy {
     VEC(struct rule) list;
 };
 
 /* What it leaves in `out` on failure can be cleared. */
-int rules_read(struct config *config, struct rules *out, struct error *err);
-void rules_clear(struct rules *rules);
-int rules_decide(const struct rules *rules, const struct inventory *inventory, const mig_wishes *overrides,
-                 struct decisions *out, struct error *err);
+int native_policy_read(struct config_file *file, struct native_policy *out, struct error *err);
+void native_policy_clear(struct native_policy *rules);
+int native_policy_decide(const struct native_policy *rules, const struct inventory *inventory,
+                         const mig_settings *overrides, struct decisions *out, struct error *err);

@@ -5,8 +5,8 @@
 
 /* At most one of the three formats is set. */
 struct policy {
-    struct rules rules;
-    struct plugin_file *plugin_file;
+    struct native_policy rules;
+    struct device_plugin_config *plugin_file;
     struct mig_configs *mig_configs;
     strings warnings;
 };
@@ -20,23 +20,23 @@ static bool has_key_like(const struct yaml *root, const char *wanted)
     return false;
 }
 
-static int read_format(struct config *config, struct policy *policy, struct error *err)
+static int read_format(struct config_file *config, struct policy *policy, struct error *err)
 {
     const struct yaml *root = &config->root;
 
     if (!root->children.count)
         return 0;
     if (after_prefix(config_text(root, "version"), "gpucarve") || has_key_like(root, "cards"))
-        return rules_read(config, &policy->rules, err);
+        return native_policy_read(config, &policy->rules, err);
     if (has_key_like(root, "mig-configs"))
         return mig_configs_read(config, &policy->mig_configs, err);
-    return plugin_file_read(config, &policy->plugin_file, err);
+    return device_plugin_config_read(config, &policy->plugin_file, err);
 }
 
 int policy_parse_key(const char *name, const char *key, const char *data, size_t length, struct policy **out,
                      struct error *err)
 {
-    CLEANUP(config_clear) struct config config = {0};
+    CLEANUP(config_clear) struct config_file config = {0};
     CLEANUP(policy_freep) struct policy *policy = xcalloc(1, sizeof(*policy));
 
     if (config_open(name, key, data, length, &config, err) < 0 || read_format(&config, policy, err) < 0)
@@ -55,21 +55,21 @@ void policy_free(struct policy *policy)
 {
     if (!policy)
         return;
-    rules_clear(&policy->rules);
-    plugin_file_free(policy->plugin_file);
+    native_policy_clear(&policy->rules);
+    device_plugin_config_free(policy->plugin_file);
     mig_configs_free(policy->mig_configs);
     strings_clear(&policy->warnings);
     free(policy);
 }
 
-void plans_clear(plans *list)
+void card_configs_clear(card_configs *list)
 {
-    VEC_CLEAR(list, plan_clear);
+    VEC_CLEAR(list, card_config_clear);
 }
 
 void decisions_clear(struct decisions *decisions)
 {
-    plans_clear(&decisions->plans);
+    card_configs_clear(&decisions->card_configs);
     strings_clear(&decisions->reasons);
     strings_clear(&decisions->share_sources);
     VEC_FREE(&decisions->by_mig_config);
@@ -92,7 +92,7 @@ static void start_decisions(const struct inventory *inventory, struct decisions 
     VEC_FOREACH(card, &inventory->cards) {
         const char *reason = why_never_offered(card);
 
-        VEC_PUSH(&out->plans, {.excluded = reason != NULL, .resource_name = xstrdup(RESOURCE_GPU)});
+        VEC_PUSH(&out->card_configs, {.excluded = reason != NULL, .resource_name = xstrdup(RESOURCE_GPU)});
         VEC_PUSH(&out->reasons, xstrdup(reason));
         VEC_PUSH(&out->share_sources, NULL);
         VEC_PUSH(&out->by_mig_config, false);
@@ -101,7 +101,7 @@ static void start_decisions(const struct inventory *inventory, struct decisions 
 }
 
 static int find_overrides(const struct policy *policy, const struct mig_choice *choice,
-                          const struct inventory *inventory, mig_wishes *out, strings *warnings,
+                          const struct inventory *inventory, mig_settings *out, strings *warnings,
                           struct error *err)
 {
     struct mig_choice chosen = choice && choice->name ? *choice : (struct mig_choice){0};
@@ -109,16 +109,16 @@ static int find_overrides(const struct policy *policy, const struct mig_choice *
     if (!chosen.file)
         chosen.file = policy->mig_configs;
     if (chosen.name || chosen.file)
-        return mig_choice_wishes(&chosen, inventory, out, warnings, err);
+        return mig_choice_settings(&chosen, inventory, out, warnings, err);
     while (out->count < inventory->cards.count)
         VEC_PUSH(out, {0});
     return 0;
 }
 
-static void note_overrides(const mig_wishes *overrides, struct decisions *out)
+static void note_overrides(const mig_settings *overrides, struct decisions *out)
 {
     for (size_t i = 0; i < overrides->count; i++) {
-        if (overrides->items[i].kind == MIG_WISH_NONE || out->plans.items[i].excluded)
+        if (overrides->items[i].kind == MIG_SETTING_NONE || out->card_configs.items[i].excluded)
             continue;
 
         CLEANUP_FREE char *reason = out->reasons.items[i];
@@ -132,7 +132,7 @@ int policy_decide(const struct policy *policy, const struct mig_choice *choice,
 {
     static const struct policy default_policy;
     CLEANUP(decisions_clear) struct decisions decisions = {0};
-    CLEANUP(mig_wishes_clear) mig_wishes overrides = {0};
+    CLEANUP(mig_settings_clear) mig_settings overrides = {0};
 
     if (!policy)
         policy = &default_policy;
@@ -143,15 +143,15 @@ int policy_decide(const struct policy *policy, const struct mig_choice *choice,
     if (find_overrides(policy, choice, inventory, &overrides, &decisions.warnings, err) < 0)
         return -1;
     if (policy->plugin_file
-            ? plugin_file_decide(policy->plugin_file, inventory, &overrides, &decisions, err) < 0
-            : rules_decide(&policy->rules, inventory, &overrides, &decisions, err) < 0)
+            ? device_plugin_config_decide(policy->plugin_file, inventory, &overrides, &decisions, err) < 0
+            : native_policy_decide(&policy->rules, inventory, &overrides, &decisions, err) < 0)
         return -1;
     note_overrides(&overrides, &decisions);
     *out = TAKE(decisions);
     return 0;
 }
 
-int policy_apply(const struct policy *policy, const struct inventory *inventory, plans *out,
+int policy_apply(const struct policy *policy, const struct inventory *inventory, card_configs *out,
                  strings *warnings, struct error *err)
 {
     CLEANUP(decisions_clear) struct decisions decisions = {0};
@@ -160,6 +160,6 @@ int policy_apply(const struct policy *policy, const struct inventory *inventory,
         return -1;
     for (size_t i = 0; warnings && i < decisions.warnings.count; i++)
         VEC_PUSH(warnings, TAKE(decisions.warnings.items[i]));
-    *out = TAKE(decisions.plans);
+    *out = TAKE(decisions.card_configs);
     return 0;
 }

@@ -17,13 +17,14 @@ int policy_parse_key(const char *name, const char *key, const char *data, size_t
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
-typedef VEC(struct plan) plans;
+typedef VEC(struct card_config) card_configs;
 
-void plans_clear(plans *list);
+void card_configs_clear(card_configs *list);
 
 /* What the policy makes of each card of an inventory, in its order. */
 struct decisions {
-    plans plans;           /* before plan_adapt. Display cards and those with a failure are excluded */
+    card_configs
+        card_configs;      /* before card_config_adapt. Display cards and those with a failure are excluded */
     strings reasons;       /* which file, line and rule decided */
     strings share_sources; /* the file and line that say how the card is shared, or NULL */
     /* For each card, whether a config of mig-parted sets its layout. */
@@ -42,5 +43,5 @@ int policy_decide(const struct policy *policy, const struct mig_choice *choice,
                   const struct inventory *inventory, struct decisions *out, struct error *err);
 
 /* policy_decide with no choice, for a caller that wants only the plans. `warnings` may be NULL. */
-int policy_apply(const struct policy *policy, const struct inventory *inventory, plans *out,
+int policy_apply(const struct policy *policy, const struct inventory *inventory, card_configs *out,
                  strings *warnings, struct error *err);

@@ -2,10 +2,10 @@
 
 #include "core/request/resource_names.h"
 
-#define MOST_NAME_LENGTH 63
-#define MOST_TIME_SLICES 1024
+#define NAME_LENGTH_MAX 63
+#define TIME_SLICES_MAX 1024
 #define VOLTA 7
-#define MPS_MOST_CLIENTS_BEFORE_VOLTA 16
+#define MPS_CLIENTS_BEFORE_VOLTA_MAX 16
 
 /* Lower-case letters, digits and "-", in parts with dots between them. */
 static bool is_dns_subdomain(const char *name)
@@ -21,7 +21,7 @@ static bool is_dns_subdomain(const char *name)
     }
 }
 
-int read_resource_name(struct config *config, const struct yaml *node, const char *suffix, char **out,
+int read_resource_name(struct config_file *file, const struct yaml *node, const char *suffix, char **out,
                        struct error *err)
 {
     const char *bare = after_prefix(node->text, RESOURCE_PREFIX);
@@ -29,54 +29,54 @@ int read_resource_name(struct config *config, const struct yaml *node, const cha
     if (!bare)
         bare = node->text;
     if (strchr(bare, '/'))
-        return config_fail(config, node, err,
+        return config_fail(file, node, err,
                            "\"%s\" is not in the domain nvidia.com\n  write \"" RESOURCE_PREFIX "%s\"",
                            node->text, strrchr(bare, '/') + 1);
     if (!is_dns_subdomain(bare))
-        return config_fail(config, node, err,
+        return config_fail(file, node, err,
                            "\"%s\" is not the name of a resource\n  use lower-case letters, digits, \"-\" "
                            "and \".\", as in nvidia.com/rtx-3090",
                            node->text);
-    if (strlen(RESOURCE_PREFIX) + strlen(bare) + strlen(suffix) > MOST_NAME_LENGTH)
-        return config_fail(config, node, err,
+    if (strlen(RESOURCE_PREFIX) + strlen(bare) + strlen(suffix) > NAME_LENGTH_MAX)
+        return config_fail(file, node, err,
                            "\"" RESOURCE_PREFIX "%s%s\" is longer than %d characters\n  shorten it", bare,
-                           suffix, MOST_NAME_LENGTH);
+                           suffix, NAME_LENGTH_MAX);
     *out = xasprintf(RESOURCE_PREFIX "%s", bare);
 
     enum resource_kind kind = resource_kind(*out);
     if (kind == RESOURCE_FOREIGN || kind == RESOURCE_SIZE || kind == RESOURCE_SIZED_PIECES)
-        strings_add(&config->warnings,
+        strings_add(&file->warnings,
                     "%s:%u: the webhook takes %s for %s, so only --api device-plugin serves it by that name",
-                    config->name, node->line, *out,
+                    file->name, node->line, *out,
                     kind == RESOURCE_FOREIGN ? "another driver's resource" : "a size");
     return 0;
 }
 
-int read_replicas(struct config *config, const struct yaml *map, enum sharing sharing, unsigned *out,
+int read_replicas(struct config_file *file, const struct yaml *map, enum sharing sharing, unsigned *out,
                   struct error *err)
 {
-    unsigned most = sharing == SHARING_MPS ? MPS_MOST_CLIENTS : MOST_TIME_SLICES;
+    unsigned most = sharing == SHARING_MPS ? MPS_CLIENTS_MAX : TIME_SLICES_MAX;
 
     *out = config_number(map, "replicas");
     if (*out < 1 || *out > most)
         return config_fail(
-            config, yaml_get(map, "replicas"), err,
+            file, yaml_get(map, "replicas"), err,
             "\"replicas: %u\" is out of range\n  %s takes from 2 to %u; for no sharing, write 1", *out,
             sharing == SHARING_MPS ? "MPS" : "time-slicing", most);
     if (*out == 1 && sharing == SHARING_MPS)
-        strings_add(&config->warnings,
+        strings_add(&file->warnings,
                     "%s:%u: \"replicas: 1\" turns MPS off. To run a whole card under MPS, give its pods the "
                     "annotation gpucarve.io/group",
-                    config->name, yaml_get(map, "replicas")->line);
+                    file->name, yaml_get(map, "replicas")->line);
     return 0;
 }
 
-int check_mps_clients(const struct share_plan *shares, const struct card *card, const char *where,
+int check_mps_clients(const struct share_config *shares, const struct card *card, const char *where,
                       struct error *err)
 {
     if (shares->sharing == SHARING_MPS && card->compute_major < VOLTA &&
-        shares->replicas > MPS_MOST_CLIENTS_BEFORE_VOLTA)
+        shares->replicas > MPS_CLIENTS_BEFORE_VOLTA_MAX)
         return error_set(err, "%s: GPU %u (%s) takes at most %d MPS clients\n  lower \"replicas\"", where,
-                         card->index, card->product, MPS_MOST_CLIENTS_BEFORE_VOLTA);
+                         card->index, card->product, MPS_CLIENTS_BEFORE_VOLTA_MAX);
     return 0;
 }

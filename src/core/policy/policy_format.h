@@ -2,18 +2,18 @@
  *
  * Each format has a function that decides. It fills in the plan and the reason of every card whose plan is
  * not already excluded. Its `overrides` hold a wish for each card, which takes the place of the file's own
- * unless it is MIG_WISH_NONE. */
+ * unless it is MIG_SETTING_NONE. */
 #pragma once
 
 #include "core/policy/policy.h"
 
 /* Reads the name of a resource, and puts "nvidia.com/" in front if it lacks that. There must be room left for
  * `suffix`. */
-int read_resource_name(struct config *config, const struct yaml *node, const char *suffix, char **out,
+int read_resource_name(struct config_file *file, const struct yaml *node, const char *suffix, char **out,
                        struct error *err);
 /* Reads the `replicas` of a map that has been checked. 1 means no sharing. */
-int read_replicas(struct config *config, const struct yaml *map, enum sharing sharing, unsigned *out,
+int read_replicas(struct config_file *file, const struct yaml *map, enum sharing sharing, unsigned *out,
                   struct error *err);
 /* Fails if the card's MPS server takes fewer clients than there are replicas. */
-int check_mps_clients(const struct share_plan *shares, const struct card *card, const char *where,
+int check_mps_clients(const struct share_config *shares, const struct card *card, const char *where,
                       struct error *err);

@@ -35,7 +35,7 @@ static bool offers_size(const struct offers *offers, uint64_t mib)
     return false;
 }
 
-static void check_sizes(const struct subject *subject, const struct share_plan *shares)
+static void check_sizes(const struct subject *subject, const struct share_config *shares)
 {
     VEC_FOREACH(mib, &shares->sizes_mib) {
         CLEANUP_FREE char *size = quantity_from_mib(*mib);
@@ -52,15 +52,15 @@ static void check_sizes(const struct subject *subject, const struct share_plan *
 static void check_floor(const struct subject *subject)
 {
     VEC_FOREACH(offer, &subject->offers->list)
-        if (offer->sharing == SHARING_MPS && offer->shares == 1 && offer->memory_mib < LEAST_MEMORY_MIB)
+        if (offer->sharing == SHARING_MPS && offer->shares == 1 && offer->memory_mib < MEMORY_MIN_MIB)
             warn(subject,
                  "%u shares of %s have %" PRIu64 "Mi each, which is under the %dMi that CUDA itself needs; "
                  "lower \"replicas\"",
                  offer->replicas, offer->profile ? offer->profile->name : subject->card->product,
-                 offer->memory_mib, LEAST_MEMORY_MIB);
+                 offer->memory_mib, MEMORY_MIN_MIB);
 }
 
-static void check_clients(const struct subject *subject, const struct plan *asked)
+static void check_clients(const struct subject *subject, const struct card_config *asked)
 {
     VEC_FOREACH(slice, &asked->slices) {
         const struct profile *profile = card_profile(subject->card, slice->profile_id);
@@ -73,36 +73,36 @@ static void check_clients(const struct subject *subject, const struct plan *aske
 }
 
 /* Eighths are the default, so the policy makes no promise about them. */
-static bool names_mps_shares(const struct share_plan *shares)
+static bool names_mps_shares(const struct share_config *shares)
 {
     return shares->sharing == SHARING_MPS && (shares->replicas || shares->sizes_mib.count);
 }
 
-static bool plan_names_mps_shares(const struct plan *plan)
+static bool config_names_mps_shares(const struct card_config *config)
 {
-    VEC_FOREACH(slice, &plan->slices)
+    VEC_FOREACH(slice, &config->slices)
         if (names_mps_shares(&slice->shares))
             return true;
-    return names_mps_shares(&plan->shares);
+    return names_mps_shares(&config->shares);
 }
 
 void warn_of_unusable_shares(struct decisions *decisions, const struct inventory *inventory, bool overlap)
 {
     for (size_t i = 0; i < decisions->share_sources.count; i++) {
         const struct card *card = &inventory->cards.items[i];
-        const struct plan *asked = &decisions->plans.items[i];
+        const struct card_config *asked = &decisions->card_configs.items[i];
 
-        if (asked->excluded || !plan_names_mps_shares(asked))
+        if (asked->excluded || !config_names_mps_shares(asked))
             continue;
 
-        CLEANUP(plan_clear) struct plan plan = plan_copy(asked);
+        CLEANUP(card_config_clear) struct card_config config = card_config_copy(asked);
 
-        plan_adapt(&plan, card, &(struct circumstances){.overlap = overlap}, NULL);
+        card_config_adapt(&config, card, &(struct card_constraints){.overlap = overlap}, NULL);
 
-        CLEANUP(offers_clear) struct offers offers = offers_make(card, &plan);
+        CLEANUP(offers_clear) struct offers offers = offers_make(card, &config);
         struct subject subject = {card, &offers, decisions->share_sources.items[i], &decisions->warnings};
 
-        check_sizes(&subject, plan.slices.count ? &plan.slices.items[0].shares : &plan.shares);
+        check_sizes(&subject, config.slices.count ? &config.slices.items[0].shares : &config.shares);
         check_floor(&subject);
         check_clients(&subject, asked);
     }

@@ -3,6 +3,6 @@
 
 #include "core/policy/policy.h"
 
-/* Adds them to the decisions' warnings. `overlap` is as for plan_adapt, which the plans have not been
+/* Adds them to the decisions' warnings. `overlap` is as for card_config_adapt, which the plans have not been
  * through. */
 void warn_of_unusable_shares(struct decisions *decisions, const struct inventory *inventory, bool overlap);

@@ -3,29 +3,29 @@
 #include "core/request/card_selector.h"
 #include "core/request/resource_names.h"
 
-#define MOST_GROUP_BYTES 63
+#define GROUP_BYTES_MAX 63
 
-static int read_fraction(const char *value, struct wishes *out, struct error *err)
+static int read_fraction(const char *value, struct request_annotations *out, struct error *err)
 {
     return amount_of_fraction(value, &out->fraction_ppm, err);
 }
 
-static int read_product(const char *value, struct wishes *out, struct error *err)
+static int read_product(const char *value, struct request_annotations *out, struct error *err)
 {
-    return choice_add_product(&out->choice, value, err);
+    return card_selector_add_product(&out->choice, value, err);
 }
 
-static int read_driver_version(const char *value, struct wishes *out, struct error *err)
+static int read_driver_version(const char *value, struct request_annotations *out, struct error *err)
 {
-    return choice_add_driver_version(&out->choice, value, err);
+    return card_selector_add_driver_version(&out->choice, value, err);
 }
 
-static int read_uuid(const char *value, struct wishes *out, struct error *err)
+static int read_uuid(const char *value, struct request_annotations *out, struct error *err)
 {
-    return choice_add_uuids(&out->choice, value, err);
+    return card_selector_add_uuids(&out->choice, value, err);
 }
 
-static int read_isolation(const char *value, struct wishes *out, struct error *err)
+static int read_isolation(const char *value, struct request_annotations *out, struct error *err)
 {
     if (!streq(value, "hardware") && !streq(value, "mps"))
         return error_set(err, "there is no such isolation");
@@ -34,30 +34,30 @@ static int read_isolation(const char *value, struct wishes *out, struct error *e
 }
 
 /* The name goes into that of a ResourceClaim, and into a label. */
-static int read_group(const char *value, struct wishes *out, struct error *err)
+static int read_group(const char *value, struct request_annotations *out, struct error *err)
 {
     size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789-");
 
-    if (!length || value[length] || length > MOST_GROUP_BYTES || value[0] == '-' || value[length - 1] == '-')
+    if (!length || value[length] || length > GROUP_BYTES_MAX || value[0] == '-' || value[length - 1] == '-')
         return error_set(err, "it is not a name that Kubernetes allows");
     out->group = xstrdup(value);
     return 0;
 }
 
-static int read_group_memory(const char *value, struct wishes *out, struct error *err)
+static int read_group_memory(const char *value, struct request_annotations *out, struct error *err)
 {
     if (!out->group) {
         error_format(err, 0, "the pod is in no group");
-        return error_mend(err, "add the annotation " KEY_PREFIX "group");
+        return error_hint(err, "add the annotation " KEY_PREFIX "group");
     }
     return amount_of_memory(value, &out->group_memory_mib, err);
 }
 
 /* They are read in this order, so that equal wishes give equal CEL. */
-static const struct wish {
+static const struct annotation {
     const char *key;
-    int (*read)(const char *value, struct wishes *out, struct error *err);
-    const char *mend; /* NULL if the error has its own */
+    int (*read)(const char *value, struct request_annotations *out, struct error *err);
+    const char *hint; /* NULL if the error has its own */
 } known[] = {
     {KEY_PREFIX "fraction", read_fraction, "write a part of one card, such as \"1/4\" or \"0.25\""},
     {KEY_PREFIX "product", read_product, "write models or globs, such as \"A100\" or \"*H100*, L4\""},
@@ -69,12 +69,12 @@ static const struct wish {
     {KEY_PREFIX "group-memory", read_group_memory, NULL},
 };
 
-const char *wish_key(size_t index)
+const char *annotation_key(size_t index)
 {
     return index < COUNT_OF(known) ? known[index].key : NULL;
 }
 
-bool wish_is_known(const char *key)
+bool annotation_is_known(const char *key)
 {
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (streq(known[i].key, key))
@@ -95,38 +95,38 @@ static int refuse_unknown(const char *name, struct error *err)
 
     error_format(err, 0, "there is no annotation " KEY_PREFIX "%.63s", name);
     if (meant)
-        return error_mend(err, "write " KEY_PREFIX "%s", meant);
-    return error_mend(err, "those under " KEY_PREFIX " are %s", all.data);
+        return error_hint(err, "write " KEY_PREFIX "%s", meant);
+    return error_hint(err, "those under " KEY_PREFIX " are %s", all.data);
 }
 
-int wishes_read(json_t *annotations, struct wishes *out, struct error *err)
+int request_annotations_read(json_t *raw_annotations, struct request_annotations *out, struct error *err)
 {
     const char *key;
     json_t *value;
 
-    json_object_foreach(annotations, key, value)
-        if (after_prefix(key, KEY_PREFIX) && !wish_is_known(key) && !streq(key, KEY_RECORD))
+    json_object_foreach(raw_annotations, key, value)
+        if (after_prefix(key, KEY_PREFIX) && !annotation_is_known(key) && !streq(key, KEY_REQUEST))
             return refuse_unknown(after_prefix(key, KEY_PREFIX), err);
 
-    for (const struct wish *wish = known; wish < known + COUNT_OF(known); wish++) {
-        value = json_object_get(annotations, wish->key);
+    for (const struct annotation *annotation = known; annotation < known + COUNT_OF(known); annotation++) {
+        value = json_object_get(raw_annotations, annotation->key);
         if (!json_is_string(value))
             continue;
-        if (wish->read(json_string_value(value), out, err) < 0) {
-            error_prefix(err, "annotation %s is \"%.100s\"", wish->key, json_string_value(value));
-            return wish->mend ? error_mend(err, "%s", wish->mend) : -1;
+        if (annotation->read(json_string_value(value), out, err) < 0) {
+            error_prefix(err, "annotation %s is \"%.100s\"", annotation->key, json_string_value(value));
+            return annotation->hint ? error_hint(err, "%s", annotation->hint) : -1;
         }
         if (!out->given)
             out->given = json_object();
-        json_object_set(out->given, wish->key, value);
+        json_object_set(out->given, annotation->key, value);
     }
     return 0;
 }
 
-void wishes_clear(struct wishes *wishes)
+void request_annotations_clear(struct request_annotations *annotations)
 {
-    json_decref(wishes->given);
-    text_clear(&wishes->choice);
-    free(wishes->group);
-    *wishes = (struct wishes){0};
+    json_decref(annotations->given);
+    text_clear(&annotations->choice);
+    free(annotations->group);
+    *annotations = (struct request_annotations){0};
 }

@@ -6,9 +6,9 @@
 #define KEY_PREFIX "gpucarve.io/"
 
 /* The annotation of a rewritten pod that holds what it asked for. It is no wish. */
-#define KEY_RECORD KEY_PREFIX "request"
+#define KEY_REQUEST KEY_PREFIX "request"
 
-struct wishes {
+struct request_annotations {
     json_t *given; /* the annotations that these were read from; NULL if there are none */
     uint64_t fraction_ppm;
     enum isolation isolation;
@@ -19,9 +19,9 @@ struct wishes {
 
 /* Reads the annotations under gpucarve.io/, and refuses those that it does not know. `annotations` may be
  * NULL. The caller clears `out`, also on failure. */
-int wishes_read(json_t *annotations, struct wishes *out, struct error *err);
-void wishes_clear(struct wishes *wishes);
+int request_annotations_read(json_t *raw_annotations, struct request_annotations *out, struct error *err);
+void request_annotations_clear(struct request_annotations *annotations);
 
-bool wish_is_known(const char *key);
+bool annotation_is_known(const char *key);
 /* The key of the wish at `index`, or NULL past the last. */
-const char *wish_key(size_t index);
+const char *annotation_key(size_t index);

@@ -9,9 +9,9 @@
 #define ATTRIBUTE(name) "device.attributes[\"" DRIVER_NAME "\"]." name
 
 /* Together they keep an expression under the 10 KiB that Kubernetes allows. */
-#define MOST_GLOB_BYTES 200
-#define MOST_COMPARISONS 4
-#define MOST_UUIDS 64
+#define GLOB_BYTES_MAX 200
+#define COMPARISONS_MAX 4
+#define UUIDS_MAX 64
 
 #define VERSION_PARTS 3
 #define UUID_SHAPE "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
@@ -27,10 +27,10 @@ static const struct comparison {
     {"=", false, true, false}, {"", false, true, false},
 };
 
-int choice_add_product(struct text *cel, const char *globs, struct error *err)
+int card_selector_add_product(struct text *cel, const char *globs, struct error *err)
 {
-    if (strlen(globs) > MOST_GLOB_BYTES)
-        return error_set(err, "it is longer than %d bytes", MOST_GLOB_BYTES);
+    if (strlen(globs) > GLOB_BYTES_MAX)
+        return error_set(err, "it is longer than %d bytes", GLOB_BYTES_MAX);
 
     CLEANUP_FREE char *pattern = product_pattern(globs);
     if (!pattern)
@@ -99,13 +99,13 @@ static int add_comparison(struct text *cel, const char *text, struct error *err)
     return 0;
 }
 
-int choice_add_driver_version(struct text *cel, const char *comparisons, struct error *err)
+int card_selector_add_driver_version(struct text *cel, const char *comparisons, struct error *err)
 {
     CLEANUP(strings_clear) strings list = strings_split(comparisons, ",");
     CLEANUP(text_clear) struct text all = {0};
 
-    if (!list.count || list.count > MOST_COMPARISONS)
-        return error_set(err, "it must hold from 1 to %d comparisons", MOST_COMPARISONS);
+    if (!list.count || list.count > COMPARISONS_MAX)
+        return error_set(err, "it must hold from 1 to %d comparisons", COMPARISONS_MAX);
     VEC_FOREACH(comparison, &list)
         if (add_comparison(&all, *comparison, err) < 0)
             return -1;
@@ -113,7 +113,7 @@ int choice_add_driver_version(struct text *cel, const char *comparisons, struct 
     return 0;
 }
 
-bool choice_allows_driver(const char *comparisons, const char *version)
+bool card_selector_allows_driver(const char *comparisons, const char *version)
 {
     CLEANUP(strings_clear) strings list = strings_split(comparisons, ",");
     uint64_t actual[VERSION_PARTS] = {0};
@@ -148,12 +148,12 @@ static bool normalize_uuid(char *uuid)
     return true;
 }
 
-int choice_add_uuids(struct text *cel, const char *uuids, struct error *err)
+int card_selector_add_uuids(struct text *cel, const char *uuids, struct error *err)
 {
     CLEANUP(strings_clear) strings list = strings_split(uuids, ",");
 
-    if (!list.count || list.count > MOST_UUIDS)
-        return error_set(err, "it must name from 1 to %d cards", MOST_UUIDS);
+    if (!list.count || list.count > UUIDS_MAX)
+        return error_set(err, "it must name from 1 to %d cards", UUIDS_MAX);
     VEC_FOREACH(uuid, &list)
         if (!normalize_uuid(*uuid))
             return error_set(err, "\"%s\" is not the UUID of a card", *uuid);
@@ -165,7 +165,7 @@ int choice_add_uuids(struct text *cel, const char *uuids, struct error *err)
     return 0;
 }
 
-bool choice_allows_uuid(const char *uuids, const char *uuid)
+bool card_selector_allows_uuid(const char *uuids, const char *uuid)
 {
     return strlen(uuid) == strlen("GPU-" UUID_SHAPE) && strcasestr(uuids, uuid);
 }

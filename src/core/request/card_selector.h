@@ -10,15 +10,15 @@
 #include "base/text.h"
 
 /* Globs as in core/card/product_glob.h. */
-int choice_add_product(struct text *cel, const char *globs, struct error *err);
+int card_selector_add_product(struct text *cel, const char *globs, struct error *err);
 
 /* Comparisons such as ">460" or ">=535.104, <570", all of which must hold. Each looks at as many parts of the
  * version as it gives. */
-int choice_add_driver_version(struct text *cel, const char *comparisons, struct error *err);
+int card_selector_add_driver_version(struct text *cel, const char *comparisons, struct error *err);
 
 /* Cards' UUIDs, with commas between them. A slice or a share answers to that of its card. */
-int choice_add_uuids(struct text *cel, const char *uuids, struct error *err);
+int card_selector_add_uuids(struct text *cel, const char *uuids, struct error *err);
 
 /* What the scheduler will make of the last two, for text that they have accepted. */
-bool choice_allows_driver(const char *comparisons, const char *version);
-bool choice_allows_uuid(const char *uuids, const char *uuid);
+bool card_selector_allows_driver(const char *comparisons, const char *version);
+bool card_selector_allows_uuid(const char *uuids, const char *uuid);

@@ -24,9 +24,9 @@ static void request_clear(struct request *request)
     free(request->choice);
 }
 
-void demand_clear(struct demand *demand)
+void container_request_clear(struct container_request *asked)
 {
-    VEC_CLEAR(&demand->wanted, request_clear);
+    VEC_CLEAR(&asked->wanted, request_clear);
 }
 
 static void reading_clear(struct reading *reading)
@@ -41,7 +41,7 @@ static int state(struct stated *stated, uint64_t amount, const char *key, const 
 {
     if (stated->source && stated->amount != amount) {
         error_format(err, 0, "\"%s\" and \"%s: %s\" disagree", stated->source, key, text);
-        return error_mend(err, "keep one of them");
+        return error_hint(err, "keep one of them");
     }
     free(stated->source);
     *stated = (struct stated){amount, xasprintf("%s: %s", key, text)};
@@ -58,14 +58,14 @@ static int read_count(const char *name, const char *text, struct reading *readin
     if (amount_of_pieces(text, &count, err) < 0) {
         error_prefix(err, "\"%s: %s\"", name, text);
         if (meant)
-            return error_mend(err, "the name may be a slip for %s", meant);
-        return error_mend(err, "write a count from 0 to %d, and any size as " RESOURCE_PREFIX "gpu_memory",
-                          CLAIM_MOST_PIECES);
+            return error_hint(err, "the name may be a slip for %s", meant);
+        return error_hint(err, "write a count from 0 to %d, and any size as " RESOURCE_PREFIX "gpu_memory",
+                          CLAIM_PIECES_MAX);
     }
-    if (resource_kind(name) == RESOURCE_SHARES && count > CLAIM_MOST_SHARES) {
+    if (resource_kind(name) == RESOURCE_SHARES && count > CLAIM_SHARES_MAX) {
         error_format(err, 0, "\"%s: %s\": a container can have at most %d equal shares", name, text,
-                     CLAIM_MOST_SHARES);
-        return error_mend(err, "ask for fewer, and have the policy make them larger");
+                     CLAIM_SHARES_MAX);
+        return error_hint(err, "ask for fewer, and have the policy make them larger");
     }
     if (piece_mib) {
         if (state(&reading->size[MEASURE_MEMORY], piece_mib, name, text, err) < 0)
@@ -106,18 +106,20 @@ static const char *size_source(const struct reading *reading)
     return NULL;
 }
 
-static int read_fraction(const struct wishes *wishes, struct reading *reading, struct error *err)
+static int read_fraction(const struct request_annotations *annotations, struct reading *reading,
+                         struct error *err)
 {
-    const char *key = KEY_PREFIX "fraction", *text = json_string_value(json_object_get(wishes->given, key));
+    const char *key = KEY_PREFIX "fraction",
+               *text = json_string_value(json_object_get(annotations->given, key));
     const struct stated *memory = &reading->size[MEASURE_MEMORY];
     struct stated *fraction = &reading->size[MEASURE_FRACTION];
 
-    if (text && state(fraction, wishes->fraction_ppm, key, text, err) < 0)
+    if (text && state(fraction, annotations->fraction_ppm, key, text, err) < 0)
         return -1;
     if (memory->source && fraction->source) {
         error_format(err, 0, "\"%s\" and \"%s\" both give the memory, and disagree on most cards",
                      memory->source, fraction->source);
-        return error_mend(err, "keep one of them");
+        return error_hint(err, "keep one of them");
     }
     return 0;
 }
@@ -142,37 +144,39 @@ static int apply_size(struct reading *reading, struct error *err)
     if (!applied && size_source(reading)) {
         error_format(err, 0, "%s has a size of its own, so \"%s\" cannot apply to it",
                      reading->counted.items[0].resource_name, size_source(reading));
-        return error_mend(err, "keep one of them");
+        return error_hint(err, "keep one of them");
     }
     return 0;
 }
 
 /* Turns the request into that for the group's piece, and keeps its size as the member's own. */
-static int join_group(struct demand *demand, const struct wishes *wishes, struct error *err)
+static int join_group(struct container_request *asked, const struct request_annotations *annotations,
+                      struct error *err)
 {
-    struct request *piece = demand->wanted.items;
+    struct request *piece = asked->wanted.items;
 
-    if (demand->wanted.count > 1 || piece->count > 1 ||
+    if (asked->wanted.count > 1 || piece->count > 1 ||
         resource_kind(piece->resource_name) != RESOURCE_CARDS) {
         error_format(err, 0, "group \"%s\" is one piece, and a member cannot ask for \"%s: %u\"%s",
-                     wishes->group, piece->resource_name, piece->count,
-                     demand->wanted.count > 1 ? " and more" : "");
-        return error_mend(err, "ask for " RESOURCE_PREFIX "gpu_memory alone, or leave the group");
+                     annotations->group, piece->resource_name, piece->count,
+                     asked->wanted.count > 1 ? " and more" : "");
+        return error_hint(err, "ask for " RESOURCE_PREFIX "gpu_memory alone, or leave the group");
     }
     if (piece->size.of[MEASURE_FRACTION]) {
         error_format(err, 0, "a member of group \"%s\" cannot give its size as a part of a card",
-                     wishes->group);
-        return error_mend(err, "give it as " RESOURCE_PREFIX "gpu_memory");
+                     annotations->group);
+        return error_hint(err, "give it as " RESOURCE_PREFIX "gpu_memory");
     }
-    if (wishes->group_memory_mib && piece->size.of[MEASURE_MEMORY] > wishes->group_memory_mib) {
+    if (annotations->group_memory_mib && piece->size.of[MEASURE_MEMORY] > annotations->group_memory_mib) {
         CLEANUP_FREE char *own = quantity_from_mib(piece->size.of[MEASURE_MEMORY]);
-        CLEANUP_FREE char *total = quantity_from_mib(wishes->group_memory_mib);
+        CLEANUP_FREE char *total = quantity_from_mib(annotations->group_memory_mib);
 
-        error_format(err, 0, "it asks for %s, and all of group \"%s\" has %s", own, wishes->group, total);
-        return error_mend(err, "ask for less, or raise " KEY_PREFIX "group-memory in every member");
+        error_format(err, 0, "it asks for %s, and all of group \"%s\" has %s", own, annotations->group,
+                     total);
+        return error_hint(err, "ask for less, or raise " KEY_PREFIX "group-memory in every member");
     }
-    demand->own = piece->size;
-    piece->size = (struct size){.of[MEASURE_MEMORY] = wishes->group_memory_mib};
+    asked->own = piece->size;
+    piece->size = (struct size){.of[MEASURE_MEMORY] = annotations->group_memory_mib};
     return 0;
 }
 
@@ -188,12 +192,12 @@ static int isolate(struct request *request, enum isolation wished, bool alone, s
                      "\"" KEY_PREFIX "isolation: mps\" cannot serve %s: a container can use only one "
                      "MPS daemon",
                      alone ? "several pieces" : "several GPU requests");
-        return error_mend(err, "ask for one piece in each container, or drop the annotation");
+        return error_hint(err, "ask for one piece in each container, or drop the annotation");
     }
     if (wished == ISOLATION_HARDWARE && shares) {
         error_format(err, 0, "%s is a share, which \"" KEY_PREFIX "isolation: hardware\" rules out",
                      request->resource_name);
-        return error_mend(err, "ask for " RESOURCE_PREFIX "gpu_memory, or drop the annotation");
+        return error_hint(err, "ask for " RESOURCE_PREFIX "gpu_memory, or drop the annotation");
     }
     if (wished == ISOLATION_MPS && !shares && !sized)
         strings_add(warnings, "\"" KEY_PREFIX "isolation: mps\" with no size waits for MPS shares named %s",
@@ -214,8 +218,8 @@ static int compare_requests(const void *left, const void *right)
     return order ? order : strcmp(a->resource_name, b->resource_name);
 }
 
-int demand_read(json_t *limits, const struct wishes *wishes, struct demand *out, strings *warnings,
-                struct error *err)
+int container_request_read(json_t *limits, const struct request_annotations *annotations,
+                           struct container_request *out, strings *warnings, struct error *err)
 {
     CLEANUP(reading_clear) struct reading reading = {0};
     unsigned total = 0;
@@ -225,7 +229,7 @@ int demand_read(json_t *limits, const struct wishes *wishes, struct demand *out,
     json_object_foreach(limits, name, value)
         if (read_limit(name, json_string_value(value), &reading, warnings, err) < 0)
             return -1;
-    if (read_fraction(wishes, &reading, err) < 0)
+    if (read_fraction(annotations, &reading, err) < 0)
         return -1;
 
     if (!reading.counted.count) {
@@ -244,17 +248,17 @@ int demand_read(json_t *limits, const struct wishes *wishes, struct demand *out,
         return -1;
     out->wanted = TAKE(reading.counted);
     VEC_SORT(&out->wanted, compare_requests);
-    if (wishes->group && join_group(out, wishes, err) < 0)
+    if (annotations->group && join_group(out, annotations, err) < 0)
         return -1;
 
     VEC_FOREACH(request, &out->wanted) {
-        if (isolate(request, wishes->isolation, out->wanted.count == 1, warnings, err) < 0)
+        if (isolate(request, annotations->isolation, out->wanted.count == 1, warnings, err) < 0)
             return -1;
-        request->choice = xstrdup(wishes->choice.data);
-        if ((total += request->count) > CLAIM_MOST_PIECES) {
+        request->choice = xstrdup(annotations->choice.data);
+        if ((total += request->count) > CLAIM_PIECES_MAX) {
             error_format(err, 0, "its requests add up to more than the %d pieces that a claim holds",
-                         CLAIM_MOST_PIECES);
-            return error_mend(err, "spread them over several containers");
+                         CLAIM_PIECES_MAX);
+            return error_hint(err, "spread them over several containers");
         }
     }
     return 0;
@@ -272,7 +276,8 @@ static bool request_covers(const struct request *lender, const struct request *b
     return size_is_set(&borrower->size);
 }
 
-bool demand_covers(const struct demand *lender, const struct demand *borrower)
+bool container_request_covers(const struct container_request *lender,
+                              const struct container_request *borrower)
 {
     VEC_FOREACH(needed, &borrower->wanted) {
         bool covered = false;

@@ -4,31 +4,31 @@
 
 #define RECORD_VERSION 1
 
-void asker_clear(struct asker *asker)
+void container_entry_clear(struct container_entry *entry)
 {
-    free(asker->container);
-    free(asker->claim);
-    json_decref(asker->limits);
-    demand_clear(&asker->demand);
-    *asker = (struct asker){0};
+    free(entry->container);
+    free(entry->claim);
+    json_decref(entry->limits);
+    container_request_clear(&entry->asked);
+    *entry = (struct container_entry){0};
 }
 
-void record_clear(struct record *record)
+void pod_request_clear(struct pod_request *pod_request)
 {
-    wishes_clear(&record->wishes);
-    VEC_CLEAR(&record->askers, asker_clear);
+    request_annotations_clear(&pod_request->annotations);
+    VEC_CLEAR(&pod_request->containers, container_entry_clear);
 }
 
-const char *record_text(const json_t *pod)
+const char *pod_request_text(const json_t *pod)
 {
-    return json_string_value(json_object_get(json_at(pod, "metadata.annotations"), KEY_RECORD));
+    return json_string_value(json_object_get(json_at(pod, "metadata.annotations"), KEY_REQUEST));
 }
 
-static int parse_asker(const json_t *json, struct record *record, struct error *err)
+static int parse_container_entry(const json_t *json, struct pod_request *pod_request, struct error *err)
 {
     CLEANUP(strings_clear) strings warnings = {0};
-    CLEANUP(asker_clear)
-    struct asker asker = {
+    CLEANUP(container_entry_clear)
+    struct container_entry entry = {
         .container = xstrdup(json_string_at(json, "name")),
         .claim = xstrdup(json_string_at(json, "claim")),
         .limits = json_incref(json_at(json, "limits")),
@@ -36,20 +36,20 @@ static int parse_asker(const json_t *json, struct record *record, struct error *
     const char *name;
     json_t *value;
 
-    if (!asker.container || !asker.claim || !json_is_object(asker.limits))
+    if (!entry.container || !entry.claim || !json_is_object(entry.limits))
         return error_set(err, "a container lacks its name, claim or limits");
-    json_object_foreach(asker.limits, name, value)
+    json_object_foreach(entry.limits, name, value)
         if (resource_kind(name) == RESOURCE_FOREIGN)
             return error_set(err, "\"%.100s\" is no GPU", name);
-    if (demand_read(asker.limits, &record->wishes, &asker.demand, &warnings, err) < 0)
+    if (container_request_read(entry.limits, &pod_request->annotations, &entry.asked, &warnings, err) < 0)
         return -1;
-    if (!asker.demand.wanted.count)
+    if (!entry.asked.wanted.count)
         return error_set(err, "a container asks for nothing");
-    VEC_PUSH(&record->askers, TAKE(asker));
+    VEC_PUSH(&pod_request->containers, TAKE(entry));
     return 0;
 }
 
-static int parse(const char *text, struct record *out, struct error *err)
+static int parse(const char *text, struct pod_request *out, struct error *err)
 {
     json_auto_t *json = NULL;
 
@@ -57,58 +57,59 @@ static int parse(const char *text, struct record *out, struct error *err)
         return -1;
     if (json_integer_at(json, "version") != RECORD_VERSION)
         return error_set(err, "its version is not %d", RECORD_VERSION);
-    if (json_array_size(json_at(json, "containers")) > RECORD_MOST_ASKERS)
-        return error_set(err, "it lists more than %d containers", RECORD_MOST_ASKERS);
-    if (wishes_read(json_at(json, "annotations"), &out->wishes, err) < 0)
+    if (json_array_size(json_at(json, "containers")) > POD_REQUEST_CONTAINERS_MAX)
+        return error_set(err, "it lists more than %d containers", POD_REQUEST_CONTAINERS_MAX);
+    if (request_annotations_read(json_at(json, "annotations"), &out->annotations, err) < 0)
         return -1;
     JSON_FOREACH(container, json_at(json, "containers"))
-        if (parse_asker(container, out, err) < 0)
+        if (parse_container_entry(container, out, err) < 0)
             return -1;
     return 0;
 }
 
-int record_parse(const char *text, struct record *out, struct error *err)
+int pod_request_parse(const char *text, struct pod_request *out, struct error *err)
 {
     if (parse(text ? text : "", out, err) < 0)
-        return error_wrap(err, "cannot read the annotation " KEY_RECORD ", which is gpucarve's own");
+        return error_wrap(err, "cannot read the annotation " KEY_REQUEST ", which is gpucarve's own");
     return 0;
 }
 
-char *record_print(const struct record *record)
+char *pod_request_print(const struct pod_request *pod_request)
 {
     json_t *containers = json_array();
     json_auto_t *json = json_build("{s:i, s:O*, s:o}", "version", RECORD_VERSION, "annotations",
-                                   record->wishes.given, "containers", containers);
+                                   pod_request->annotations.given, "containers", containers);
 
-    VEC_FOREACH(asker, &record->askers)
-        json_array_append_new(containers, json_build("{s:s, s:s, s:O}", "name", asker->container, "claim",
-                                                     asker->claim, "limits", asker->limits));
+    VEC_FOREACH(entry, &pod_request->containers)
+        json_array_append_new(containers, json_build("{s:s, s:s, s:O}", "name", entry->container, "claim",
+                                                     entry->claim, "limits", entry->limits));
     return json_print(json);
 }
 
-const struct asker *record_container(const struct record *record, const char *container)
+const struct container_entry *pod_request_container(const struct pod_request *pod_request,
+                                                    const char *container)
 {
-    VEC_FOREACH(asker, &record->askers)
-        if (streq(asker->container, container))
-            return asker;
+    VEC_FOREACH(entry, &pod_request->containers)
+        if (streq(entry->container, container))
+            return entry;
     return NULL;
 }
 
-const struct asker *record_owner(const struct record *record, const char *claim)
+const struct container_entry *pod_request_owner(const struct pod_request *pod_request, const char *claim)
 {
-    VEC_FOREACH(asker, &record->askers)
-        if (streq(asker->claim, claim))
-            return asker;
+    VEC_FOREACH(entry, &pod_request->containers)
+        if (streq(entry->claim, claim))
+            return entry;
     return NULL;
 }
 
-requests record_requests(const struct record *record)
+requests pod_request_all(const struct pod_request *pod_request)
 {
     requests all = {0};
 
-    VEC_FOREACH(asker, &record->askers)
-        if (record_owner(record, asker->claim) == asker)
-            VEC_FOREACH(request, &asker->demand.wanted)
+    VEC_FOREACH(entry, &pod_request->containers)
+        if (pod_request_owner(pod_request, entry->claim) == entry)
+            VEC_FOREACH(request, &entry->asked.wanted)
                 VEC_PUSH(&all, *request);
     return all;
 }

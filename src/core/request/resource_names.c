@@ -26,11 +26,11 @@ static int parse_whole(const char *text, uint64_t *out, struct error *err)
 static int refuse_small(uint64_t number, const char *unit, const char *key, struct error *err)
 {
     error_format(err, 0, "that is %" PRIu64 " %s, and the smallest piece is %dMi", number, unit,
-                 LEAST_MEMORY_MIB);
+                 MEMORY_MIN_MIB);
     if (number >= IMPLAUSIBLE_MIB || !number)
-        return error_mend(err, "ask for %dMi or more", LEAST_MEMORY_MIB);
-    return error_mend(err, "give a unit, as in \"%s%" PRIu64 "%s\"", key, number,
-                      number < LEAST_MEMORY_MIB ? "Gi" : "Mi");
+        return error_hint(err, "ask for %dMi or more", MEMORY_MIN_MIB);
+    return error_hint(err, "give a unit, as in \"%s%" PRIu64 "%s\"", key, number,
+                      number < MEMORY_MIN_MIB ? "Gi" : "Mi");
 }
 
 int amount_of_memory(const char *text, uint64_t *out, struct error *err)
@@ -39,7 +39,7 @@ int amount_of_memory(const char *text, uint64_t *out, struct error *err)
 
     if (quantity_parse(text, &bytes, err) < 0)
         return -1;
-    if (bytes.value < LEAST_MEMORY_MIB * MIB)
+    if (bytes.value < MEMORY_MIN_MIB * MIB)
         return refuse_small(bytes.value, "bytes", "", err);
     *out = (bytes.value + MIB - 1) / MIB;
     return 0;
@@ -49,11 +49,11 @@ static int parse_mib(const char *text, uint64_t *out, struct error *err)
 {
     if (parse_whole(text, out, err) < 0)
         return -1;
-    if (*out < LEAST_MEMORY_MIB)
+    if (*out < MEMORY_MIN_MIB)
         return refuse_small(*out, "MiB", RESOURCE_PREFIX "gpu_memory: ", err);
     if (*out >= IMPLAUSIBLE_MIB) {
         error_format(err, 0, "it counts MiB, so that is %" PRIu64 " MiB", *out);
-        return error_mend(err, "write \"" RESOURCE_PREFIX "gpu_memory: %s\"", text);
+        return error_hint(err, "write \"" RESOURCE_PREFIX "gpu_memory: %s\"", text);
     }
     return 0;
 }
@@ -64,7 +64,7 @@ static int parse_percent(const char *text, uint64_t *out, struct error *err)
         return -1;
     if (*out > 100) {
         error_format(err, 0, "it is a percentage of one card, so at most 100");
-        return error_mend(err, "for several pieces, add \"" RESOURCE_GPU ": N\"");
+        return error_hint(err, "for several pieces, add \"" RESOURCE_GPU ": N\"");
     }
     return 0;
 }
@@ -123,9 +123,9 @@ int amount_of_pieces(const char *text, unsigned *out, struct error *err)
 
     if (parse_whole(text, &count, err) < 0)
         return -1;
-    if (count > CLAIM_MOST_PIECES)
+    if (count > CLAIM_PIECES_MAX)
         return error_set(err, "that is %" PRIu64 " pieces, and a claim holds at most %d", count,
-                         CLAIM_MOST_PIECES);
+                         CLAIM_PIECES_MAX);
     *out = (unsigned)count;
     return 0;
 }

@@ -10,7 +10,7 @@
 #include "node/state/store.h"
 
 #define RETRY_FIRST_MS 100
-#define RETRY_MOST_MS 10000
+#define RETRY_MAX_MS 10000
 #define STUCK_PASSES 4
 #define MODE_ATTEMPTS 6
 #define DOUBTED_READINGS 2
@@ -35,15 +35,15 @@ struct steward *steward_add(struct node *node, struct card_record *record)
 void steward_free(struct steward *steward)
 {
     if (steward->change.fallback)
-        plan_clear(steward->change.fallback);
+        card_config_clear(steward->change.fallback);
     free(steward->change.fallback);
-    plan_clear(&steward->change.wanted);
+    card_config_clear(&steward->change.wanted);
     strings_clear(&steward->change.notes);
     free(steward->change.layout);
     offers_clear(&steward->offers);
     free(steward->offers_basis);
     fields_clear(card_record_fields, &steward->record);
-    strings_clear(&steward->known.answering);
+    strings_clear(&steward->sharing_state.answering);
     step_clear(&steward->step);
     strings_clear(&steward->tried);
     error_clear(&steward->failure);
@@ -102,7 +102,7 @@ void steward_set_failure(struct steward *steward, const char *why)
     if (streq(card->failure, why))
         return;
     if (!card->failure && !steward->node->no_driver &&
-        !(card_is_fabric(card) && steward->record.plan.excluded))
+        !(card_is_fabric(card) && steward->record.config.excluded))
         node_warn(steward->node, "CardUnreadable", "gpu-%u is closed: %s", card->number, why);
     replace_string(&card->failure, why);
     closures_update(steward);
@@ -194,7 +194,7 @@ static void on_step_done(const struct error *failure, void *context)
             steward_save(steward);
     } else {
         log_info("gpu-%u: %s: done", number, step->text);
-        if (step_done(step, &steward->record, &steward->known))
+        if (step_done(step, &steward->record, &steward->sharing_state))
             steward_save(steward);
     }
     if (step->kind == STEP_ACT && (step->action.kind == ACTION_MIG_ON || step->action.kind == ACTION_MIG_OFF))
@@ -209,7 +209,7 @@ static void end_pass(struct steward *steward, bool unfinished)
     steward->failed_passes = unfinished ? steward->failed_passes + 1 : 0;
     if (steward->again || unfinished)
         timer_set(steward->retry,
-                  steward->again ? 0 : backoff_ms(steward->failed_passes, RETRY_FIRST_MS, RETRY_MOST_MS));
+                  steward->again ? 0 : backoff_ms(steward->failed_passes, RETRY_FIRST_MS, RETRY_MAX_MS));
     preparations_advance(steward->node);
     review_soon(steward->node);
 }
@@ -251,19 +251,19 @@ static void on_acted(struct card *after, const struct error *failure, void *cont
 
 static steps due_steps(const struct steward *steward)
 {
-    struct situation situation = {.record = &steward->record,
-                                  .known = &steward->known,
-                                  .reset = steward_reset(steward),
-                                  .unsure = steward->node->lost_grants.count > 0};
+    struct step_inputs inputs = {.record = &steward->record,
+                                 .sharing_state = &steward->sharing_state,
+                                 .reset = steward_reset(steward),
+                                 .unsure = steward->node->lost_grants.count > 0};
 
     VEC_FOREACH(grant, &steward->node->grants)
         VEC_FOREACH(piece, &(*grant)->pieces)
             if (piece->role == ROLE_WORK && streq(piece->card, steward->record.card.uuid))
-                VEC_PUSH(&situation.pieces, piece);
+                VEC_PUSH(&inputs.pieces, piece);
 
-    steps due = steps_due(&situation);
+    steps due = steps_due(&inputs);
 
-    VEC_FREE(&situation.pieces);
+    VEC_FREE(&inputs.pieces);
     return due;
 }
 
@@ -291,7 +291,7 @@ static void take_step(struct steward *steward)
         break;
     case STEP_STOP_MPS:
         /* Whatever comes of it, the daemon can no longer be counted on. */
-        strings_remove(&steward->known.answering, step->device);
+        strings_remove(&steward->sharing_state.answering, step->device);
         mps_stop(node->mps, step->device, on_step_done, steward);
         break;
     }

@@ -7,16 +7,16 @@
 
 /* A change of plan, which the review keeps. */
 struct change {
-    struct plan wanted;
+    struct card_config wanted;
     bool decided;        /* `wanted` has been set */
     unsigned closed_at;  /* the review that closed what is in the way, or 0 */
     int64_t quiet_since; /* since when that has been published, and held by no one; or 0 */
-    strings notes;       /* what plan_adapt last had to say */
+    strings notes;       /* what card_config_adapt last had to say */
 
     /* A layout that the node's label names is undone if it cannot be made, and tried again later. */
     char *layout;
     bool narrowed; /* the card cannot be given that layout at all */
-    struct plan *fallback;
+    struct card_config *fallback;
     unsigned attempts;
     int64_t retry_at;
 };
@@ -24,7 +24,7 @@ struct change {
 struct steward {
     struct node *node;
     struct card_record record;
-    struct known known;
+    struct sharing_state sharing_state;
     struct offers offers; /* of the plan in force. They point into the card's profiles */
     char *offers_basis;   /* the slices of others that they take account of; NULL if they must be made anew */
     struct change change;

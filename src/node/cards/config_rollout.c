@@ -6,13 +6,13 @@
 #include "node/state/store.h"
 
 #define RETRY_FIRST_MS 20000
-#define RETRY_MOST_MS 600000
+#define RETRY_MAX_MS 600000
 
-static void adapt(const struct steward *steward, struct plan *plan, strings *notes)
+static void adapt(const struct steward *steward, struct card_config *config, strings *notes)
 {
-    struct circumstances circumstances = {.overlap = steward->node->front->overlap,
-                                          .lacks_mps = steward->node->lacks_mps,
-                                          .reset_refused = steward_reset(steward) == RESET_REFUSED};
+    struct card_constraints constraints = {.overlap = steward->node->front->overlap,
+                                           .lacks_mps = steward->node->lacks_mps,
+                                           .reset_refused = steward_reset(steward) == RESET_REFUSED};
     struct card others = steward->record.card;
 
     others.slices = (__typeof__(others.slices)){0};
@@ -22,7 +22,7 @@ static void adapt(const struct steward *steward, struct plan *plan, strings *not
         if (!record_owns(&steward->record, &place))
             VEC_PUSH(&others.slices, *slice);
     }
-    plan_adapt(plan, &others, &circumstances, notes);
+    card_config_adapt(config, &others, &constraints, notes);
     VEC_FREE(&others.slices);
 }
 
@@ -40,7 +40,7 @@ static void forget_refusal(struct steward *steward)
 static void drop_fallback(struct change *change)
 {
     if (change->fallback)
-        plan_clear(change->fallback);
+        card_config_clear(change->fallback);
     free(TAKE(change->fallback));
 }
 
@@ -49,18 +49,18 @@ bool change_has_failed(const struct steward *steward)
     return steward->change.fallback && now_ms() < steward->change.retry_at;
 }
 
-void change_want(struct steward *steward, struct plan *plan, const char *layout)
+void change_want(struct steward *steward, struct card_config *config, const char *layout)
 {
     struct change *change = &steward->change;
     strings notes = {0};
 
-    if (!plan->allow_reset && !plan->excluded)
+    if (!config->allow_reset && !config->excluded)
         forget_refusal(steward);
     steward_reconsider_mode(steward);
 
-    enum layout asked = plan->layout;
+    enum layout asked = config->layout;
 
-    adapt(steward, plan, &notes);
+    adapt(steward, config, &notes);
     VEC_FOREACH(note, &notes)
         if (!strings_contain(&change->notes, *note))
             log_warning("gpu-%u: %s", steward->record.card.number, *note);
@@ -70,31 +70,31 @@ void change_want(struct steward *steward, struct plan *plan, const char *layout)
     if (!streq(change->layout, layout))
         change->retry_at = change->attempts = 0;
     replace_string(&change->layout, layout);
-    change->narrowed = layout && (plan->layout != asked || plan->through_slice);
+    change->narrowed = layout && (config->layout != asked || config->through_slice);
     if (!layout)
         drop_fallback(change);
     if (change_has_failed(steward)) {
-        plan_clear(plan);
-        *plan = plan_copy(change->fallback);
+        card_config_clear(config);
+        *config = card_config_copy(change->fallback);
         review_within(steward->node, change->retry_at - now_ms());
     }
-    plan_clear(&change->wanted);
-    change->wanted = TAKE(*plan);
+    card_config_clear(&change->wanted);
+    change->wanted = TAKE(*config);
     change->decided = true;
 }
 
 /* The plan that would bring the card back to what it is now. */
-static struct plan plan_to_restore(const struct card_record *record)
+static struct card_config config_to_restore(const struct card_record *record)
 {
-    if (!record->plan.excluded && (record->plan.layout == LAYOUT_FIXED || !record->card.slices.count))
-        return plan_copy(&record->plan);
+    if (!record->config.excluded && (record->config.layout == LAYOUT_FIXED || !record->card.slices.count))
+        return card_config_copy(&record->config);
 
-    struct plan plan = {.resource_name = xstrdup(RESOURCE_GPU)};
+    struct card_config config = {.resource_name = xstrdup(RESOURCE_GPU)};
 
-    plan_adapt(&plan, &record->card, &(struct circumstances){0}, NULL);
-    if (plan.layout == LAYOUT_KEPT)
-        plan.layout = LAYOUT_FIXED;
-    return plan;
+    card_config_adapt(&config, &record->card, &(struct card_constraints){0}, NULL);
+    if (config.layout == LAYOUT_KEPT)
+        config.layout = LAYOUT_FIXED;
+    return config;
 }
 
 static void adopt(struct steward *steward)
@@ -102,12 +102,12 @@ static void adopt(struct steward *steward)
     struct change *change = &steward->change;
 
     if (change->layout && !change->fallback) {
-        struct plan fallback = plan_to_restore(&steward->record);
+        struct card_config fallback = config_to_restore(&steward->record);
 
         change->fallback = xmemdup(&fallback, sizeof(fallback));
     }
-    plan_clear(&steward->record.plan);
-    steward->record.plan = plan_copy(&change->wanted);
+    card_config_clear(&steward->record.config);
+    steward->record.config = card_config_copy(&change->wanted);
     change->closed_at = 0;
     change->quiet_since = 0;
     steward->failed_passes = 0;
@@ -132,7 +132,7 @@ static void undo_if_stuck(struct steward *steward)
     } else if (steward_is_stuck(steward) && steward->failure.message) {
         node_warn(steward->node, "MigConfigFailed", "the earlier layout is being put back: %s",
                   steward->failure.message);
-        change->retry_at = now_ms() + backoff_ms(++change->attempts, RETRY_FIRST_MS, RETRY_MOST_MS);
+        change->retry_at = now_ms() + backoff_ms(++change->attempts, RETRY_FIRST_MS, RETRY_MAX_MS);
         review_now(steward->node);
     }
 }
@@ -140,15 +140,15 @@ static void undo_if_stuck(struct steward *steward)
 void change_advance(struct steward *steward)
 {
     struct change *change = &steward->change;
-    struct plan *plan = &steward->record.plan;
+    struct card_config *config = &steward->record.config;
     bool in_the_way = false, held = steward->node->lost_grants.count > 0;
 
     /* Neither changes an offer. */
     if (change->decided &&
-        (plan->allow_reset != change->wanted.allow_reset ||
-         (plan->layout == change->wanted.layout && plan->clear_slices != change->wanted.clear_slices))) {
-        plan->allow_reset = change->wanted.allow_reset;
-        plan->clear_slices = plan->layout == change->wanted.layout && change->wanted.clear_slices;
+        (config->allow_reset != change->wanted.allow_reset ||
+         (config->layout == change->wanted.layout && config->clear_slices != change->wanted.clear_slices))) {
+        config->allow_reset = change->wanted.allow_reset;
+        config->clear_slices = config->layout == change->wanted.layout && change->wanted.clear_slices;
         steward_wake(steward);
     }
     if (!steward_is_changing(steward)) {

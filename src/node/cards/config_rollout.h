@@ -9,7 +9,7 @@
 
 /* Takes over `plan`, the policy's, and makes of it the one that is wanted. `layout` is the node's label if
  * that sets the card's layout, else NULL. */
-void change_want(struct steward *steward, struct plan *plan, const char *layout);
+void change_want(struct steward *steward, struct card_config *config, const char *layout);
 /* Goes as far as it can now, and asks for a review when there may be more to do. */
 void change_advance(struct steward *steward);
 

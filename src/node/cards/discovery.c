@@ -42,7 +42,7 @@ static bool differs(const struct card *a, const struct card *b)
 
 static void welcome(struct node *node, struct card *card)
 {
-    struct card_record record = {.card = TAKE(*card), .plan.excluded = true};
+    struct card_record record = {.card = TAKE(*card), .config.excluded = true};
     const struct card_history *history = history_of(&node->history, &record.card);
 
     record.card.number = history->number;

@@ -58,7 +58,7 @@ void health_on_xid(const char *uuid, unsigned xid, int slice_id, void *context)
     struct steward *steward = node_steward(node, uuid);
     struct place place = {0};
 
-    if (!steward || (steward->change.decided && steward->record.plan.excluded))
+    if (!steward || (steward->change.decided && steward->record.config.excluded))
         return;
     if (xid_classify(xid, &node->options->xids) != XID_FATAL) {
         log_info("gpu-%u raised Xid %u, which leaves it usable", steward->record.card.number, xid);

@@ -14,8 +14,8 @@
 #define PATIENCE_MS 40000
 #define NO_DRIVER_PATIENCE_MS 5000
 #define UNPREPARE_PATIENCE_MS 15000
-#define PASSES_MOST 4
-#define PASSES_MOST_IN_USE 8
+#define PASSES_MAX 4
+#define PASSES_IN_USE_MAX 8
 
 /* Where a card's steward stood when the ledger changed. */
 struct mark {
@@ -159,7 +159,8 @@ static enum outcome start_prepare(struct node *node, struct call *call, struct e
         struct steward *steward = node_steward(node, piece->card);
 
         if (steward && piece->sharing == SHARING_MPS)
-            strings_remove(&steward->known.answering, place_uuid(&steward->record.card, &piece->place));
+            strings_remove(&steward->sharing_state.answering,
+                           place_uuid(&steward->record.card, &piece->place));
     }
     call->started = true;
     touch_cards(node, grant, call);
@@ -176,8 +177,8 @@ static struct mark *mark_of(const struct call *call, const char *card)
 
 static bool may_switch_mig(const struct steward *steward)
 {
-    return plan_may_switch_mig(&steward->record.plan, &steward->record.card,
-                               steward_reset(steward) == RESET_REFUSED);
+    return card_config_may_switch_mig(&steward->record.config, &steward->record.card,
+                                      steward_reset(steward) == RESET_REFUSED);
 }
 
 /* While MIG mode cannot be left, the full-card slice is the nearest thing to the card. */
@@ -214,7 +215,7 @@ static enum outcome check_piece(struct node *node, struct call *call, struct gra
                      steward->record.card.number);
         return OUTCOME_WAITING;
     }
-    if (fresh && piece_is_ready(piece, &steward->record, &steward->known))
+    if (fresh && piece_is_ready(piece, &steward->record, &steward->sharing_state))
         return OUTCOME_DONE;
 
     if (fresh && piece->place.sliced && steward->record.card.mig == MIG_OFF && !may_switch_mig(steward))
@@ -245,8 +246,8 @@ static enum outcome check_piece(struct node *node, struct call *call, struct gra
         return OUTCOME_FAILED;
     if (steward->mode_failures && may_switch_mig(steward))
         return OUTCOME_WAITING; /* soon the mode changes, or counts as blocked */
-    return passes < (steward->failure.code == GPU_IN_USE ? PASSES_MOST_IN_USE : PASSES_MOST) ? OUTCOME_WAITING
-                                                                                             : OUTCOME_FAILED;
+    return passes < (steward->failure.code == GPU_IN_USE ? PASSES_IN_USE_MAX : PASSES_MAX) ? OUTCOME_WAITING
+                                                                                           : OUTCOME_FAILED;
 }
 
 static enum outcome advance_prepare(struct node *node, struct call *call, struct error *err)

@@ -16,7 +16,7 @@
 /* Time for a call that was made just before NVML was closed to have started its worker. */
 #define QUIET_MS 100
 /* Memory differs a little between drivers and boards. */
-#define MEMORY_LEAST_PERCENT 97
+#define MEMORY_MIN_PERCENT 97
 
 struct node_fabric {
     /* The orders are kept on disk, since a Node can be deleted and made anew while a card is attached. */
@@ -135,7 +135,7 @@ static void decide(struct steward *steward)
     bool ordered = order_for(steward);
     CLEANUP(fabric_order_clear) struct fabric_order order = {0};
 
-    if (ordered != card_is_fabric(card) && steward->record.plan.excluded && !steward_has_work(steward)) {
+    if (ordered != card_is_fabric(card) && steward->record.config.excluded && !steward_has_work(steward)) {
         unsigned before = card->number;
 
         card->number = ordered ? fabric_number(card->uuid) : steward_history(steward)->number;
@@ -146,9 +146,9 @@ static void decide(struct steward *steward)
     fields_from_json(fabric_order_fields, order_for(steward), &order);
     if (order.want == ORDER_SERVE && card_is_fabric(card) && !steward->gone &&
         !steward->node->options->device_plugin)
-        change_want(steward, &order.plan, NULL);
+        change_want(steward, &order.config, NULL);
     else
-        change_want(steward, &(struct plan){.excluded = true}, NULL);
+        change_want(steward, &(struct card_config){.excluded = true}, NULL);
 }
 
 void node_fabric_decide(struct node *node)
@@ -179,7 +179,7 @@ static void describe_serving(const struct steward *steward, const struct fabric_
             report->why = xstrdup(offer->closed);
             return;
         }
-    if (streq(digest, order->offers) && card->memory_mib * 100 >= order->memory_mib * MEMORY_LEAST_PERCENT) {
+    if (streq(digest, order->offers) && card->memory_mib * 100 >= order->memory_mib * MEMORY_MIN_PERCENT) {
         report->presence = PRESENCE_READY;
     } else {
         report->presence = PRESENCE_UNUSABLE;
@@ -192,7 +192,7 @@ static bool is_empty(const struct steward *steward)
 {
     const struct card_record *record = &steward->record;
 
-    return record->plan.excluded && !record->daemons.count && !steward_has_work(steward) &&
+    return record->config.excluded && !record->daemons.count && !steward_has_work(steward) &&
            (steward->gone || (!record->cuts.count && !record->made_exclusive));
 }
 

@@ -119,7 +119,7 @@ static int decide_by(const struct policy_source *source, const struct source_fil
         policy_parse_key(file->path, file->key, file->text, strlen(file->text), &policy, err) < 0)
         return -1;
     if (policy_decide(policy, choice, inventory, &decisions, err) < 0 ||
-        (source->node->options->device_plugin && plugin_api_check(inventory, &decisions, err) < 0))
+        (source->node->options->device_plugin && device_plugin_check_policy(inventory, &decisions, err) < 0))
         return -1;
     decisions_clear(out);
     *out = TAKE(decisions);
@@ -164,8 +164,8 @@ static void tell(struct policy_source *source, strings *told, const char *reason
         node_warn(source->node, reason, "%s%s", prefix, text);
 }
 
-enum verdict policy_source_decide(struct policy_source *source, const struct inventory *inventory,
-                                  struct decisions *out)
+enum policy_outcome policy_source_decide(struct policy_source *source, const struct inventory *inventory,
+                                         struct decisions *out)
 {
     const char *layout = node_object_label(source->node->object, MIG_CONFIG_LABEL);
     strings told = {0};
@@ -187,12 +187,12 @@ enum verdict policy_source_decide(struct policy_source *source, const struct inv
              err.message);
     }
 
-    enum verdict verdict = decided ? VERDICT_WHOLE : VERDICT_NONE;
+    enum policy_outcome outcome = decided ? POLICY_APPLIED : POLICY_INVALID;
 
     if (decided && layout && *layout && decide_with_layout(source, layout, inventory, out, &err) < 0) {
         tell(source, &told, "MigConfigInvalid",
              "the label " MIG_CONFIG_LABEL " cannot be met: ", err.message);
-        verdict = VERDICT_WITHOUT_LAYOUT;
+        outcome = POLICY_WITHOUT_LAYOUT;
     }
     warn_of_unusable_shares(out, inventory, source->node->front->overlap);
     VEC_FOREACH(warning, &out->warnings)
@@ -200,5 +200,5 @@ enum verdict policy_source_decide(struct policy_source *source, const struct inv
 
     strings_clear(&source->told);
     source->told = told;
-    return verdict;
+    return outcome;
 }

@@ -10,13 +10,13 @@ struct policy_source *policy_source_new(struct node *node);
 /* Takes NULL. */
 void policy_source_free(struct policy_source *source);
 
-enum verdict {
-    VERDICT_NONE,           /* there is no good policy */
-    VERDICT_WITHOUT_LAYOUT, /* the layout that the node's label names cannot be met, and was left out */
-    VERDICT_WHOLE,
+enum policy_outcome {
+    POLICY_INVALID,        /* there is no good policy */
+    POLICY_WITHOUT_LAYOUT, /* the layout that the node's label names cannot be met, and was left out */
+    POLICY_APPLIED,
 };
 
 /* Decides by the node's file, or by the last good one while that is bad; the last good one outlives a reboot.
  * Each problem and warning raises one event. */
-enum verdict policy_source_decide(struct policy_source *source, const struct inventory *inventory,
-                                  struct decisions *out);
+enum policy_outcome policy_source_decide(struct policy_source *source, const struct inventory *inventory,
+                                         struct decisions *out);

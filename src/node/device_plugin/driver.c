@@ -41,9 +41,9 @@ static void on_prefer(const struct plugin_choice *choice, strings *out, void *co
 {
     const struct outlet *outlet = context;
     CLEANUP(catalog_clear) struct catalog catalog = node_catalog(outlet->front->node);
-    CLEANUP(wares_clear) wares list = wares_of(&catalog);
+    CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&catalog);
 
-    wares_prefer(&list, &choice->available, &choice->required, choice->count, out);
+    kubelet_devices_prefer(&list, &choice->available, &choice->required, choice->count, out);
 }
 
 static int enter(struct plugin_front *front, const strings *ids, strings *cdi_ids, struct error *err)
@@ -149,23 +149,23 @@ static int ensure_outlet(struct plugin_front *front, const char *resource, struc
     return 0;
 }
 
-static bool is_open(const struct node *node, const wares *list, const struct ware *ware)
+static bool is_open(const struct node *node, const kubelet_devices *list, const struct kubelet_device *device)
 {
     VEC_FOREACH(grant, &node->grants)
-        if (grant_holds_unseen(*grant, list, ware))
+        if (grant_holds_unseen(*grant, list, device))
             return false;
-    return !ware->offer->closed;
+    return !device->offer->closed;
 }
 
 /* To call a device unhealthy is the only way to close it. Returns whether there is any. */
-static bool list_devices(const struct outlet *outlet, const wares *list)
+static bool list_devices(const struct outlet *outlet, const kubelet_devices *list)
 {
     VEC(struct plugin_device) devices = {0};
 
-    VEC_FOREACH(ware, list)
-        if (streq(ware->offer->resource_name, outlet->resource))
-            VEC_PUSH(&devices,
-                     {ware->id, is_open(outlet->front->node, list, ware), ware->listing.card->numa_node});
+    VEC_FOREACH(device, list)
+        if (streq(device->offer->resource_name, outlet->resource))
+            VEC_PUSH(&devices, {device->id, is_open(outlet->front->node, list, device),
+                                device->listing.card->numa_node});
     device_plugin_list(outlet->plugin, devices.items, devices.count);
     free(devices.items);
     return devices.count;
@@ -176,12 +176,12 @@ static void publish(struct front *base)
     struct plugin_front *front = (struct plugin_front *)base;
     struct node *node = front->node;
     CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
-    CLEANUP(wares_clear) wares list = wares_of(&catalog);
+    CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&catalog);
     bool complete = true;
     ERROR(err);
 
-    VEC_FOREACH(ware, &list)
-        if (complete && ensure_outlet(front, ware->offer->resource_name, &err) < 0) {
+    VEC_FOREACH(device, &list)
+        if (complete && ensure_outlet(front, device->offer->resource_name, &err) < 0) {
             log_error("%s", err.message);
             review_within(node, RETRY_MS);
             complete = false;

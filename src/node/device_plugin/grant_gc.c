@@ -19,7 +19,7 @@ struct plugin_collector {
     struct pod_resources *kubelet;
     struct timer *timer;
     bool asking, touched; /* a round is under way; and a grant has been spoken of since it began */
-    holders holders;
+    assignments assignments;
     json_t *settled; /* the digest of the holders at the last full round; NULL if another is due */
     int64_t settled_ms, began_ms;
     strings missing; /* the UIDs that no one needed in that round */
@@ -44,13 +44,13 @@ static void end_round(struct plugin_collector *collector, const struct error *fa
                                         : node->options->collect_ms);
 }
 
-static json_t *digest_of(const holders *list)
+static json_t *digest_of(const assignments *list)
 {
     CLEANUP(strings_clear) strings lines = {0};
 
-    VEC_FOREACH(holder, list)
-        VEC_FOREACH(id, &holder->ids)
-            strings_add(&lines, "%s/%s %s", holder->namespace, holder->pod, *id);
+    VEC_FOREACH(assignment, list)
+        VEC_FOREACH(id, &assignment->ids)
+            strings_add(&lines, "%s/%s %s", assignment->namespace, assignment->pod, *id);
     strings_sort(&lines);
 
     json_auto_t *all = json_from_strings(&lines);
@@ -58,7 +58,8 @@ static json_t *digest_of(const holders *list)
     return json_digest(all);
 }
 
-static void set_pod(struct node *node, struct grant *grant, const struct holder *holder, const char *uid)
+static void set_pod(struct node *node, struct grant *grant, const struct assignment *assignment,
+                    const char *uid)
 {
     ERROR(err);
 
@@ -67,33 +68,34 @@ static void set_pod(struct node *node, struct grant *grant, const struct holder 
         free(pod->uid);
     }
     VEC_FREE(&grant->pods);
-    replace_string(&grant->namespace, holder ? holder->namespace : NULL);
-    if (holder)
-        VEC_PUSH(&grant->pods, {xstrdup(holder->pod), xstrdup(uid)});
+    replace_string(&grant->namespace, assignment ? assignment->namespace : NULL);
+    if (assignment)
+        VEC_PUSH(&grant->pods, {xstrdup(assignment->pod), xstrdup(uid)});
     if (store_write(node->store, SHELF_GRANTS, grant->uid, grant_fields, grant, &err) < 0)
         log_error("%s", err.message);
 }
 
 /* Devices that this node does not offer are another plugin's. */
-static struct grant *rebuild(struct node *node, const struct holder *holder, const char *uid)
+static struct grant *rebuild(struct node *node, const struct assignment *assignment, const char *uid)
 {
     CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
     CLEANUP(grant_clear) struct grant grant = {0};
     ERROR(err);
 
-    if (plugin_grant(&catalog, &holder->ids, true, &grant, &err) < 0)
+    if (plugin_grant(&catalog, &assignment->ids, true, &grant, &err) < 0)
         return NULL;
     if (prepare_adopt(node, &grant, &err) < 0)
         log_error("%s", err.message);
     else
-        log_info("rebuilt the grant of pod %s/%s", holder->namespace, holder->pod);
+        log_info("rebuilt the grant of pod %s/%s", assignment->namespace, assignment->pod);
     return node_grant(node, uid);
 }
 
-static void take_holder(struct node *node, const struct holder *holder, json_t *pod, strings *listed)
+static void take_assignment(struct node *node, const struct assignment *assignment, json_t *pod,
+                            strings *listed)
 {
-    CLEANUP_FREE char *uid = plugin_grant_uid(&holder->ids);
-    struct grant *grant = node_grant(node, uid) ? node_grant(node, uid) : rebuild(node, holder, uid);
+    CLEANUP_FREE char *uid = plugin_grant_uid(&assignment->ids);
+    struct grant *grant = node_grant(node, uid) ? node_grant(node, uid) : rebuild(node, assignment, uid);
     const char *pod_uid = json_string_at(pod, "metadata.uid");
 
     if (!grant || !strings_add_once(listed, uid))
@@ -103,8 +105,8 @@ static void take_holder(struct node *node, const struct holder *holder, json_t *
 
     CLEANUP_FREE char *pieces = grant_describe(grant), *message = xasprintf("Got %s", pieces);
 
-    set_pod(node, grant, holder, pod_uid);
-    log_info("pod %s/%s has %s", holder->namespace, holder->pod, pieces);
+    set_pod(node, grant, assignment, pod_uid);
+    log_info("pod %s/%s has %s", assignment->namespace, assignment->pod, pieces);
     node_tell_pods(node, grant, false, "GPUPrepared", message);
     mps_notify_pods(node, grant);
 }
@@ -164,11 +166,11 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
     }
 
     CLEANUP(strings_clear)
-    strings listed = {0}, unaccounted = resources_unaccounted(&collector->holders, pods);
+    strings listed = {0}, unaccounted = resources_unaccounted(&collector->assignments, pods);
 
-    VEC_FOREACH(holder, &collector->holders)
-        if (!pod_is_over(holder_pod(holder, pods)))
-            take_holder(node, holder, holder_pod(holder, pods), &listed);
+    VEC_FOREACH(assignment, &collector->assignments)
+        if (!pod_is_over(assignment_pod(assignment, pods)))
+            take_assignment(node, assignment, assignment_pod(assignment, pods), &listed);
     collect(collector, &listed, &unaccounted, pods);
     if (node->lost_grants.count &&
         (!offers_any(node, &unaccounted) || now_ms() - collector->began_ms > LOST_PATIENCE_MS))
@@ -176,7 +178,7 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
 
     json_decref(collector->settled);
     collector->settled =
-        collector->missing.count || node->lost_grants.count ? NULL : digest_of(&collector->holders);
+        collector->missing.count || node->lost_grants.count ? NULL : digest_of(&collector->assignments);
     collector->settled_ms = now_ms();
     end_round(collector, NULL);
 }
@@ -186,14 +188,14 @@ static void on_listed(const struct device_use *uses, size_t count, const struct 
     struct plugin_collector *collector = context;
     struct node *node = collector->node;
 
-    holders_clear(&collector->holders);
+    assignments_clear(&collector->assignments);
     for (const struct device_use *use = uses; count && use < uses + count; use++)
         if (after_prefix(use->resource, "nvidia.com/"))
-            holders_add(&collector->holders, use->namespace, use->pod, use->container, use->resource,
-                        use->id);
+            assignments_add(&collector->assignments, use->namespace, use->pod, use->container, use->resource,
+                            use->id);
 
-    json_auto_t *digest = digest_of(&collector->holders);
-    bool idle = !collector->holders.count && !node->grants.count && !node->lost_grants.count;
+    json_auto_t *digest = digest_of(&collector->assignments);
+    bool idle = !collector->assignments.count && !node->grants.count && !node->lost_grants.count;
     bool as_before = json_equal(digest, collector->settled) &&
                      now_ms() - collector->settled_ms < node->options->collect_ms;
     CLEANUP_FREE char *path = kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->options->name);
@@ -248,7 +250,7 @@ void plugin_collector_free(struct plugin_collector *collector)
         return;
     pod_resources_free(collector->kubelet);
     timer_free(collector->timer);
-    holders_clear(&collector->holders);
+    assignments_clear(&collector->assignments);
     json_decref(collector->settled);
     strings_clear(&collector->missing);
     free(collector);

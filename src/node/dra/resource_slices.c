@@ -168,7 +168,7 @@ static bool is_current(const struct publisher *publisher, const json_t *there, c
             json_equal(json_array_get(echo, 1), json_at(there, "digest")));
 }
 
-static void stamp(json_t *object, const struct node *node, json_int_t generation, const json_t *there)
+static void fingerprint(json_t *object, const struct node *node, json_int_t generation, const json_t *there)
 {
     json_t *metadata = json_at(object, "metadata");
 
@@ -197,7 +197,7 @@ static void write_differences(struct publisher *publisher, json_t *present, json
         if (json_integer_at(there, "generation") == generation &&
             is_current(publisher, there, json_object_get(summaries, name)))
             continue;
-        stamp(object, publisher->node, generation, there);
+        fingerprint(object, publisher->node, generation, there);
         send_write(publisher, there ? KUBE_PUT : KUBE_POST, name, object, json_object_get(summaries, name));
     }
     json_object_foreach(present, name, there)

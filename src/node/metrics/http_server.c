@@ -5,7 +5,7 @@
 
 #include <event2/buffer.h>
 
-#define SCRAPES_MOST 32
+#define SCRAPES_MAX 32
 
 struct endpoint {
     struct http_server *http;
@@ -47,7 +47,7 @@ static void on_metrics(struct evhttp_request *request, void *context)
 {
     struct endpoint *endpoint = context;
 
-    if (endpoint->scrapes.count == SCRAPES_MOST) {
+    if (endpoint->scrapes.count == SCRAPES_MAX) {
         reply(request, HTTP_SERVUNAVAIL, "text/plain", "too many scrapes are waiting\n");
         return;
     }

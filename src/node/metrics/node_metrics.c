@@ -54,7 +54,7 @@ static bool is_healthy(const struct steward *steward)
 static void add_budget(struct page *page, const char *labels, const struct steward *steward)
 {
     const struct card_record *record = &steward->record;
-    uint64_t card_mib = record->card.memory_mib ? record->card.memory_mib : record->plan.memory_mib;
+    uint64_t card_mib = record->card.memory_mib ? record->card.memory_mib : record->config.memory_mib;
     struct budget budget = budget_of(&steward->offers, card_mib);
 
     if (!card_mib)
@@ -66,8 +66,8 @@ static void add_budget(struct page *page, const char *labels, const struct stewa
     page_add(page, METRIC_CARD_STRANDED, labels, (double)(budget.stranded * MIB));
 }
 
-void metrics_add_card(struct page *page, const struct steward *steward, const struct load *load,
-                      const tenants *pods)
+void metrics_add_card(struct page *page, const struct steward *steward, const struct utilization *utilization,
+                      const node_pods *pods)
 {
     const struct card *card = &steward->record.card;
     CLEANUP_FREE char *name = xasprintf("gpu-%u", card->number), *index = xasprintf("%u", card->index);
@@ -79,11 +79,11 @@ void metrics_add_card(struct page *page, const struct steward *steward, const st
     page_add(page, METRIC_CARD_INFO, info, 1);
     page_add(page, METRIC_CARD_HEALTHY, labels, is_healthy(steward));
     page_add(page, METRIC_CARD_DRAINED, labels, steward->drained);
-    page_add(page, METRIC_CARD_MEASURED, labels, load != NULL);
+    page_add(page, METRIC_CARD_MEASURED, labels, utilization != NULL);
     add_budget(page, labels, steward);
-    if (load && load->used_mib != LOAD_UNKNOWN)
-        page_add(page, METRIC_CARD_USED, labels, (double)load->used_mib * MIB);
-    if (load && load->percent != LOAD_UNKNOWN)
-        page_add(page, METRIC_CARD_UTILIZATION, labels, load->percent / 100.0);
-    metrics_add_pods(page, labels, steward, load, pods);
+    if (utilization && utilization->used_mib != UTILIZATION_UNKNOWN)
+        page_add(page, METRIC_CARD_USED, labels, (double)utilization->used_mib * MIB);
+    if (utilization && utilization->percent != UTILIZATION_UNKNOWN)
+        page_add(page, METRIC_CARD_UTILIZATION, labels, utilization->percent / 100.0);
+    metrics_add_pods(page, labels, steward, utilization, pods);
 }

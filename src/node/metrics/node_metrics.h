@@ -8,5 +8,5 @@
 
 void metrics_add_node(struct page *page, const struct node *node);
 /* With those of its pods. `load` is NULL if the card was not measured. */
-void metrics_add_card(struct page *page, const struct steward *steward, const struct load *load,
-                      const tenants *pods);
+void metrics_add_card(struct page *page, const struct steward *steward, const struct utilization *utilization,
+                      const node_pods *pods);

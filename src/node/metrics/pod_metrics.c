@@ -20,7 +20,7 @@ struct seat {
 
 typedef VEC(struct seat) seats;
 
-const struct tenant *tenant_of_process(const tenants *pods, unsigned pid)
+const struct node_pod *node_pod_of_process(const node_pods *pods, unsigned pid)
 {
     CLEANUP_FREE char *path = xasprintf("/proc/%u/cgroup", pid);
     CLEANUP(text_clear) struct text cgroups = {0};
@@ -28,7 +28,7 @@ const struct tenant *tenant_of_process(const tenants *pods, unsigned pid)
 
     if (file_read(path, CGROUPS_LIMIT, &cgroups, &gone) < 0 || !cgroups.data)
         return NULL;
-    return tenant_of_cgroups(pods, cgroups.data);
+    return node_pod_of_cgroups(pods, cgroups.data);
 }
 
 static struct seat *find_seat(const seats *all, const char *uid, int slice_id)
@@ -64,12 +64,12 @@ static void seat_pod(seats *all, const struct steward *steward, const struct pie
 }
 
 static void seat_pods(seats *all, const struct steward *steward, const struct grant *grant,
-                      const struct piece *piece, const tenants *pods)
+                      const struct piece *piece, const node_pods *pods)
 {
     bool listed = false;
 
     VEC_FOREACH(pod, pods)
-        if (tenant_has_claim_of(pod, grant)) {
+        if (node_pod_has_claim_of(pod, grant)) {
             seat_pod(all, steward, piece,
                      (struct seat){.uid = pod->uid, .namespace = pod->namespace, .name = pod->name});
             listed = true;
@@ -96,12 +96,12 @@ static struct seat *only_seat(const seats *all, int slice_id)
 
 /* A process that cannot be traced counts for a pod that has its device unshared. Returns the MiB left over.
  */
-static int attribute(const seats *all, const struct load *load, const tenants *pods)
+static int attribute(const seats *all, const struct utilization *utilization, const node_pods *pods)
 {
     int unattributed_mib = 0;
 
-    VEC_FOREACH(process, &load->processes) {
-        const struct tenant *pod = tenant_of_process(pods, process->pid);
+    VEC_FOREACH(process, &utilization->processes) {
+        const struct node_pod *pod = node_pod_of_process(pods, process->pid);
         struct seat *seat =
             pod ? find_seat(all, pod->uid, process->slice_id) : only_seat(all, process->slice_id);
 
@@ -110,37 +110,39 @@ static int attribute(const seats *all, const struct load *load, const tenants *p
             continue;
         }
         seat->percent = MIN(seat->percent + process->percent, 100);
-        seat->used_mib = process->used_mib == LOAD_UNKNOWN || seat->used_mib == LOAD_UNKNOWN
-                             ? LOAD_UNKNOWN
+        seat->used_mib = process->used_mib == UTILIZATION_UNKNOWN || seat->used_mib == UTILIZATION_UNKNOWN
+                             ? UTILIZATION_UNKNOWN
                              : seat->used_mib + process->used_mib;
     }
     return unattributed_mib;
 }
 
 /* NVML books the work of all MPS clients to their server, and in MIG mode tells of no process's work. */
-static int own_percent(const seats *all, const struct seat *seat, const struct load *load)
+static int own_percent(const seats *all, const struct seat *seat, const struct utilization *utilization)
 {
     if (only_seat(all, seat->slice_id))
-        return load_percent(load, seat->slice_id);
-    return load->tells_work && seat->piece->sharing != SHARING_MPS ? seat->percent : LOAD_UNKNOWN;
+        return utilization_percent(utilization, seat->slice_id);
+    return utilization->tells_work && seat->piece->sharing != SHARING_MPS ? seat->percent
+                                                                          : UTILIZATION_UNKNOWN;
 }
 
 static void add_seat(struct page *page, const char *card_labels, const struct card *card, const seats *all,
-                     const struct seat *seat, const struct load *load)
+                     const struct seat *seat, const struct utilization *utilization)
 {
     CLEANUP_FREE char *labels =
         page_labels(card_labels, "pod_namespace", seat->namespace, "pod_name", seat->name, "device",
                     place_uuid(card, &seat->piece->place), "isolation", piece_isolation(seat->piece), NULL);
 
     page_add(page, METRIC_POD_GRANTED, labels, (double)(seat->granted_mib * MIB));
-    if (!load)
+    if (!utilization)
         return;
-    if (load->tells_processes && seat->used_mib != LOAD_UNKNOWN)
+    if (utilization->tells_processes && seat->used_mib != UTILIZATION_UNKNOWN)
         page_add(page, METRIC_POD_USED, labels, (double)seat->used_mib * MIB);
-    if (own_percent(all, seat, load) != LOAD_UNKNOWN)
-        page_add(page, METRIC_POD_UTILIZATION, labels, own_percent(all, seat, load) / 100.0);
-    if (load_percent(load, seat->slice_id) != LOAD_UNKNOWN)
-        page_add(page, METRIC_POD_DEVICE_UTILIZATION, labels, load_percent(load, seat->slice_id) / 100.0);
+    if (own_percent(all, seat, utilization) != UTILIZATION_UNKNOWN)
+        page_add(page, METRIC_POD_UTILIZATION, labels, own_percent(all, seat, utilization) / 100.0);
+    if (utilization_percent(utilization, seat->slice_id) != UTILIZATION_UNKNOWN)
+        page_add(page, METRIC_POD_DEVICE_UTILIZATION, labels,
+                 utilization_percent(utilization, seat->slice_id) / 100.0);
 }
 
 /* A pod that was deleted by force may linger beside a new one of its name, and a series may appear only once.
@@ -155,7 +157,7 @@ static bool has_namesake(const seats *all, const struct seat *seat)
 }
 
 void metrics_add_pods(struct page *page, const char *labels, const struct steward *steward,
-                      const struct load *load, const tenants *pods)
+                      const struct utilization *utilization, const node_pods *pods)
 {
     const struct card *card = &steward->record.card;
     seats all = {0};
@@ -164,11 +166,11 @@ void metrics_add_pods(struct page *page, const char *labels, const struct stewar
         VEC_FOREACH(piece, &(*grant)->pieces)
             if (piece->role == ROLE_WORK && streq(piece->card, card->uuid))
                 seat_pods(&all, steward, *grant, piece, pods);
-    if (load && load->tells_processes)
-        page_add(page, METRIC_CARD_UNATTRIBUTED, labels, (double)attribute(&all, load, pods) * MIB);
+    if (utilization && utilization->tells_processes)
+        page_add(page, METRIC_CARD_UNATTRIBUTED, labels, (double)attribute(&all, utilization, pods) * MIB);
     VEC_FOREACH(seat, &all) {
         if (!has_namesake(&all, seat))
-            add_seat(page, labels, card, &all, seat, load);
+            add_seat(page, labels, card, &all, seat, utilization);
         VEC_FREE(&seat->offers);
     }
     VEC_FREE(&all);

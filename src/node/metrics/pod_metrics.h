@@ -8,7 +8,7 @@
 
 /* `load` is NULL if the card was not measured. `labels` are the card's. */
 void metrics_add_pods(struct page *page, const char *labels, const struct steward *steward,
-                      const struct load *load, const tenants *pods);
+                      const struct utilization *utilization, const node_pods *pods);
 
 /* NULL if the process has ended, is hidden from this PID namespace, or is of none of the pods. */
-const struct tenant *tenant_of_process(const tenants *pods, unsigned pid);
+const struct node_pod *node_pod_of_process(const node_pods *pods, unsigned pid);

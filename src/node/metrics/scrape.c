@@ -20,7 +20,7 @@ struct meter {
     struct metrics *metrics;
     char *uuid;
     bool asking, awaited, measured;
-    struct load load;
+    struct utilization utilization;
     char *complaint; /* the last that was logged */
 };
 
@@ -33,7 +33,7 @@ struct metrics {
     int64_t ended_ms;
     VEC(struct meter *) meters;
 
-    tenants pods;
+    node_pods pods;
     bool listing;
     int64_t listed_ms;
     uint64_t listed_calls; /* how many prepares and unprepares there had been */
@@ -41,7 +41,7 @@ struct metrics {
 
 static void meter_free(struct meter *meter)
 {
-    load_clear(&meter->load);
+    utilization_clear(&meter->utilization);
     free(meter->complaint);
     free(meter->uuid);
     free(meter);
@@ -64,8 +64,8 @@ static void finish(void *context)
     VEC_FOREACH(steward, &metrics->node->stewards) {
         const struct meter *meter = meter_of(metrics, (*steward)->record.card.uuid);
 
-        if (!(*steward)->record.plan.excluded)
-            metrics_add_card(&page, *steward, meter->measured ? &meter->load : NULL, &metrics->pods);
+        if (!(*steward)->record.config.excluded)
+            metrics_add_card(&page, *steward, meter->measured ? &meter->utilization : NULL, &metrics->pods);
     }
     for (size_t i = metrics->meters.count; i-- > 0;) {
         struct meter *meter = metrics->meters.items[i];
@@ -107,8 +107,8 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
     if (failure) {
         log_warning("cannot list the node's pods for the metrics: %s", failure->message);
     } else {
-        tenants_clear(&metrics->pods);
-        metrics->pods = tenants_of(json_at(list, "items"));
+        node_pods_clear(&metrics->pods);
+        metrics->pods = node_pods_of(json_at(list, "items"));
     }
     finish_if_complete(metrics);
 }
@@ -130,7 +130,7 @@ static void list_pods_older_than(struct metrics *metrics, int64_t age_ms)
     kube_call(node->kube, KUBE_GET, path, NULL, on_pods, metrics);
 }
 
-static void on_measured(struct load *load, const struct error *failure, void *context)
+static void on_measured(struct utilization *utilization, const struct error *failure, void *context)
 {
     struct meter *meter = context;
     struct metrics *metrics = meter->metrics;
@@ -140,12 +140,12 @@ static void on_measured(struct load *load, const struct error *failure, void *co
         replace_string(&meter->complaint, failure->message);
     }
     meter->asking = false;
-    if (TAKE(meter->awaited) && load) {
-        load_clear(&meter->load);
-        meter->load = TAKE(*load);
+    if (TAKE(meter->awaited) && utilization) {
+        utilization_clear(&meter->utilization);
+        meter->utilization = TAKE(*utilization);
         meter->measured = true;
-        VEC_FOREACH(process, &meter->load.processes)
-            if (!tenant_of_process(&metrics->pods, process->pid))
+        VEC_FOREACH(process, &meter->utilization.processes)
+            if (!node_pod_of_process(&metrics->pods, process->pid))
                 list_pods_older_than(metrics, PODS_AGE_IN_DOUBT_MS);
     }
     finish_if_complete(metrics);
@@ -161,7 +161,7 @@ static int64_t pods_age_ms(const struct metrics *metrics)
         unsigned users = 0;
 
         VEC_FOREACH(pod, &metrics->pods)
-            users += tenant_has_claim_of(pod, *grant);
+            users += node_pod_has_claim_of(pod, *grant);
         if ((*grant)->group || users > 1)
             return PODS_AGE_IN_DOUBT_MS;
     }
@@ -178,7 +178,7 @@ static void start(void *context)
     VEC_FOREACH(steward, &node->stewards) {
         struct meter *meter = meter_of(metrics, (*steward)->record.card.uuid);
 
-        if (meter->asking || (*steward)->record.plan.excluded || (*steward)->record.card.failure)
+        if (meter->asking || (*steward)->record.config.excluded || (*steward)->record.card.failure)
             continue;
         meter->asking = meter->awaited = true;
         gpu_measure(node->gpu, meter->uuid, on_measured, meter);
@@ -209,7 +209,7 @@ void metrics_free(struct metrics *metrics)
     VEC_FOREACH(meter, &metrics->meters)
         meter_free(*meter);
     VEC_FREE(&metrics->meters);
-    tenants_clear(&metrics->pods);
+    node_pods_clear(&metrics->pods);
     timer_free(metrics->start);
     timer_free(metrics->deadline);
     free(metrics);

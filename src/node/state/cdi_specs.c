@@ -168,7 +168,7 @@ static void edit_admin(json_t *edits, const struct specs *specs, const struct pi
     VEC_FOREACH(steward, &specs->node->stewards) {
         const struct card_record *record = &(*steward)->record;
 
-        if (!record->plan.excluded && (!piece->card || streq(piece->card, record->card.uuid))) {
+        if (!record->config.excluded && (!piece->card || streq(piece->card, record->card.uuid))) {
             cdi_edit_card(edits, &specs->files, &record->card);
             text_join(&devices, ",", "%s", record->card.uuid);
         }
@@ -271,7 +271,7 @@ static json_t *basis_of(const struct specs *specs, const struct grant *grant)
 
         if (piece->role != ROLE_WORK) {
             VEC_FOREACH(steward, &specs->node->stewards)
-                text_add(&basis, "%u:%d ", (*steward)->record.card.minor, (*steward)->record.plan.excluded);
+                text_add(&basis, "%u:%d ", (*steward)->record.card.minor, (*steward)->record.config.excluded);
             continue;
         }
         if (!card || !place_uuid(card, &piece->place))

@@ -7,14 +7,14 @@ struct place place_of_offer(const struct offer *offer)
 
 bool steward_is_changing(const struct steward *steward)
 {
-    return steward->change.decided && !plan_equal(&steward->record.plan, &steward->change.wanted);
+    return steward->change.decided && !card_config_equal(&steward->record.config, &steward->change.wanted);
 }
 
 bool offer_outlasts_change(const struct steward *steward, const struct offer *offer, bool changing)
 {
     return !changing ||
-           (offer->profile && plans_agree_on_slice(&steward->record.plan, &steward->change.wanted,
-                                                   offer->profile->id, offer->start));
+           (offer->profile && card_configs_agree_on_slice(&steward->record.config, &steward->change.wanted,
+                                                          offer->profile->id, offer->start));
 }
 
 /* Making offers takes a search, so it is done only when the plan or the slices of others have changed. */
@@ -28,7 +28,7 @@ static void make_offers(struct steward *steward)
     VEC_FOREACH(slice, &record->card.slices) {
         struct place place = place_of_slice(slice);
 
-        if (record->plan.layout == LAYOUT_ON_DEMAND && !record_owns(record, &place)) {
+        if (record->config.layout == LAYOUT_ON_DEMAND && !record_owns(record, &place)) {
             VEC_PUSH(&foreign, *slice);
             text_add(&basis, " %u@%u%s", slice->profile_id, slice->start,
                      slice_uuid(&record->card, slice) ? "" : "?");
@@ -37,7 +37,7 @@ static void make_offers(struct steward *steward)
     if (!streq(basis.data, steward->offers_basis)) {
         replace_string(&steward->offers_basis, basis.data);
         offers_clear(&steward->offers);
-        steward->offers = offers_make(&record->card, &record->plan);
+        steward->offers = offers_make(&record->card, &record->config);
         offers_respect(&steward->offers, &record->card, foreign.items, foreign.count);
     }
     VEC_FREE(&foreign);
@@ -99,7 +99,8 @@ static const char *why_paused(const struct steward *steward, const struct offer 
         return "the policy is changing";
     if (offer->profile && needs_trial(record, steward_reset(steward)))
         return "MIG mode has yet to be tried";
-    if (plan_slice(&record->plan, place.profile_id, place.start) && !place_uuid(&record->card, &place))
+    if (card_config_slice(&record->config, place.profile_id, place.start) &&
+        !place_uuid(&record->card, &place))
         return "the slice is not there";
     if (steward_is_stuck(steward) && meets_stuck_slice(steward, &place))
         return "overlaps a slice that cannot be destroyed yet";

@@ -23,14 +23,15 @@ void offering_complete(struct offering *offering, bool overlap)
                                          .cuda_version = inventory->cuda_version};
     for (size_t i = 0; i < inventory->cards.count; i++) {
         struct card *card = &inventory->cards.items[i];
-        struct plan *plan = &offering->decisions.plans.items[i];
+        struct card_config *config = &offering->decisions.card_configs.items[i];
 
-        plan_adapt(plan, card, &(struct circumstances){.overlap = overlap}, &offering->decisions.warnings);
-        template_furnish(card, plan);
-        offering->offers[i] = offers_make(card, plan);
-        if (!plan->excluded)
+        card_config_adapt(config, card, &(struct card_constraints){.overlap = overlap},
+                          &offering->decisions.warnings);
+        template_furnish(card, config);
+        offering->offers[i] = offers_make(card, config);
+        if (!config->excluded)
             VEC_PUSH(&offering->catalog.listings,
-                     {.card = card, .plan = plan, .offers = &offering->offers[i]});
+                     {.card = card, .config = config, .offers = &offering->offers[i]});
     }
 }
 

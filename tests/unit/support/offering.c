@@ -11,10 +11,10 @@ struct offering offering_of(const char *gpus, const char *policy, bool overlap)
     offering.decisions = decide(policy, &offering.inventory);
     offering.catalog.driver_version = offering.inventory.driver_version;
 
-    struct plan *plan_list = offering.decisions.plans.items;
+    struct card_config *plan_list = offering.decisions.card_configs.items;
 
     for (size_t i = 0; i < offering.inventory.cards.count; i++) {
-        plan_adapt(&plan_list[i], &cards[i], &(struct circumstances){.overlap = overlap}, NULL);
+        card_config_adapt(&plan_list[i], &cards[i], &(struct card_constraints){.overlap = overlap}, NULL);
         VEC_PUSH(&offering.cards, offers_make(&cards[i], &plan_list[i]));
     }
     for (size_t i = 0; i < offering.cards.count; i++)
