@@ -3,26 +3,37 @@
 import os
 import re
 import subprocess
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("GPUCARVE_BUILD") or ROOT / "build")
 
-# From the top. A folder may include itself and those on later lines.
-LAYERS = [
-    "cli",
-    "node controller mps cdi_server",
-    "view",
-    "gpu cdi kube rpc",
-    "core",
-    "base",
-]
-DEPTH = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
+# Each list is from the top: a folder may include itself and those on later lines. "." is for the files that
+# stand directly in a folder which has sub-folders.
+LAYERS = {
+    "": ["cli", "node controller mps cdi_server", "view", "gpu cdi kube rpc", "core", "base"],
+    "core": [
+        "cluster",
+        "admission device_plugin",
+        "ledger",
+        "fabric",
+        "dra",
+        "fit policy",
+        "request",
+        "offer",
+        "card",
+        "api",
+    ],
+    "node": [".", "dra device_plugin metrics", "control", "cards", "state"],
+    "controller": [".", "loops webhook", "runtime"],
+}
 
 PURE_PARTS_OF_BASE = {
     "base64",
     "error",
     "fields",
+    "format",
     "json",
     "json_patch",
     "memory",
@@ -53,16 +64,41 @@ def includes(file, opening='"'):
     return re.findall(rf'^\s*#\s*include\s*{opening}([^">]+)', file.read_text(), re.MULTILINE)
 
 
-def test_includes_point_downward():
-    upward = []
+def depth(parent, folder):
+    found = [at for at, line in enumerate(LAYERS.get(parent, ["."])) if folder in line.split()]
+    assert found, f"src/{parent}/{folder} is in no layer"
+    return found[0]
+
+
+def may_include(file, header):
+    """Both are relative to src/. They are compared at the first folder in which they differ."""
+    own, other = ((*path.parent.parts, ".") for path in (file, header))
+    for level, (a, b) in enumerate(zip(own, other, strict=False)):
+        parent = "/".join(own[:level])
+        if a != b:
+            return depth(parent, a) < depth(parent, b)
+    return True
+
+
+def project_includes():
     for file in sources("src"):
-        own = file.parent.name
-        assert own in DEPTH, f"src/{own} is in no layer"
         for header in includes(file):
-            other = "rpc" if header.endswith(".pb-c.h") else header.split("/")[0]
-            if other != own and DEPTH.get(other, -1) <= DEPTH[own]:
-                upward.append(f"{file.relative_to(ROOT)} includes {header}")
-    assert upward == []
+            yield file.relative_to(ROOT / "src"), Path(f"rpc/{header}" if ".pb-c." in header else header)
+
+
+def test_includes_point_downward():
+    assert [
+        f"{file} includes {header}" for file, header in project_includes() if not may_include(file, header)
+    ] == []
+
+
+def test_no_modules_include_each_other():
+    """A module is a .c file and the header of the same name."""
+    graph = TopologicalSorter()
+    for file, header in project_includes():
+        if file.with_suffix("") != header.with_suffix(""):
+            graph.add(str(file.with_suffix("")), str(header.with_suffix("")))
+    assert len(list(graph.static_order())) > 200  # It raises a CycleError that names the modules.
 
 
 def test_core_includes_nothing_that_does_io_or_tells_the_time():
@@ -79,7 +115,7 @@ def test_core_includes_nothing_that_does_io_or_tells_the_time():
 def test_core_calls_nothing_that_does_io_or_tells_the_time():
     impure = []
     for file in (file for file in sources("src/core") if file.suffix == ".c"):
-        compiled = BUILD / "src/CMakeFiles/product.dir/core" / f"{file.name}.o"
+        compiled = BUILD / "src/CMakeFiles/product.dir" / f"{file.relative_to(ROOT / 'src')}.o"
         symbols = subprocess.run(["nm", "-uj", compiled], capture_output=True, text=True, check=True).stdout
         impure += [f"{file.name} uses {name}" for name in symbols.split() if IMPURE_FUNCTIONS.fullmatch(name)]
     assert impure == []

@@ -24,7 +24,7 @@ def published_by(site: Site, gpus: str, policy: str = NO_RULES) -> list[Json]:
 
 
 def devices_of(specs: list[Json]) -> dict[str, Json]:
-    return {device["name"]: device for spec in specs for device in spec["devices"]}
+    return {device["name"]: device for spec in specs for device in spec.get("devices", [])}
 
 
 class Fleet:

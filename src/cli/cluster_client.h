@@ -5,13 +5,6 @@
 #include "core/cluster/snapshot.h"
 #include "kube/list_many.h"
 
-enum {
-    HTTP_STATUS_FORBIDDEN = 403,
-    HTTP_STATUS_NOT_FOUND = 404,
-    HTTP_STATUS_CONFLICT = 409,
-    HTTP_STATUS_TOO_MANY_REQUESTS = 429,
-};
-
 struct cluster_options {
     const char *kubeconfig, *context;
 };

@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #define FIRST_MINOR_WITH_SPLIT_COUNTERS 35
-#define FIRST_MINOR_WITHOUT_WORKAROUNDS 36
 #define AWS_TAGS_MAX 50
 
 static struct preview_options options;
@@ -28,7 +27,7 @@ static int make_resource_slices(struct preview *preview, json_t **out, struct er
     struct catalog catalog = preview_catalog(preview);
     enum pool_layout layout = minor < FIRST_MINOR_WITH_SPLIT_COUNTERS ? POOL_COMBINED : POOL_SPLIT;
 
-    catalog.room = minor < FIRST_MINOR_WITHOUT_WORKAROUNDS;
+    catalog.room = true;
     *out = template_resource_slices(name, &catalog, no_counters ? POOL_PLAIN : layout);
     VEC_FREE(&catalog.listings);
     return 0;

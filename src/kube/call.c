@@ -1,6 +1,7 @@
 #include "kube/call.h"
 
 #include "base/log.h"
+#include "kube/config_load.h"
 #include "kube/connection_pool.h"
 #include "kube/exec_credential.h"
 #include "kube/path.h"

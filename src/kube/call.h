@@ -1,9 +1,32 @@
-/* The one kind of call that all the others are made of. Only src/kube uses it. */
+/* The connection to the API server, over verified TLS, and the one kind of call that all others are made of.
+ * Outside src/kube, make calls through kube/client.h or kube/informer.h. */
 #pragma once
 
-#include "kube/client.h"
+#include "base/http_status.h"
+#include "base/json.h"
+#include "base/loop.h"
+#include "kube/verb.h"
 
+struct kube;
 struct call;
+
+/* Exactly one of `reply` and `failure` is set. A failure's code is the HTTP status, or 0 with no answer. */
+typedef void kube_reply_fn(json_t *reply, const struct error *failure, void *context);
+
+/* With NULL for `kubeconfig`: $KUBECONFIG, else the pod's service account, else ~/.kube/config. With NULL for
+ * `context`: the current one. */
+int kube_new(struct event_base *loop, const char *kubeconfig, const char *context, struct kube **out,
+             struct error *err);
+/* Open calls are dropped. Its informers are freed first. Takes NULL. */
+void kube_free(struct kube *kube);
+DEFINE_CLEANUP(struct kube *, kube_free)
+
+/* How long a call, or a page of a list, may take from now on. At first it is 15 s. */
+void kube_set_deadline(struct kube *kube, int64_t ms);
+/* The server's URL, for messages. */
+const char *kube_server(const struct kube *kube);
+/* Of the context or the service account, else "default". */
+const char *kube_namespace(const struct kube *kube);
 
 struct call_options {
     enum kube_verb verb;

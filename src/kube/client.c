@@ -1,7 +1,5 @@
 #include "kube/client.h"
 
-#include "kube/call.h"
-
 struct outcome {
     bool known;
     json_t *reply;

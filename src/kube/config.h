@@ -1,4 +1,4 @@
-/* Where the API server is and who we are to it, from kubeconfig files or the pod's service account. */
+/* Where the API server is and who we are to it. */
 #pragma once
 
 #include "base/json.h"
@@ -20,8 +20,6 @@ struct kube_config {
     json_t *plugin_cluster; /* what the plugin is told of the cluster, if it asks */
 };
 
-/* The arguments are those of kube_new. On failure `out` still has to be cleared. */
-int kube_config_load(const char *kubeconfig, const char *context, struct kube_config *out, struct error *err);
 void kube_config_clear(struct kube_config *config);
 
 /* Brings `text` up to date with the file, if there is one. On failure the old text stays. */

@@ -1,8 +1,10 @@
 /* Kept-alive HTTPS connections to the API server. Each carries one exchange at a time. */
 #pragma once
 
-#include "kube/client.h"
+#include "base/http_status.h"
+#include "base/loop.h"
 #include "kube/config.h"
+#include "kube/verb.h"
 
 #include <event2/buffer.h>
 

@@ -1,6 +1,7 @@
 #include "kube/path.h"
 
-#include "kube/client.h"
+#include "base/http_status.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <event2/http.h>

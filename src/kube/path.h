@@ -1,9 +1,12 @@
-/* Paths of the API. kube_path, in client.h, builds them. */
+/* Paths of the API. */
 #pragma once
 
 #include "base/error.h"
 
 #include <stdbool.h>
+
+/* A path and query. The format knows only %s, and escapes each value, so that a name stays a name. */
+char *kube_path(const char *format, ...) PRINTF(1, 2);
 
 /* A copy of `path` with one more query parameter. */
 char *path_with(const char *path, const char *key, const char *value);

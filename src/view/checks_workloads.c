@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "core/admission/match_conditions.h"
 #include "core/admission/pod_edit.h"
+#include "core/api/pod.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/request/resource_names.h"
 
@@ -68,10 +69,9 @@ static json_t *scheduler_gates(const json_t *pod, const json_t *container)
 
 json_t *trim_pod_for_doctor(json_t *pod)
 {
-    const char *phase = json_string_at(pod, "status.phase");
     json_auto_t *containers = pod_containers(pod), *digest = json_object();
 
-    if (streq(phase, "Succeeded") || streq(phase, "Failed") || !json_string_at(pod, "metadata.name"))
+    if (pod_has_ended(pod) || !json_string_at(pod, "metadata.name"))
         return NULL;
     JSON_FOREACH(container, containers)
         if (picks_cards(container))

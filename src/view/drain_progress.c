@@ -1,6 +1,7 @@
 #include "view/drain_progress.h"
 
 #include "base/format.h"
+#include "core/api/pod.h"
 #include "core/card/drain.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/dra/claim.h"
@@ -217,9 +218,8 @@ json_t *drain_occupants(const char *value, const struct cluster_node *host, json
 
 json_t *trim_plugin_pod(json_t *pod)
 {
-    const char *phase = json_string_at(pod, "status.phase");
 
-    if (!pod_gpu_limit(pod) || streq(phase, "Succeeded") || streq(phase, "Failed"))
+    if (!pod_gpu_limit(pod) || pod_has_ended(pod))
         return NULL;
     return json_build("{s:o, s:O?}", "metadata", trim_metadata(pod), "uid", json_at(pod, "metadata.uid"));
 }

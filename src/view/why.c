@@ -1,6 +1,7 @@
 #include "view/why.h"
 
 #include "base/format.h"
+#include "core/api/pod.h"
 #include "core/cluster/trimmed_objects.h"
 
 #define WHY_VERSION 1
@@ -131,11 +132,10 @@ static void explain_start(const struct evidence *evidence, struct answer *answer
 static void explain(const struct evidence *evidence, const struct pod_request *pod_request,
                     struct answer *answer)
 {
-    const char *phase = json_string_at(evidence->pod, "status.phase");
     CLEANUP(ask_clear) struct ask ask = ask_of(pod_request);
     CLEANUP_FREE char *asked = format_ask(&ask);
 
-    if (streq(phase, "Succeeded") || streq(phase, "Failed")) {
+    if (pod_has_ended(evidence->pod)) {
         answer->verdict = VERDICT_ENDED;
         text_add(&answer->text, "%s%s%s has ended, so it holds no GPU.", *asked ? " asked for " : "", asked,
                  *asked ? ", and" : "");

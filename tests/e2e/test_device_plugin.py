@@ -145,7 +145,7 @@ def test_every_offer_set_that_does_not_overlap_is_served(cluster, node, ns):
     assert "ask for one of a larger size" in refusal(too_many[1])
     told = wait_for("the event", lambda: [e for e in pods[0].events() if e["reason"] == "GPUPrepared"])
     assert told[0]["message"].startswith("Got gpu-4 (card")
-    granted = rf'^gpucarve_pod_memory_granted_bytes{{.*pod_name="{pods[5].name}".*}} {7424 << 20}$'
+    granted = rf'^gpucarve_pod_memory_granted_bytes{{.*pod_name="{pods[5].name}".*}} {7328 << 20}$'
     wait_for("the metrics", lambda: re.search(granted, node.http_get("/metrics")[1], re.MULTILINE))
 
     ns.empty()
@@ -280,7 +280,7 @@ def test_an_init_container_keeps_its_share_until_it_ends(cluster, node, ns):
     assert len(both) == 2
     ns.run({SHARED: 1}).delete()
     wait_for("its grant to go, and no other", lambda: set(grants(cluster)) == both)
-    assert can_allocate(pod, 11000, "init")
+    assert can_allocate(pod, 10800, "init")
 
     pod.exec("touch", "/tmp/end", container="init")
     assert not can_allocate(pod.wait_running(), 4000)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from .claims import allow_admin_access, create_claim, pod_using, request
-from .harness import ALL_DRA_OFF, NODE, pod_template, wait_for
+from .harness import ALL_DRA_OFF, NODE, kubernetes_minor, pod_template, wait_for
 from .tool import gpucarve, gpucarve_json, in_background
 
 GPU = {"nvidia.com/gpu": 1}
@@ -164,7 +164,8 @@ def test_the_annotation_alone_drains_and_the_commands_keep_what_others_asked_for
 def test_a_node_that_serves_the_device_plugin_api_is_drained_too(cluster, node, ns):
     node.boot("l40s:1")
     pod = ns.run(GPU)
-    assert "see kubectl describe nodes" in gpucarve(cluster, "status", check=False).stderr
+    if kubernetes_minor() < 35:  # Later versions always serve ResourceSlices.
+        assert "see kubectl describe nodes" in gpucarve(cluster, "status", check=False).stderr
     assert "0 problems, 0 warnings" in gpucarve(cluster, "doctor").stdout
 
     slip = gpucarve(cluster, "drain", "gpu-9", "--node", NODE, check=False)

@@ -63,18 +63,22 @@ class Fabric:
         (self.folder / "draft").write_text(script)
         (self.folder / "draft").replace(self.folder / name)
 
+    def published(self):
+        """From Kubernetes 1.35, counters have ResourceSlices of their own. Those are left out."""
+        resource_slices = self.cluster.api.all("resourceslices", labelSelector=LABEL)
+        return [each for each in resource_slices if each["spec"].get("devices")]
+
     def audience(self):
         """The nodes for which each card's open offers are published."""
         audience = {}
-        for each in self.cluster.api.all("resourceslices", labelSelector=LABEL):
+        for each in self.published():
             (term,) = each["spec"]["nodeSelector"]["nodeSelectorTerms"]
-            is_open = all("closed" not in device["attributes"] for device in each["spec"].get("devices", []))
+            is_open = all("closed" not in device["attributes"] for device in each["spec"]["devices"])
             audience[each["metadata"]["labels"][LABEL]] = is_open and term["matchExpressions"][0]["values"]
         return audience
 
     def indexes(self):
-        published = self.cluster.api.all("resourceslices", labelSelector=LABEL)
-        return [each["spec"]["devices"][0]["attributes"]["index"]["int"] for each in published]
+        return [each["spec"]["devices"][0]["attributes"]["index"]["int"] for each in self.published()]
 
     def wait_free(self):
         everyone = dict.fromkeys(self.cards, sorted(node.name for node in self.nodes))

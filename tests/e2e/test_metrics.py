@@ -96,7 +96,7 @@ def check_pods(page, pods):
 
     assert of(slice_) == (9984, 1, 1)
     assert of(whole) == (15360, 1, 1)
-    assert of(mps_a) == of(mps_b) == ((15360 - 512) / 4, None, 1)
+    assert of(mps_a) == of(mps_b) == ((15360 - 448 - 256) / 4, None, 1)
     assert of(sliced_a) == of(sliced_b) == (15360 / 4, 0.5, 1)
     assert of(idle) == (15360 / 4, 0, 1)
     assert page.mib("pod_memory_used", pod_name=idle) == 0
@@ -116,10 +116,10 @@ def check_cards(page, used):
     assert of("gpu-0") == [9984, free, 40448]
     assert page.mib("card_memory_stranded", card="gpu-0") == 81559 - 9984 - free
     assert of("gpu-1") == [15360, 0, 0]
-    assert of("gpu-2") == [7424, 7424, 7424]
+    assert of("gpu-2") == [7328, 7328, 7328]
     assert of("gpu-3") == [11520, 3840, 0]
-    assert page.mib("card_memory_stranded", card="gpu-2") == 512
-    assert page.mib("card_memory_used", card="gpu-3") == used[4] + used[5]
+    assert page.mib("card_memory_stranded", card="gpu-2") == 448 + 256
+    assert page.mib("card_memory_used", card="gpu-3") == 448 + used[4] + used[5]
     assert page.mib("card_memory_unattributed", card="gpu-3") == 0
     assert page.get("card_utilization_ratio", card="gpu-0") == 0.14
     assert page.get("resource_free", resource="nvidia.com/mig-1g.10gb") == 6
@@ -241,6 +241,7 @@ def test_each_alert_fires_on_its_cause_and_not_otherwise(tmp_path):
         'up{job="j",instance="i"}': "1x80",
         'gpucarve_build_info{job="j",instance="i"}': "1x60",
         'gpucarve_driver_up{node="n"}': "1x80",
+        'gpucarve_mps_outage{node="n"}': "0x80",
         f"gpucarve_card_healthy{card}": "1x80",
         f"gpucarve_card_measured{card}": "1x80",
         f"gpucarve_card_memory_bytes{card}": "100x80",
@@ -259,6 +260,7 @@ def test_each_alert_fires_on_its_cause_and_not_otherwise(tmp_path):
             'gpucarve_driver_up{node="n"}': "0x80",
             f"gpucarve_card_healthy{card}": "0x80",
         },
+        "GpucarveMPSSupervisorDown": {'gpucarve_mps_outage{node="n"}': "1x80"},
         "GpucarveCardUnhealthy": {f"gpucarve_card_healthy{card}": "0x80"},
         "GpucarveCardNotMeasured": {f"gpucarve_card_measured{card}": "0x80"},
         "GpucarvePreparesFailing": {'gpucarve_call_errors_total{node="n"}': "0+1x80"},

@@ -43,7 +43,7 @@ def test_devices_have_nvidias_names_attributes_and_capacities(new_fake_node):
     assert (common | static).items() <= offers[f"gpu-1-mig-3g20gb-9-{made['start']}"].items()
     assert "uuid" not in offers["gpu-0-mig-1g5gb-me-20-0"]
 
-    devices = {d["name"]: d for each in node.resource_slices() for d in each["spec"]["devices"]}
+    devices = {d["name"]: d for each in node.resource_slices() for d in each["spec"].get("devices", [])}
     capacity = {name: amount["value"] for name, amount in devices["gpu-0-mig-1g5gb-19-0"]["capacity"].items()}
     engines = {"copyEngines": "1", "decoders": "0", "encoders": "0", "jpegEngines": "0", "ofaEngines": "0"}
     assert capacity == {"memory": "4864Mi", "multiprocessors": "14", **engines}

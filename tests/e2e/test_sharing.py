@@ -51,11 +51,11 @@ def test_one_node_runs_every_kind_of_piece_at_once(node, ns):
         return ns.create(limits, annotations={"gpucarve.io/uuid": uuids[index]})
 
     wanted = [
-        (ns.create({"nvidia.com/dedicated": 1}), 0, "card", 81559),
+        (ns.create({"nvidia.com/dedicated": 1}), 0, "card", 81559 - 480),
         (on(1, {MEMORY: "10Gi"}), 1, "mig", 9984),
         (on(1, {MEMORY: "40Gi"}), 1, "mig", 40448),
         *((on(2, {MEMORY: f"{gib}Gi"}), 2, "mps", gib * 1024) for gib in (2, 6, 12)),
-        *((ns.create({SHARED: 1}), 3, "time-slicing", 15360) for _ in range(2)),
+        *((ns.create({SHARED: 1}), 3, "time-slicing", 15360 - 448) for _ in range(2)),
         *((ns.create({"nvidia.com/mig-3g.40gb.shared": 1}), 4, "mps", 20096) for _ in range(2)),
     ]
     for pod, index, isolation, mib in wanted:
@@ -198,7 +198,7 @@ def test_an_80_gb_card_offers_four_sizes_and_never_grants_more_than_it_has(node,
 
     pods = [ns.create({MEMORY: size}) for size in ("40Gi", "20Gi", "10Gi", "10Gi")]
     limits = [int(pod.wait_running().env()["GPUCARVE_MEMORY_MIB"]) for pod in pods]
-    assert 0.95 * 81920 < sum(limits) <= 81559 - 512
+    assert 0.95 * 81920 < sum(limits) <= 81559 - 480 - 256
     extra, whole = ns.create({MEMORY: "10Gi"}), ns.create({MEMORY: "80Gi"})
     extra.wait_unschedulable()
     whole.wait_unschedulable()

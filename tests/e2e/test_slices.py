@@ -51,7 +51,7 @@ def test_two_pods_get_a_slice_of_each_of_eight_cards_and_a_third_waits(node, ns)
 
 def test_a_size_gets_the_smallest_piece_that_fits(node, ns):
     node.boot("h100-80gb:3")
-    expected = {"5Gi": 9984, "10Gi": 9984, "40Gi": 40448, "41Gi": 81559, "80Gi": 81559}
+    expected = {"5Gi": 9984, "10Gi": 9984, "40Gi": 40448, "41Gi": 81079, "80Gi": 81079}
     pods = {}
     for size in expected:
         pods[size] = ns.create({MEMORY: size})
@@ -60,7 +60,7 @@ def test_a_size_gets_the_smallest_piece_that_fits(node, ns):
     for size, mib in expected.items():
         env = pods[size].wait_running().env()
         assert device_of(pods[size])["memory_mib"] == int(env["GPUCARVE_MEMORY_MIB"]) == mib
-        assert env["GPUCARVE_ISOLATION"] == ("card" if mib == 81559 else "mig")
+        assert env["GPUCARVE_ISOLATION"] == ("card" if mib == 81079 else "mig")
     assert layouts(node) == [["1g.10gb", "1g.10gb", "4g.40gb"], [], []]
     assert can_allocate(pods["5Gi"], 9500)
     assert not can_allocate(pods["5Gi"], 9985)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from .harness import BUILD, ROOT, run, wait_for
+from .harness import BUILD, ROOT, kubernetes_minor, run, wait_for
 
 TAG = "k8s.io/cluster-autoscaler/node-template/label/"
 
@@ -36,7 +36,11 @@ def as_lines(value):
 def assert_foretold(node, *options):
     tags = template("cluster-autoscaler", *options)
     foretold = (
-        comparable(template("resourceslices", "--name", node.name, *options)["items"]),
+        comparable(
+            template("resourceslices", "--name", node.name, f"--kubernetes=1.{kubernetes_minor()}", *options)[
+                "items"
+            ]
+        ),
         {key.removeprefix(TAG): value for key, value in tags.items() if key.startswith(TAG)},
     )
     unknown = set() if "--plan" in options else LABELS_LEFT_OUT
@@ -55,7 +59,7 @@ def test_every_model_publishes_its_template(new_fake_node):
     rows = run(BUILD / "gpucarve-sim", "models").stdout.splitlines()[1:]
     models = [row.split()[0] for row in rows]
     with_mig = [row.split()[0] for row in rows if " yes " in row]
-    cases = [(models[:8], "off"), (models[8:], "off"), (with_mig, "on")]
+    cases = [(models[:11], "off"), (models[11:], "off"), (with_mig, "on")]
     nodes = [new_fake_node() for _ in cases]
     for node, (gpus, mig) in zip(nodes, cases, strict=True):
         node.boot(",".join(gpus), mig=mig == "on", wait=False)

@@ -27,7 +27,7 @@ static void on_done(UNUSED json_t *reply, const struct error *failure, void *con
 {
     struct sweeper *sweeper = context;
 
-    if (failure && failure->code != HTTP_CONFLICT && failure->code != HTTP_NOT_FOUND)
+    if (failure && failure->code != HTTP_STATUS_CONFLICT && failure->code != HTTP_STATUS_NOT_FOUND)
         log_warning("cannot keep templates and group claims: %s", failure->message);
     sweeper->open_calls--;
     sweeper_wake(sweeper);

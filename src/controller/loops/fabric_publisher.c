@@ -72,7 +72,7 @@ static void on_dry_run(json_t *reply, const struct error *failure, void *context
     struct fabric_publisher *publisher = context;
     const json_t *device = json_array_get(json_at(reply, "spec.devices"), 0);
 
-    if (failure && failure->code == 422 && publisher->trying == POOL_SPLIT) {
+    if (failure && failure->code == HTTP_STATUS_UNPROCESSABLE && publisher->trying == POOL_SPLIT) {
         try_layout(publisher, POOL_COMBINED);
         return;
     }

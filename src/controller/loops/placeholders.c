@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "controller/runtime/api_writer.h"
 #include "core/admission/claim_template.h"
+#include "core/api/pod.h"
 #include "core/cluster/placeholder_pod.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/policy/labels.h"
@@ -36,14 +37,12 @@ struct placeholders {
 
 static json_t *trim_own(json_t *pod)
 {
-    const char *phase = json_string_at(pod, "status.phase");
     json_t *metadata = trim_metadata(pod);
 
     json_object_set(metadata, "resourceVersion", json_at(pod, "metadata.resourceVersion"));
     return json_build("{s:o,s:O*,s:O*,s:b,s:b}", "metadata", metadata, "kind",
                       json_object_get(json_at(pod, "metadata.labels"), PLACEHOLDER_LABEL), "node",
-                      json_at(pod, "spec.nodeName"), "ended",
-                      streq(phase, "Failed") || streq(phase, "Succeeded"), "leaving",
+                      json_at(pod, "spec.nodeName"), "ended", pod_has_ended(pod), "leaving",
                       json_at(pod, "metadata.deletionTimestamp") != NULL);
 }
 

@@ -50,7 +50,7 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
     struct writer *writer = write->writer;
     int64_t wait_ms = failure ? backoff_ms(++write->failures, 500, RETRY_MAX_MS) : LAG_MS;
 
-    if (failure && failure->code != 404 && failure->code != 409) {
+    if (failure && failure->code != HTTP_STATUS_NOT_FOUND && failure->code != HTTP_STATUS_CONFLICT) {
         log_warning("cannot %s: %s", write->key, failure->message);
         writer->refusal = failure->code;
     }

@@ -50,7 +50,7 @@ static void note(struct leader *leader, json_t *lease)
 
 static void look_again(struct leader *leader, const struct error *failure)
 {
-    if (failure && failure->code != 409)
+    if (failure && failure->code != HTTP_STATUS_CONFLICT)
         log_warning("cannot take part in the election: %s", failure->message);
     announce(leader);
     timer_set(leader->poll, leader->duration_ms / LOOKS_PER_DURATION);
@@ -94,7 +94,7 @@ static void on_read(json_t *lease, const struct error *failure, void *context)
 
     if (leader->resigning)
         return;
-    if (failure && failure->code != 404) {
+    if (failure && failure->code != HTTP_STATUS_NOT_FOUND) {
         look_again(leader, failure);
         return;
     }

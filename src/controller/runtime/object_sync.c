@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 
-#define HTTP_CONFLICT 409
+#define HTTP_STATUS_CONFLICT 409
 
 /* Between two writes of one object. It gives the watch time to show the first, and slows a quarrel with a
  * replica of another version. */
@@ -82,7 +82,7 @@ static void on_written(json_t *reply, const struct error *failure, void *context
     replace_string(&kept->stored, json_string_at(reply, "metadata.resourceVersion"));
     if (!failure)
         log_info("wrote %s %s", kind, kept->name);
-    else if (failure->code != HTTP_CONFLICT)
+    else if (failure->code != HTTP_STATUS_CONFLICT)
         log_warning("cannot write %s %s: %s", kind, kept->name, failure->message);
     timer_set_by(kept->keeper->timer, 0);
 }

@@ -1,6 +1,7 @@
 #include "controller/runtime/template_cache.h"
 
 #include "core/admission/admission.h"
+#include "core/api/pod.h"
 
 #define KEY_UNUSED KEY_PREFIX "unused"
 #define RESOURCE_API "/apis/resource.k8s.io/v1"
@@ -85,13 +86,6 @@ bool stock_is_marked(const json_t *need)
 bool stock_is_leaving(const json_t *object)
 {
     return json_string_at(object, "metadata.deletionTimestamp");
-}
-
-bool pod_has_ended(const json_t *pod)
-{
-    const char *phase = json_string_at(pod, "status.phase");
-
-    return streq(phase, "Succeeded") || streq(phase, "Failed");
 }
 
 static void call(const struct stock *stock, enum kube_verb verb, const char *namespace, const char *name,

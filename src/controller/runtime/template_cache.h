@@ -9,10 +9,6 @@
 #include "core/admission/claim_template.h"
 #include "kube/informer.h"
 
-/* The codes of failures that callers expect. */
-#define HTTP_NOT_FOUND 404
-#define HTTP_CONFLICT 409
-
 struct stock {
     struct kube *kube;
     struct informer *templates, *group_claims; /* with their metadata alone */
@@ -28,9 +24,9 @@ bool stock_is_known(const struct stock *stock);
 json_t *stock_find(const struct stock *stock, const char *namespace, const char *name);
 bool stock_is_marked(const json_t *need);
 bool stock_is_leaving(const json_t *object);
-bool pod_has_ended(const json_t *pod);
 
-/* Calls to the API server. Those on an object that was `seen` fail with HTTP_CONFLICT if it has changed. */
+/* Calls to the API server. Those on an object that was `seen` fail with HTTP_STATUS_CONFLICT if it has
+ * changed. */
 void stock_get(const struct stock *stock, const char *namespace, const char *name, kube_reply_fn *done,
                void *context);
 void stock_create(const struct stock *stock, const char *namespace, json_t *need, kube_reply_fn *done,

@@ -1,5 +1,7 @@
 #include "controller/webhook/template_supply.h"
 
+#include "core/api/pod.h"
+
 /* Within the 10 s that the API server waits for the webhook. */
 #define PATIENCE_MS 7000
 #define RETRY_MS 200
@@ -64,7 +66,7 @@ static void look_again(struct supply *supply, int64_t delay_ms)
 /* After a write that clears the way. */
 static void on_cleared(UNUSED json_t *reply, const struct error *failure, void *supply)
 {
-    if (!failure || failure->code == HTTP_CONFLICT || failure->code == HTTP_NOT_FOUND)
+    if (!failure || failure->code == HTTP_STATUS_CONFLICT || failure->code == HTTP_STATUS_NOT_FOUND)
         look_again(supply, 0);
     else
         fail(supply, failure->message);
@@ -82,7 +84,7 @@ static void on_created(UNUSED json_t *reply, const struct error *failure, void *
 {
     if (!failure)
         finish(supply, NULL);
-    else if (failure->code == HTTP_CONFLICT)
+    else if (failure->code == HTTP_STATUS_CONFLICT)
         look_again(supply, 0);
     else
         fail(supply, failure->message);
@@ -159,7 +161,7 @@ static void on_seen(json_t *seen, const struct error *failure, void *context)
 
     json_decref(supply->seen);
     supply->seen = json_incref(seen);
-    if (failure && failure->code != HTTP_NOT_FOUND)
+    if (failure && failure->code != HTTP_STATUS_NOT_FOUND)
         fail(supply, failure->message);
     else if (group && seen && !claim_template_terms(seen))
         fail(supply, "one of that name exists that gpucarve did not make; take another group name");

@@ -2,6 +2,7 @@
  * named by a hash of its spec, or the ResourceClaim of a group. They carry no namespace. */
 #pragma once
 
+#include "core/dra/claim.h"
 #include "core/request/pod_request.h"
 
 /* The label of needs and of rewritten pods. Its value is "true". */

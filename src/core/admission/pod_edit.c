@@ -1,5 +1,6 @@
 #include "core/admission/pod_edit.h"
 
+#include "core/dra/claim.h"
 #include "core/request/resource_names.h"
 
 #include <inttypes.h>

@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "core/admission/admission.h"
+#include "core/api/pod.h"
 #include "core/cluster/node_filter.h"
 #include "core/cluster/trial.h"
 #include "core/cluster/trimmed_objects.h"
@@ -85,8 +86,7 @@ static json_t *requests_of(const json_t *spec)
 json_t *placeholder_trim_pod(json_t *pod)
 {
     json_t *spec = json_at(pod, "spec");
-    const char *phase = json_string_at(pod, "status.phase");
-    bool ended = streq(phase, "Succeeded") || streq(phase, "Failed");
+    bool ended = pod_has_ended(pod);
     json_t *kept = json_build("{s:o,s:O*,s:O*,s:O*}", "metadata", trim_metadata(pod), "uid",
                               json_at(pod, "metadata.uid"), "node", ended ? NULL : json_at(spec, "nodeName"),
                               "group", json_object_get(json_at(pod, "metadata.labels"), KEY_MEMBER_OF));

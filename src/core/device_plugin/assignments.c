@@ -1,5 +1,7 @@
 #include "core/device_plugin/assignments.h"
 
+#include "core/api/pod.h"
+
 static const struct field holder_fields[] = {
     FIELD(struct assignment, namespace, "namespace"),         FIELD(struct assignment, pod, "pod"),
     FIELD(struct assignment, container, "container"),         FIELD(struct assignment, resource, "resource"),
@@ -45,13 +47,6 @@ json_t *assignment_pod(const struct assignment *assignment, json_t *pods)
     return NULL;
 }
 
-bool pod_is_over(const json_t *pod)
-{
-    const char *phase = json_string_at(pod, "status.phase");
-
-    return streq(phase, "Succeeded") || streq(phase, "Failed");
-}
-
 static bool is_initialized(const json_t *pod)
 {
     JSON_FOREACH(condition, json_at(pod, "status.conditions"))
@@ -80,7 +75,7 @@ strings resources_unaccounted(const assignments *list, json_t *pods)
     strings resources = {0};
 
     JSON_FOREACH(pod, pods) {
-        if (pod_is_over(pod))
+        if (pod_has_ended(pod))
             continue;
         JSON_FOREACH(container, json_at(pod, "spec.containers"))
             add_unaccounted(&resources, list, pod, container);
@@ -96,7 +91,7 @@ bool grant_may_be_needed(const struct grant *grant, const char *resource, const 
 {
     VEC_FOREACH(user, &grant->pods)
         JSON_FOREACH(pod, pods)
-            if (streq(json_string_at(pod, "metadata.uid"), user->uid) && !pod_is_over(pod))
+            if (streq(json_string_at(pod, "metadata.uid"), user->uid) && !pod_has_ended(pod))
                 return true;
     return !grant->pods.count && resource && strings_contain(unaccounted, resource);
 }

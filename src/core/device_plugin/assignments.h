@@ -22,7 +22,6 @@ void assignments_clear(assignments *list);
 
 /* NULL if the API server does not have it, as after a forced deletion or for a static pod. */
 json_t *assignment_pod(const struct assignment *assignment, json_t *pods);
-bool pod_is_over(const json_t *pod);
 
 /* The resource names of which some container holds devices, or is about to, that the kubelet does not list.
  */

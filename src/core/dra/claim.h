@@ -3,39 +3,7 @@
 
 #include "base/json.h"
 #include "core/card/size.h"
-
-#define DRIVER_NAME "gpu.nvidia.com"
-#define CLASS_NAME "gpucarve"
-
-/* Of the opaque config by which a claim tells the node daemon what no selector can. */
-#define CONFIG_VERSION "gpucarve.io/v1"
-#define CONFIG_KIND "PieceConfig"
-
-/* The most devices that Kubernetes lets a claim hold. */
-#define CLAIM_PIECES_MAX 32
-/* The most equal shares that make one offer. */
-#define CLAIM_SHARES_MAX 4
-
-enum isolation {
-    ISOLATION_ANY,
-    ISOLATION_HARDWARE,
-    ISOLATION_MPS,
-};
-
-/* One thing that a container asks for. */
-struct request {
-    /* "nvidia.com/gpu", "nvidia.com/mig-3g.40gb", "nvidia.com/gpu.shared", or a name from a policy. */
-    char *resource_name;
-    unsigned count;
-    struct size size; /* if it is set, `count` pieces on different cards among those of that name */
-    enum isolation isolation;
-    char *choice; /* CEL that a card must also satisfy, or NULL */
-};
-
-typedef VEC(struct request) requests;
-
-/* An order in which those that are hardest to place come first. */
-int request_compare(const struct request *a, const struct request *b);
+#include "core/request/request.h"
 
 struct claim_options {
     bool workarounds; /* for the scheduler before Kubernetes 1.36; they need subrequests */

@@ -1,6 +1,6 @@
 #include "core/ledger/node_pods.h"
 
-#include "core/device_plugin/assignments.h"
+#include "core/api/pod.h"
 
 static const struct field node_pod_fields[] = {
     FIELD(struct node_pod, uid, "uid"),
@@ -32,7 +32,7 @@ node_pods node_pods_of(json_t *pods)
     node_pods list = {0};
 
     JSON_FOREACH(pod, pods) {
-        if (pod_is_over(pod) || !json_string_at(pod, "metadata.uid"))
+        if (pod_has_ended(pod) || !json_string_at(pod, "metadata.uid"))
             continue;
 
         struct node_pod *node_pod =

@@ -1,9 +1,8 @@
 /* A plan: what one card is to offer. The policy makes one for each card. */
 #pragma once
 
+#include "core/api/names.h"
 #include "core/card/card.h"
-
-#define RESOURCE_GPU "nvidia.com/gpu"
 
 /* The most clients that an MPS server takes on a whole card, and so the most shares of one. */
 #define MPS_CLIENTS_MAX 48

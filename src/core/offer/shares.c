@@ -1,7 +1,6 @@
 #include "core/offer/shares.h"
 
 #include "base/quantity.h"
-#include "core/dra/claim.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -1,7 +1,7 @@
 /* The policy: the admin's rules for which offers each card makes. */
 #pragma once
 
-#include "core/offer/card_config.h"
+#include "core/policy/decisions.h"
 #include "core/policy/mig_parted_config.h"
 
 struct policy;
@@ -16,26 +16,6 @@ int policy_parse_key(const char *name, const char *key, const char *data, size_t
 /* Takes NULL. */
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
-
-typedef VEC(struct card_config) card_configs;
-
-void card_configs_clear(card_configs *list);
-
-/* What the policy makes of each card of an inventory, in its order. */
-struct decisions {
-    card_configs
-        card_configs;      /* before card_config_adapt. Display cards and those with a failure are excluded */
-    strings reasons;       /* which file, line and rule decided */
-    strings share_sources; /* the file and line that say how the card is shared, or NULL */
-    /* For each card, whether a config of mig-parted sets its layout. */
-    VEC(bool) by_mig_config;
-    /* For each card, whether its rule says "mig: on-demand", and does not merely leave it at that. */
-    VEC(bool) asks_on_demand;
-    unsigned gpudirect; /* the bits of `enum gpudirect` that a device plugin file asks for */
-    strings warnings;   /* such as of a rule that matches nothing */
-};
-
-void decisions_clear(struct decisions *decisions);
 
 /* A NULL policy is the default one. `choice`, if not NULL, overrides the policy's `mig` for the cards that it
  * covers. It fails if a rule cannot be met, such as a layout that does not fit. */

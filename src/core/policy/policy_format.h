@@ -5,7 +5,8 @@
  * unless it is MIG_SETTING_NONE. */
 #pragma once
 
-#include "core/policy/policy.h"
+#include "core/policy/decisions.h"
+#include "core/policy/mig_layout.h"
 
 /* Reads the name of a resource, and puts "nvidia.com/" in front if it lacks that. There must be room left for
  * `suffix`. */

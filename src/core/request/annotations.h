@@ -1,9 +1,8 @@
 /* Wishes: what a pod's annotations say about all of its requests. */
 #pragma once
 
-#include "core/dra/claim.h"
-
-#define KEY_PREFIX "gpucarve.io/"
+#include "base/json.h"
+#include "core/request/request.h"
 
 /* The annotation of a rewritten pod that holds what it asked for. It is no wish. */
 #define KEY_REQUEST KEY_PREFIX "request"

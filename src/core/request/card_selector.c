@@ -1,7 +1,7 @@
 #include "core/request/card_selector.h"
 
+#include "core/api/names.h"
 #include "core/card/product_glob.h"
-#include "core/dra/claim.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,7 +1,6 @@
 #include "core/request/container_request.h"
 
 #include "base/quantity.h"
-#include "core/offer/card_config.h"
 #include "core/request/resource_names.h"
 
 /* An amount, and where it was written: "nvidia.com/gpumem: 4096". NULL for that means that it was not. */

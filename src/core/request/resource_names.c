@@ -1,8 +1,6 @@
 #include "core/request/resource_names.h"
 
 #include "base/quantity.h"
-#include "core/dra/claim.h"
-#include "core/offer/card_config.h"
 
 #include <inttypes.h>
 #include <regex.h>

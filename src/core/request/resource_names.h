@@ -3,12 +3,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "core/api/names.h"
 #include "core/card/size.h"
-
-#define RESOURCE_PREFIX "nvidia.com/"
-
-/* A CUDA context takes about this much by itself, so a smaller piece could run nothing. */
-#define MEMORY_MIN_MIB 256
 
 /* Matches the names under nvidia.com/ that belong to others: network devices, cards that are passed through
  * to virtual machines, and HAMi's priority. It means the same to POSIX (extended) and to RE2. */

@@ -87,7 +87,7 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
 
     object->writing = false;
     object->failures = failure ? object->failures + 1 : 0;
-    if (failure && failure->code != 409)
+    if (failure && failure->code != HTTP_STATUS_CONFLICT)
         log_warning("cannot update the node: %s", failure->message);
     review_within(object->node, backoff_ms(object->failures, 200, 30000));
 }

@@ -1,6 +1,7 @@
 #include "node/device_plugin/grant_gc.h"
 
 #include "base/log.h"
+#include "core/api/pod.h"
 #include "core/device_plugin/assignments.h"
 #include "core/device_plugin/devices.h"
 #include "node/cards/card_reconciler.h"
@@ -169,7 +170,7 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
     strings listed = {0}, unaccounted = resources_unaccounted(&collector->assignments, pods);
 
     VEC_FOREACH(assignment, &collector->assignments)
-        if (!pod_is_over(assignment_pod(assignment, pods)))
+        if (!pod_has_ended(assignment_pod(assignment, pods)))
             take_assignment(node, assignment, assignment_pod(assignment, pods), &listed);
     collect(collector, &listed, &unaccounted, pods);
     if (node->lost_grants.count &&

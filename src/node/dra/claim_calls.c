@@ -136,7 +136,8 @@ static int admit(const struct catalog *catalog, struct grant *out, void *context
 static void on_claim(json_t *object, const struct error *failure, void *context)
 {
     struct errand *errand = context;
-    bool passing = failure && (failure->code == 0 || failure->code == 401 || failure->code >= 429);
+    bool passing = failure && (failure->code == 0 || failure->code == HTTP_STATUS_UNAUTHORIZED ||
+                               failure->code >= HTTP_STATUS_TOO_MANY_REQUESTS);
     ERROR(err);
 
     if (passing && !errand->cancelled && now_ms() - errand->began_ms < FETCH_PATIENCE_MS) {

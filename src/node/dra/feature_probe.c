@@ -25,14 +25,16 @@ static void end(struct probe *probe, const struct error *failure)
     timer_set(probe->timer, failure ? backoff_ms(probe->failures, 200, 10000) : VERSION_POLL_MS);
     if (failure)
         log_warning("cannot learn what the API server supports: %s%s", failure->message,
-                    failure->code == 404 ? "; without resource.k8s.io/v1, run with --api device-plugin" : "");
+                    failure->code == HTTP_STATUS_NOT_FOUND
+                        ? "; without resource.k8s.io/v1, run with --api device-plugin"
+                        : "");
 }
 
 static void on_dry_run(json_t *reply, const struct error *failure, void *context)
 {
     struct probe *probe = context;
 
-    if (failure && failure->code == 422 && probe->features.layout == POOL_SPLIT) {
+    if (failure && failure->code == HTTP_STATUS_UNPROCESSABLE && probe->features.layout == POOL_SPLIT) {
         try_layout(probe, POOL_COMBINED);
         return;
     }

@@ -73,7 +73,7 @@ static void on_claim(json_t *claim, const struct error *failure, void *context)
     CLEANUP_FREE char *expected =
         collector->uids.count ? collector->uids.items[--collector->uids.count] : NULL;
 
-    if (failure && failure->code != 404) {
+    if (failure && failure->code != HTTP_STATUS_NOT_FOUND) {
         end_round(collector, failure);
         return;
     }

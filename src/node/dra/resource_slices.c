@@ -110,15 +110,15 @@ static void on_written(json_t *reply, const struct error *failure, void *context
     struct write *write = context;
     struct publisher *publisher = write->publisher;
 
-    if (!write->sent && (!failure || failure->code == 404)) {
+    if (!write->sent && (!failure || failure->code == HTTP_STATUS_NOT_FOUND)) {
         json_object_del(publisher->settled, write->name);
     } else if (!failure) {
         take_echo(publisher, write, reply);
     } else {
         publisher->failed = true;
-        if (failure->code != 409 && failure->code != 404)
+        if (failure->code != HTTP_STATUS_CONFLICT && failure->code != HTTP_STATUS_NOT_FOUND)
             log_warning("cannot publish %s: %s", write->name, failure->message);
-        if (failure->code == 422)
+        if (failure->code == HTTP_STATUS_UNPROCESSABLE)
             probe_again(publisher->probe);
     }
     VEC_FOREACH(open, &publisher->writes)

@@ -87,6 +87,16 @@ static unsigned weakness(const struct piece *piece)
     return 2 * piece->sharing + piece->place.sliced;
 }
 
+/* A whole card's figure includes what the driver reserves. Those of a slice and of an MPS share do not. */
+static struct cap usable_cap(const struct card *card, const struct piece *piece)
+{
+    struct cap cap = piece->cap;
+
+    if (!piece->place.sliced && piece->sharing != SHARING_MPS)
+        cap.memory_mib -= MIN(cap.memory_mib, card->reserved_mib);
+    return cap;
+}
+
 /* Of one request, or with NULL of all. Shares of one device add up. */
 static struct holding holding_of(const struct specs *specs, const struct grant *grant, const char *request)
 {
@@ -96,16 +106,17 @@ static struct holding holding_of(const struct specs *specs, const struct grant *
         if (piece->role != ROLE_WORK || (request && !streq(piece->request, request)))
             continue;
 
-        bool new_device =
-            strings_add_once(&holding.devices, place_uuid(card_of(specs, piece), &piece->place));
+        const struct card *card = card_of(specs, piece);
+        bool new_device = strings_add_once(&holding.devices, place_uuid(card, &piece->place));
+        struct cap cap = usable_cap(card, piece);
 
         if (!holding.weakest) {
-            holding.cap = piece->cap;
+            holding.cap = cap;
         } else if (!new_device && piece->sharing == SHARING_MPS) {
-            holding.cap.memory_mib += piece->cap.memory_mib;
-            holding.cap.compute_percent = MIN(100, holding.cap.compute_percent + piece->cap.compute_percent);
+            holding.cap.memory_mib += cap.memory_mib;
+            holding.cap.compute_percent = MIN(100, holding.cap.compute_percent + cap.compute_percent);
         } else {
-            holding.cap.memory_mib = MIN(holding.cap.memory_mib, piece->cap.memory_mib);
+            holding.cap.memory_mib = MIN(holding.cap.memory_mib, cap.memory_mib);
         }
         if (!holding.weakest || weakness(piece) > weakness(holding.weakest))
             holding.weakest = piece;

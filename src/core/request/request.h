@@ -1,0 +1,27 @@
+/* A typed request: so many pieces, by name or by size. */
+#pragma once
+
+#include "base/vec.h"
+#include "core/api/names.h"
+#include "core/card/size.h"
+
+enum isolation {
+    ISOLATION_ANY,
+    ISOLATION_HARDWARE,
+    ISOLATION_MPS,
+};
+
+/* One thing that a container asks for. */
+struct request {
+    /* "nvidia.com/gpu", "nvidia.com/mig-3g.40gb", "nvidia.com/gpu.shared", or a name from a policy. */
+    char *resource_name;
+    unsigned count;
+    struct size size; /* if it is set, `count` pieces on different cards among those of that name */
+    enum isolation isolation;
+    char *choice; /* CEL that a card must also satisfy, or NULL */
+};
+
+typedef VEC(struct request) requests;
+
+/* An order in which those that are hardest to place come first. */
+int request_compare(const struct request *a, const struct request *b);
