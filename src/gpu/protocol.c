@@ -1,5 +1,7 @@
 #include "gpu/protocol.h"
 
+#include "core/offer/card_config.h"
+
 #include "core/card/action.h"
 
 /* Calls have been seen to take 10 s on a busy node. */

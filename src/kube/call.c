@@ -17,12 +17,6 @@
 #define LIST_RESTART_LIMIT 3
 #define QUOTE_LIMIT 200
 
-enum {
-    UNAUTHORIZED = 401,
-    GONE = 410,
-    TOO_MANY_REQUESTS = 429
-};
-
 struct kube {
     struct event_base *loop;
     struct kube_config config;
@@ -153,20 +147,21 @@ static void describe_refusal(const struct response *response, struct error *out)
 /* Returns whether it is worth another try, and if so has arranged that. */
 static bool retry_refusal(struct call *call, const struct response *response)
 {
-    if (response->status == TOO_MANY_REQUESTS) {
+    if (response->status == HTTP_STATUS_TOO_MANY_REQUESTS) {
         int64_t wait_ms = response->retry_after_ms + backoff_ms(++call->throttled, 100, 2000);
 
         if (now_ms() + wait_ms >= call->deadline)
             return false;
         retry_after(call, wait_ms);
-    } else if (response->status == UNAUTHORIZED && !call->refused) {
+    } else if (response->status == HTTP_STATUS_UNAUTHORIZED && !call->refused) {
         /* The credentials may have been replaced meanwhile, and a connection keeps its certificate. */
         call->refused = true;
         retry_after(call, 0);
         connection_pool_close_idle(call->kube->pool);
         if (call->kube->plugin)
             exec_credential_expire(call->kube->plugin);
-    } else if (response->status == GONE && call->next_page && call->restarts++ < LIST_RESTART_LIMIT) {
+    } else if (response->status == HTTP_STATUS_GONE && call->next_page &&
+               call->restarts++ < LIST_RESTART_LIMIT) {
         json_array_clear(call->items);
         call->packed = 0;
         replace_string(&call->next_page, NULL);
@@ -256,6 +251,7 @@ static void on_progress(struct response *response, void *context)
 
     if (accepted && call->options.event && !call->watching) {
         call->watching = true;
+        call->options.accepted(call->options.context);
         timer_set(call->timer, call->kube->deadline_ms + call->options.watch_ms);
     }
     if (accepted && call->options.event && take_events(call, response->body, &failure) < 0) {

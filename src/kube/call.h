@@ -39,6 +39,7 @@ struct call_options {
     /* Makes it a watch, which succeeds, with an empty reply, when the server ends it. An ERROR event fails
      * it. */
     void (*event)(const char *type, json_t *object, void *context);
+    void (*accepted)(void *context); /* the server has taken the watch */
     int64_t watch_ms;
     kube_reply_fn *done;
     void *context;

@@ -10,11 +10,6 @@
 /* A watch that ends sooner counts as a failure, so that a server that ends each at once is not hammered. */
 #define SOUND_WATCH_MS 1000
 
-enum {
-    GONE = 410,
-    TOO_MANY_REQUESTS = 429
-};
-
 struct informer {
     struct kube *kube;
     char *path;
@@ -24,6 +19,8 @@ struct informer {
     struct call *call;
     struct timer *retry;
     int64_t watch_started;
+    int64_t broke_at; /* when the copy stopped following the API server; 0 while it follows */
+    bool watch_accepted;
     unsigned failures;
     char *complaint; /* the last failure, while it lasts */
 };
@@ -40,7 +37,9 @@ static char *key_of(const json_t *object)
 
 static void back_off(struct informer *informer, const struct error *failure)
 {
-    if (failure && failure->code != GONE && !streq(informer->complaint, failure->message)) {
+    if (!informer->broke_at)
+        informer->broke_at = now_ms();
+    if (failure && failure->code != HTTP_STATUS_GONE && !streq(informer->complaint, failure->message)) {
         log_warning("%s; trying again", failure->message);
         replace_string(&informer->complaint, failure->message);
     }
@@ -56,6 +55,7 @@ static void on_list(json_t *list, const struct error *failure, void *context)
         back_off(informer, failure);
         return;
     }
+    informer->broke_at = 0;
     json_decref(informer->objects);
     informer->objects = json_object();
     JSON_FOREACH(object, json_at(list, "items")) {
@@ -93,8 +93,11 @@ static void on_watch_end(UNUSED json_t *reply, const struct error *failure, void
     bool sound = now_ms() - informer->watch_started >= SOUND_WATCH_MS;
 
     informer->call = NULL;
+    if (sound && informer->watch_accepted)
+        informer->broke_at = 0;
+    informer->watch_accepted = false;
     /* Besides 410, a server whose storage was restored refuses versions from its future. */
-    if (failure && failure->code && failure->code != TOO_MANY_REQUESTS)
+    if (failure && failure->code && failure->code != HTTP_STATUS_TOO_MANY_REQUESTS)
         replace_string(&informer->version, NULL);
     if (sound && !failure) {
         replace_string(&informer->complaint, NULL);
@@ -107,6 +110,14 @@ static void on_watch_end(UNUSED json_t *reply, const struct error *failure, void
     back_off(informer, failure);
 }
 
+static void on_watch_accepted(void *context)
+{
+    struct informer *informer = context;
+
+    informer->watch_accepted = true;
+    informer->watch_started = now_ms();
+}
+
 static void start_watch(struct informer *informer)
 {
     /* The jitter keeps nodes that started together from coming back together. */
@@ -114,8 +125,12 @@ static void start_watch(struct informer *informer)
     CLEANUP_FREE char *from = path_with(informer->path, "resourceVersion", informer->version);
     CLEANUP_FREE char *path =
         xasprintf("%s&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", from, (int)(watch_ms / 1000));
-    struct call_options watch = {
-        .path = path, .event = on_event, .watch_ms = watch_ms, .done = on_watch_end, .context = informer};
+    struct call_options watch = {.path = path,
+                                 .event = on_event,
+                                 .accepted = on_watch_accepted,
+                                 .watch_ms = watch_ms,
+                                 .done = on_watch_end,
+                                 .context = informer};
 
     informer->watch_started = now_ms();
     informer->call = call_start(informer->kube, &watch);
@@ -138,8 +153,8 @@ static void resume(void *context)
 
 struct informer *informer_new(struct kube *kube, const char *path, const struct informer_handlers *handlers)
 {
-    struct informer *informer =
-        NEW(struct informer, .kube = kube, .path = xstrdup(path), .handlers = *handlers);
+    struct informer *informer = NEW(struct informer, .kube = kube, .path = xstrdup(path),
+                                    .handlers = *handlers, .broke_at = now_ms());
 
     informer->retry = timer_new(kube_loop(kube), resume, informer);
     resume(informer);
@@ -162,4 +177,12 @@ void informer_free(struct informer *informer)
 json_t *informer_objects(const struct informer *informer)
 {
     return informer->objects;
+}
+
+int64_t informer_stale_ms(const struct informer *informer)
+{
+    /* A new watch first replays what was missed, and may fail again at the same event. */
+    bool caught_up = informer->watch_accepted && now_ms() - informer->watch_started >= SOUND_WATCH_MS;
+
+    return !informer->broke_at || caught_up ? 0 : now_ms() - informer->broke_at + 1;
 }

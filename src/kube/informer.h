@@ -21,3 +21,6 @@ void informer_free(struct informer *informer);
 
 /* The objects by "NAMESPACE/NAME", or by "NAME" if they have no namespace. NULL until the first list. */
 json_t *informer_objects(const struct informer *informer);
+/* For how long the copy has been cut off from the API server, or has had no first list. 0 while it follows.
+ * `changed` does not run when this changes. Even at 0, the copy may be a moment behind. */
+int64_t informer_stale_ms(const struct informer *informer);

@@ -1,6 +1,5 @@
 #include "kube/client.h"
-#include "kube/config.h"
-#include "kube/path.h"
+#include "kube/config_load.h"
 #include "support/scratch.h"
 
 #define CONTEXT "current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n"

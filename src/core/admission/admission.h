@@ -9,7 +9,8 @@
 #define KEY_MEMBER_OF KEY_PREFIX "member-of"
 
 struct admission_options {
-    const strings *leave; /* resource names that stay in the limits */
+    const strings *leave;    /* resource names that stay in the limits */
+    const strings *tolerate; /* keys of the taints that every GPU pod tolerates; may be NULL */
     struct claim_options claims;
 };
 

@@ -1,7 +1,7 @@
 /* One change to a card. Each succeeds at once if the card is already so. */
 #pragma once
 
-#include "core/offer/card_config.h"
+#include "core/card/card.h"
 
 enum action_kind {
     ACTION_INSPECT, /* changes nothing */

@@ -47,6 +47,14 @@ enum mig_mode {
     MIG_ON,
 };
 
+/* The length of a turn under time-slicing, in the order of nvidia-smi's numbers. */
+enum interval {
+    INTERVAL_DEFAULT,
+    INTERVAL_SHORT,
+    INTERVAL_MEDIUM,
+    INTERVAL_LONG,
+};
+
 enum virtualization {
     VIRTUALIZATION_NONE,
     VIRTUALIZATION_PASSTHROUGH,

@@ -16,14 +16,6 @@ enum sharing {
     SHARING_TIME_SLICING,
 };
 
-/* In the order of nvidia-smi's numbers. */
-enum interval {
-    INTERVAL_DEFAULT,
-    INTERVAL_SHORT,
-    INTERVAL_MEDIUM,
-    INTERVAL_LONG,
-};
-
 /* How a card or a slice is shared. */
 struct share_config {
     enum sharing sharing;
