@@ -1,17 +1,17 @@
-/* Running totals of one kind of call, for the metrics. */
+/* A histogram of durations, from 1 ms to 30 s, with cumulative buckets as Prometheus has them. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
-#define TALLY_BUCKETS 10
+#define HISTOGRAM_BUCKETS 10
 
-extern const int64_t tally_bounds_us[TALLY_BUCKETS];
+extern const int64_t histogram_bounds_us[HISTOGRAM_BUCKETS];
 
-struct tally {
-    uint64_t count, failures;
-    int64_t total_us;
-    uint64_t within[TALLY_BUCKETS]; /* how many took at most each bound */
+/* A zeroed one is empty. */
+struct histogram {
+    uint64_t count;
+    int64_t sum_us;
+    uint64_t buckets[HISTOGRAM_BUCKETS]; /* how many durations were at most each bound */
 };
 
-void tally_add(struct tally *tally, bool succeeded, int64_t took_us);
+void histogram_observe(struct histogram *histogram, int64_t duration_us);

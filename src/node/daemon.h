@@ -60,7 +60,8 @@ struct node {
 
     int64_t kubelet_misled_at; /* when a grant may last have gone without its knowing */
 
-    struct tally prepares, unprepares;
+    struct histogram prepares, unprepares;
+    uint64_t failed_prepares, failed_unprepares;
 
     struct discovery *discovery;
     struct node_object *object;

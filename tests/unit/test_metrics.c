@@ -1,6 +1,6 @@
+#include "base/prometheus.h"
 #include "core/fit/budget.h"
 #include "core/ledger/node_pods.h"
-#include "node/metrics/page.h"
 #include "support/offering.h"
 #include "support/test.h"
 
@@ -10,7 +10,7 @@
 
 TEST(a_label_stays_one_value_whatever_its_bytes)
 {
-    CLEANUP_FREE char *labels = page_labels("a=\"b\"", "c", "\"} 1\nx{y=\\", "d", "\xff%s", "e", NULL, NULL);
+    CLEANUP_FREE char *labels = prometheus_labels("a=\"b\"", "c", "\"} 1\nx{y=\\", "d", "\xff%s", "e", NULL, NULL);
 
     assert_string_equal(labels, "a=\"b\",c=\"\\\"} 1\\nx{y=\\\\\",d=\"?%s\",e=\"\"");
 }

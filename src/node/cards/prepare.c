@@ -310,7 +310,8 @@ static void finish(struct node *node, struct call *call, const struct error *fai
     if (!failure && call->admit)
         VEC_FOREACH(other, &node->preparations->calls)
             other->made_grant &= !streq(other->uid, call->uid);
-    tally_add(call->admit ? &node->prepares : &node->unprepares, !failure, now_us() - call->began_us);
+    histogram_observe(call->admit ? &node->prepares : &node->unprepares, now_us() - call->began_us);
+    *(call->admit ? &node->failed_prepares : &node->failed_unprepares) += failure != NULL;
     if (call->done)
         call->done(failure || !call->admit ? NULL : node_grant(node, call->uid), failure, call->context);
     call_clear(call);

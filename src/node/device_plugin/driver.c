@@ -80,7 +80,8 @@ static void on_allocate(struct plugin_allocation *allocation, void *context)
     CLEANUP_FREE char *message = one_line(err.message);
 
     log_warning("cannot allocate %s: %s", outlet->resource, message);
-    tally_add(&outlet->front->node->prepares, false, now_us() - began_us);
+    histogram_observe(&outlet->front->node->prepares, now_us() - began_us);
+    outlet->front->node->failed_prepares++;
     device_plugin_fail(allocation, message);
 }
 

@@ -6,7 +6,7 @@
 #include "node/metrics/pod_metrics.h"
 #include "node/state/offer_status.h"
 
-static void add_resources(struct page *page, const char *node_labels, const struct node *node)
+static void add_resources(struct prometheus_page *page, const char *node_labels, const struct node *node)
 {
     CLEANUP(strings_clear) strings names = {0};
 
@@ -15,7 +15,7 @@ static void add_resources(struct page *page, const char *node_labels, const stru
             if (offer->resource_name)
                 strings_add_once(&names, offer->resource_name);
     VEC_FOREACH(name, &names) {
-        CLEANUP_FREE char *labels = page_labels(node_labels, "resource", *name, NULL);
+        CLEANUP_FREE char *labels = prometheus_labels(node_labels, "resource", *name, NULL);
         unsigned count = 0;
 
         VEC_FOREACH(steward, &node->stewards) {
@@ -23,23 +23,26 @@ static void add_resources(struct page *page, const char *node_labels, const stru
 
             count += offers_most_at_once(&(*steward)->offers, *name, &held);
         }
-        page_add(page, METRIC_RESOURCE_FREE, labels, count);
+        prometheus_add(page, METRIC_RESOURCE_FREE, labels, count);
     }
 }
 
-void metrics_add_node(struct page *page, const struct node *node)
+void metrics_add_node(struct prometheus_page *page, const struct node *node)
 {
-    CLEANUP_FREE char *labels = page_labels(NULL, "node", node->options->name, NULL);
-    CLEANUP_FREE char *build = page_labels(labels, "version", GPUCARVE_VERSION, "api",
-                                           node->options->device_plugin ? "device-plugin" : "dra", NULL);
-    CLEANUP_FREE char *prepares = page_labels(labels, "call", "prepare", NULL);
-    CLEANUP_FREE char *unprepares = page_labels(labels, "call", "unprepare", NULL);
+    CLEANUP_FREE char *labels = prometheus_labels(NULL, "node", node->options->name, NULL);
+    CLEANUP_FREE char *build =
+        prometheus_labels(labels, "version", GPUCARVE_VERSION, "api",
+                          node->options->device_plugin ? "device-plugin" : "dra", NULL);
+    CLEANUP_FREE char *prepares = prometheus_labels(labels, "call", "prepare", NULL);
+    CLEANUP_FREE char *unprepares = prometheus_labels(labels, "call", "unprepare", NULL);
 
-    page_add(page, METRIC_BUILD_INFO, build, 1);
-    page_add(page, METRIC_DRIVER_UP, labels, node->discovered && !node->no_driver);
-    page_add(page, METRIC_MPS_OUTAGE, labels, mps_watchdog_sees_outage(node->mps_watchdog));
-    page_add_tally(page, prepares, &node->prepares);
-    page_add_tally(page, unprepares, &node->unprepares);
+    prometheus_add(page, METRIC_BUILD_INFO, build, 1);
+    prometheus_add(page, METRIC_DRIVER_UP, labels, node->discovered && !node->no_driver);
+    prometheus_add(page, METRIC_MPS_OUTAGE, labels, mps_watchdog_sees_outage(node->mps_watchdog));
+    prometheus_add_histogram(page, METRIC_CALL_DURATION, prepares, &node->prepares);
+    prometheus_add_histogram(page, METRIC_CALL_DURATION, unprepares, &node->unprepares);
+    prometheus_add(page, METRIC_CALL_ERRORS, prepares, (double)node->failed_prepares);
+    prometheus_add(page, METRIC_CALL_ERRORS, unprepares, (double)node->failed_unprepares);
     add_resources(page, labels, node);
 }
 
@@ -51,7 +54,7 @@ static bool is_healthy(const struct steward *steward)
     return !steward->record.card.failure;
 }
 
-static void add_budget(struct page *page, const char *labels, const struct steward *steward)
+static void add_budget(struct prometheus_page *page, const char *labels, const struct steward *steward)
 {
     const struct card_record *record = &steward->record;
     uint64_t card_mib = record->card.memory_mib ? record->card.memory_mib : record->config.memory_mib;
@@ -59,31 +62,32 @@ static void add_budget(struct page *page, const char *labels, const struct stewa
 
     if (!card_mib)
         return;
-    page_add(page, METRIC_CARD_MEMORY, labels, (double)(card_mib * MIB));
-    page_add(page, METRIC_CARD_GRANTED, labels, (double)(budget.granted * MIB));
-    page_add(page, METRIC_CARD_FREE, labels, (double)(budget.free * MIB));
-    page_add(page, METRIC_CARD_LARGEST_FREE, labels, (double)(budget.largest * MIB));
-    page_add(page, METRIC_CARD_STRANDED, labels, (double)(budget.stranded * MIB));
+    prometheus_add(page, METRIC_CARD_MEMORY, labels, (double)(card_mib * MIB));
+    prometheus_add(page, METRIC_CARD_GRANTED, labels, (double)(budget.granted * MIB));
+    prometheus_add(page, METRIC_CARD_FREE, labels, (double)(budget.free * MIB));
+    prometheus_add(page, METRIC_CARD_LARGEST_FREE, labels, (double)(budget.largest * MIB));
+    prometheus_add(page, METRIC_CARD_STRANDED, labels, (double)(budget.stranded * MIB));
 }
 
-void metrics_add_card(struct page *page, const struct steward *steward, const struct utilization *utilization,
-                      const node_pods *pods)
+void metrics_add_card(struct prometheus_page *page, const struct steward *steward,
+                      const struct utilization *utilization, const node_pods *pods)
 {
     const struct card *card = &steward->record.card;
     CLEANUP_FREE char *name = xasprintf("gpu-%u", card->number), *index = xasprintf("%u", card->index);
-    CLEANUP_FREE char *labels = page_labels(NULL, "node", steward->node->options->name, "card", name, NULL);
+    CLEANUP_FREE char *labels =
+        prometheus_labels(NULL, "node", steward->node->options->name, "card", name, NULL);
     CLEANUP_FREE char *info =
-        page_labels(labels, "uuid", card->uuid, "index", index, "product", card->product, "driver",
-                    steward->node->history.driver_version, NULL);
+        prometheus_labels(labels, "uuid", card->uuid, "index", index, "product", card->product, "driver",
+                          steward->node->history.driver_version, NULL);
 
-    page_add(page, METRIC_CARD_INFO, info, 1);
-    page_add(page, METRIC_CARD_HEALTHY, labels, is_healthy(steward));
-    page_add(page, METRIC_CARD_DRAINED, labels, steward->drained);
-    page_add(page, METRIC_CARD_MEASURED, labels, utilization != NULL);
+    prometheus_add(page, METRIC_CARD_INFO, info, 1);
+    prometheus_add(page, METRIC_CARD_HEALTHY, labels, is_healthy(steward));
+    prometheus_add(page, METRIC_CARD_DRAINED, labels, steward->drained);
+    prometheus_add(page, METRIC_CARD_MEASURED, labels, utilization != NULL);
     add_budget(page, labels, steward);
     if (utilization && utilization->used_mib != UTILIZATION_UNKNOWN)
-        page_add(page, METRIC_CARD_USED, labels, (double)utilization->used_mib * MIB);
+        prometheus_add(page, METRIC_CARD_USED, labels, (double)utilization->used_mib * MIB);
     if (utilization && utilization->percent != UTILIZATION_UNKNOWN)
-        page_add(page, METRIC_CARD_UTILIZATION, labels, utilization->percent / 100.0);
+        prometheus_add(page, METRIC_CARD_UTILIZATION, labels, utilization->percent / 100.0);
     metrics_add_pods(page, labels, steward, utilization, pods);
 }

@@ -126,23 +126,23 @@ static int own_percent(const seats *all, const struct seat *seat, const struct u
                                                                           : UTILIZATION_UNKNOWN;
 }
 
-static void add_seat(struct page *page, const char *card_labels, const struct card *card, const seats *all,
-                     const struct seat *seat, const struct utilization *utilization)
+static void add_seat(struct prometheus_page *page, const char *card_labels, const struct card *card,
+                     const seats *all, const struct seat *seat, const struct utilization *utilization)
 {
-    CLEANUP_FREE char *labels =
-        page_labels(card_labels, "pod_namespace", seat->namespace, "pod_name", seat->name, "device",
-                    place_uuid(card, &seat->piece->place), "isolation", piece_isolation(seat->piece), NULL);
+    CLEANUP_FREE char *labels = prometheus_labels(card_labels, "pod_namespace", seat->namespace, "pod_name",
+                                                  seat->name, "device", place_uuid(card, &seat->piece->place),
+                                                  "isolation", piece_isolation(seat->piece), NULL);
 
-    page_add(page, METRIC_POD_GRANTED, labels, (double)(seat->granted_mib * MIB));
+    prometheus_add(page, METRIC_POD_GRANTED, labels, (double)(seat->granted_mib * MIB));
     if (!utilization)
         return;
     if (utilization->tells_processes && seat->used_mib != UTILIZATION_UNKNOWN)
-        page_add(page, METRIC_POD_USED, labels, (double)seat->used_mib * MIB);
+        prometheus_add(page, METRIC_POD_USED, labels, (double)seat->used_mib * MIB);
     if (own_percent(all, seat, utilization) != UTILIZATION_UNKNOWN)
-        page_add(page, METRIC_POD_UTILIZATION, labels, own_percent(all, seat, utilization) / 100.0);
+        prometheus_add(page, METRIC_POD_UTILIZATION, labels, own_percent(all, seat, utilization) / 100.0);
     if (utilization_percent(utilization, seat->slice_id) != UTILIZATION_UNKNOWN)
-        page_add(page, METRIC_POD_DEVICE_UTILIZATION, labels,
-                 utilization_percent(utilization, seat->slice_id) / 100.0);
+        prometheus_add(page, METRIC_POD_DEVICE_UTILIZATION, labels,
+                       utilization_percent(utilization, seat->slice_id) / 100.0);
 }
 
 /* A pod that was deleted by force may linger beside a new one of its name, and a series may appear only once.
@@ -156,7 +156,7 @@ static bool has_namesake(const seats *all, const struct seat *seat)
     return false;
 }
 
-void metrics_add_pods(struct page *page, const char *labels, const struct steward *steward,
+void metrics_add_pods(struct prometheus_page *page, const char *labels, const struct steward *steward,
                       const struct utilization *utilization, const node_pods *pods)
 {
     const struct card *card = &steward->record.card;
@@ -167,7 +167,8 @@ void metrics_add_pods(struct page *page, const char *labels, const struct stewar
             if (piece->role == ROLE_WORK && streq(piece->card, card->uuid))
                 seat_pods(&all, steward, *grant, piece, pods);
     if (utilization && utilization->tells_processes)
-        page_add(page, METRIC_CARD_UNATTRIBUTED, labels, (double)attribute(&all, utilization, pods) * MIB);
+        prometheus_add(page, METRIC_CARD_UNATTRIBUTED, labels,
+                       (double)attribute(&all, utilization, pods) * MIB);
     VEC_FOREACH(seat, &all) {
         if (!has_namesake(&all, seat))
             add_seat(page, labels, card, &all, seat, utilization);

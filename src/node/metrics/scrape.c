@@ -58,14 +58,14 @@ static struct meter *meter_of(struct metrics *metrics, const char *uuid)
 static void finish(void *context)
 {
     struct metrics *metrics = context;
-    struct page page = {0};
+    struct prometheus_page *page = prometheus_page_new(metric_table, METRIC_COUNT);
 
-    metrics_add_node(&page, metrics->node);
+    metrics_add_node(page, metrics->node);
     VEC_FOREACH(steward, &metrics->node->stewards) {
         const struct meter *meter = meter_of(metrics, (*steward)->record.card.uuid);
 
         if (!(*steward)->record.config.excluded)
-            metrics_add_card(&page, *steward, meter->measured ? &meter->utilization : NULL, &metrics->pods);
+            metrics_add_card(page, *steward, meter->measured ? &meter->utilization : NULL, &metrics->pods);
     }
     for (size_t i = metrics->meters.count; i-- > 0;) {
         struct meter *meter = metrics->meters.items[i];
@@ -79,7 +79,7 @@ static void finish(void *context)
     metrics->scraping = false;
     metrics->ended_ms = now_ms();
 
-    CLEANUP_FREE char *text = page_take(&page);
+    CLEANUP_FREE char *text = prometheus_page_finish(page);
 
     metrics->scraped(text, metrics->context);
 }
