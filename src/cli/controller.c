@@ -6,7 +6,12 @@
 #include "cli/preview.h"
 #include "core/request/resource_names.h"
 
+#include <regex.h>
 #include <unistd.h>
+
+#define DNS_LABEL "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+#define LABEL_KEY "^(" DNS_LABEL "(\\." DNS_LABEL ")*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$"
+#define LABEL_PREFIX_MAX 253
 
 static const char *const workaround_words[] = {
     [WORKAROUNDS_AUTO] = "auto", [WORKAROUNDS_ON] = "on", [WORKAROUNDS_OFF] = "off", NULL};
@@ -15,7 +20,7 @@ static struct controller_options options = {.listen = "0.0.0.0:8443"};
 static const char *workarounds = "auto", *certificate_lifetime = "90d", *keep_unused = "20s";
 static const char *fabric_policy, *placeholders;
 static const char *fabric_deadline = "1m", *fabric_grace = "2m", *fabric_retry = "5m", *fabric_poll = "30s";
-static const char *lease = "15s";
+static const char *lease = "15s", *tolerate = RESOURCE_GPU;
 
 static int read_duties(struct error *err)
 {
@@ -47,6 +52,32 @@ static int read_duties(struct error *err)
     return placeholders ? placeholder_file_read(placeholders, &options.placeholders, err) : 0;
 }
 
+static bool is_label_key(const char *key)
+{
+    regex_t pattern;
+
+    if (regcomp(&pattern, LABEL_KEY, REG_EXTENDED | REG_NOSUB) != 0)
+        abort();
+
+    bool matches = regexec(&pattern, key, 0, NULL, 0) == 0;
+
+    regfree(&pattern);
+    return matches && strcspn(key, "/") <= LABEL_PREFIX_MAX;
+}
+
+/* A key that the API server refuses would make it refuse every GPU pod. */
+static int read_taint_keys(struct error *err)
+{
+    if (streq(tolerate, "none"))
+        return 0;
+    options.tolerate = strings_split(tolerate, ",");
+    VEC_FOREACH(key, &options.tolerate)
+        if (!is_label_key(*key))
+            return error_set(
+                err, "--tolerate cannot be \"%s\"\n  write the keys of taints, such as " RESOURCE_GPU, *key);
+    return 0;
+}
+
 static int run(UNUSED const strings *operands, struct error *err)
 {
     if (!options.url == !options.service)
@@ -64,8 +95,9 @@ static int run(UNUSED const strings *operands, struct error *err)
     while (!streq(workaround_words[options.workarounds], workarounds))
         options.workarounds++;
 
-    int result = read_duties(err) < 0 ? -1 : controller_run(&options, err);
+    int result = read_taint_keys(err) < 0 || read_duties(err) < 0 ? -1 : controller_run(&options, err);
 
+    strings_clear(&options.tolerate);
     policy_free(options.fabric.policy);
     node_kinds_clear(&options.placeholders.kinds);
     return result;
@@ -89,6 +121,7 @@ const struct command controller_command = {
             {"url", "https://HOST:PORT", "Where the API server calls, in place of a Service",
              .text = &options.url},
             {"leave", "NAME,...", "Resource names that stay in pods' limits", .list = &options.leave},
+            {"tolerate", "KEY,...|none", "Taints that every GPU pod tolerates", .text = &tolerate},
             {"workarounds", "auto|on|off", "For the scheduler before Kubernetes 1.36; off suits Kueue",
              .text = &workarounds, .choices = workaround_words},
             {"owner-cluster-role", "NAME", "The webhook and the classes are deleted with this ClusterRole",

@@ -110,6 +110,7 @@ int controller_run(const struct controller_options *options, struct error *err)
     struct controller self = {
         .loop = loop_new(),
         .admission.leave = &options->leave,
+        .admission.tolerate = &options->tolerate,
         .admission.claims = {.workarounds = options->workarounds != WORKAROUNDS_OFF,
                              .flat = options->workarounds == WORKAROUNDS_OFF},
         .options_known = options->workarounds != WORKAROUNDS_AUTO,

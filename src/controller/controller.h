@@ -16,7 +16,7 @@ struct controller_options {
     const char *listen;
     const char *url, *service;      /* by which the API server calls; exactly one is set */
     const char *owner_cluster_role; /* or NULL */
-    strings leave;
+    strings leave, tolerate;
     enum workarounds workarounds;
     int64_t certificate_lifetime_s, keep_unused_s;
 

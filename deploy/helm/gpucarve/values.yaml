@@ -41,6 +41,8 @@ health:
 webhook:
   # Resource names that are not rewritten into claims, such as those that device plugin nodes serve.
   leave: []
+  # Keys of the taints that every GPU pod tolerates.
+  tolerate: [nvidia.com/gpu]
 
 # text or json.
 logFormat: text

@@ -50,6 +50,9 @@ spec:
         {{- with .Values.webhook.leave }}
         - {{ join "," . | printf "--leave=%s" | quote }}
         {{- end }}
+        {{- if not (kindIs "invalid" .Values.webhook.tolerate) }}
+        - {{ join "," .Values.webhook.tolerate | trimAll "[]" | default "none" | printf "--tolerate=%s" | quote }}
+        {{- end }}
         {{- with .Values.fabric.program }}
         - {{ printf "--fabric-program=%s" . | quote }}
         - --fabric-policy=/etc/gpucarve/leader/fabric-policy.yaml
