@@ -108,6 +108,35 @@ TEST(the_later_config_wins_and_a_device_s_own_limit_beats_the_default)
     assert_int_equal(piece->daemon_cap.compute_percent, 50);
 }
 
+static unsigned compute_cap(const struct offering *node, const char *device, unsigned percent)
+{
+    CLEANUP_FREE char *config =
+        xasprintf("{'opaque': {'driver': 'gpu.nvidia.com', 'parameters': {'apiVersion': 'gpucarve.io/v1',"
+                  " 'kind': 'PieceConfig', 'computePercent': %u}}}",
+                  percent);
+    CLEANUP(grant_clear) struct grant grant = granted(node, device, config);
+
+    return grant.pieces.items->cap.compute_percent;
+}
+
+TEST(a_claim_can_lower_the_compute_cap_of_its_share_but_not_raise_it)
+{
+    CLEANUP(offering_clear) struct offering node = offering_of("l4", "cards: [{mps: {replicas: 4}}]", true);
+
+    assert_int_equal(compute_cap(&node, "gpu-0-mps-1of4-0", 10), 10);
+    assert_int_equal(compute_cap(&node, "gpu-0-mps-1of4-0", 100), 25);
+}
+
+TEST(a_percent_of_the_card_is_scaled_to_the_slice_that_is_shared)
+{
+    CLEANUP(offering_clear)
+    struct offering node = offering_of("h100-80gb", "cards: [{mig: {3g.40gb: 2}, mps: {replicas: 2}}]", true);
+
+    /* The slice has 3/7 of the card's compute, so 20% of the card is 46.7% of the slice. */
+    assert_int_equal(compute_cap(&node, "gpu-0-mig-3g40gb-9-4-mps-1of2-0", 20), 47);
+    assert_int_equal(compute_cap(&node, "gpu-0-mig-3g40gb-9-4-mps-2of2-0", 90), 100);
+}
+
 TEST(a_wrong_config_is_refused_with_its_cause)
 {
     static const char *const cases[][2] = {
@@ -134,6 +163,8 @@ int main(void)
         cmocka_unit_test(one_request_cannot_have_two_mps_daemons),
         cmocka_unit_test(the_monitor_and_the_management_device_need_admin_access),
         cmocka_unit_test(the_later_config_wins_and_a_device_s_own_limit_beats_the_default),
+        cmocka_unit_test(a_claim_can_lower_the_compute_cap_of_its_share_but_not_raise_it),
+        cmocka_unit_test(a_percent_of_the_card_is_scaled_to_the_slice_that_is_shared),
         cmocka_unit_test(a_wrong_config_is_refused_with_its_cause),
     };
 

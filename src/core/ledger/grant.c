@@ -118,6 +118,15 @@ static uint64_t lower_cap(uint64_t a, uint64_t b)
     return a && b ? MIN(a, b) : MAX(a, b);
 }
 
+/* A request gives its compute as a percent of the card, but MPS takes a percent of the device that it serves.
+ * `profile` is NULL if that device is the card. */
+static unsigned percent_of_slice(const struct card *card, const struct profile *profile, unsigned of_card)
+{
+    if (!profile || !profile->compute_slices)
+        return of_card;
+    return MIN(100, howmany(of_card * card_full_profile(card)->compute_slices, profile->compute_slices));
+}
+
 static int configure(struct grant *grant, struct piece *piece, const struct card *card,
                      const struct claim_config *config, struct error *err)
 {
@@ -146,8 +155,9 @@ static int configure(struct grant *grant, struct piece *piece, const struct card
     piece->cap.compute_percent = (unsigned)lower_cap(piece->cap.compute_percent, config->cap.compute_percent);
     if (own_daemon)
         piece->daemon_cap = piece->cap;
-    else if (config->compute_percent)
-        piece->cap.compute_percent = config->compute_percent;
+    else
+        piece->cap.compute_percent = (unsigned)lower_cap(
+            piece->cap.compute_percent, percent_of_slice(card, profile, config->compute_percent));
     return 0;
 }
 
