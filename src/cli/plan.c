@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "cli/preview.h"
+#include "core/fit/free.h"
 #include "core/policy/labels.h"
 
 #include <stdio.h>
@@ -76,25 +77,9 @@ static char *describe_offer(const struct offer *offer)
     return text_take(&text);
 }
 
-/* How many offers from `first` on that are like it can be held at once. */
-static unsigned count_alike(const struct offers *offers, const struct offer *first, const char *description)
-{
-    struct usage held = {0};
-    unsigned count = 0;
-
-    for (const struct offer *offer = first; offer < offers->list.items + offers->list.count; offer++) {
-        CLEANUP_FREE char *its = describe_offer(offer);
-
-        if (offer->shares <= 1 && streq(its, description) && offer_is_free(offers, offer, &held)) {
-            usage_add(&held, &offer->usage);
-            count++;
-        }
-    }
-    return count;
-}
-
 static void describe_offers(const struct offers *offers, struct text *text)
 {
+    CLEANUP(fit_card_clear) struct fit_card card = fit_card_of(offers);
     CLEANUP(strings_clear) strings described = {0};
 
     if (!offers->list.count)
@@ -104,7 +89,7 @@ static void describe_offers(const struct offers *offers, struct text *text)
 
         if (offer->shares > 1 || offer->closed || strings_contain(&described, description))
             continue;
-        text_add(text, "  %4u x %s\n", count_alike(offers, offer, description), description);
+        text_add(text, "  %4u x %s\n", fit_count_like(&card, offer), description);
         VEC_PUSH(&described, TAKE(description));
     }
 }

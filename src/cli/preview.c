@@ -4,6 +4,7 @@
 #include "core/card/models.h"
 #include "core/device_plugin/policy_check.h"
 #include "core/dra/node_template.h"
+#include "core/fit/free.h"
 #include "core/policy/labels.h"
 #include "core/policy/share_warnings.h"
 #include "gpu/discover_blocking.h"
@@ -168,13 +169,14 @@ void preview_clear(struct preview *preview)
 
 void preview_count(const struct card_preview *card, json_t *resources)
 {
+    CLEANUP(fit_card_clear) struct fit_card idle = fit_card_of(&card->offers);
     CLEANUP(strings_clear) strings names = {0};
 
     VEC_FOREACH(offer, &card->offers.list)
         if (offer->resource_name && !strings_contain(&names, offer->resource_name))
             strings_add(&names, "%s", offer->resource_name);
     VEC_FOREACH(name, &names) {
-        json_int_t count = offers_most_at_once(&card->offers, *name, NULL);
+        json_int_t count = fit_count_named(&idle, *name);
 
         if (count)
             json_object_set_new(resources, *name,

@@ -215,12 +215,11 @@ TEST(the_shares_of_a_slice_never_outnumber_its_mps_clients)
     for (size_t i = 0; i < 2 * COUNT_OF(ways); i++) {
         CLEANUP_FREE char *policy = xasprintf("cards: [{mig: {1g.10gb: 1}, mps: %s}]", ways[i / 2]);
         CLEANUP(offering_clear) struct offering node = offering_of("h100-80gb", policy, i % 2 || i < 2);
-        struct usage held = {0};
         unsigned clients = 0;
 
         VEC_FOREACH(offer, &node.cards.items->list)
-            if (offer->sharing == SHARING_MPS && offer_is_free(node.cards.items, offer, &held)) {
-                usage_add(&held, &offer->usage);
+            if (offer->sharing == SHARING_MPS && is_free(node.cards.items, offer)) {
+                offer->held = true;
                 clients++;
             }
         assert_int_equal(clients, 48 / 7);

@@ -68,8 +68,8 @@ TEST(a_time_sliced_share_serves_no_size)
     struct offering node = offering_of("l4", "cards: [{timeSlicing: {replicas: 4}}]", true);
 
     check_fit(&node, 1024, "");
-    assert_int_equal(offers_most_at_once(node.cards.items, "nvidia.com/gpu.shared", NULL), 4);
-    assert_int_equal(offers_most_at_once(node.cards.items, "nvidia.com/gpu", NULL), 0);
+    assert_int_equal(count_free(node.cards.items, "nvidia.com/gpu.shared"), 4);
+    assert_int_equal(count_free(node.cards.items, "nvidia.com/gpu"), 0);
 }
 
 TEST(in_a_fixed_layout_any_larger_slice_serves_smallest_first)
@@ -99,7 +99,7 @@ TEST(a_card_that_cannot_report_its_memory_serves_sizes_once_the_policy_gives_it)
     CLEANUP(offering_clear) struct offering told = offering_of("gb10", "cards: [{memory: 120Gi}]", true);
 
     check_fit(&silent, 1024, "");
-    assert_int_equal(offers_most_at_once(silent.cards.items, "nvidia.com/gpu", NULL), 1);
+    assert_int_equal(count_free(silent.cards.items, "nvidia.com/gpu"), 1);
     check_fit(&told, 71680, "0-mps-5of8-0");
 }
 

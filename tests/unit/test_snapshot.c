@@ -56,9 +56,8 @@ static void hold_some(struct offering *offering, uint64_t *seed)
             offer->held = false;
         for (unsigned tries = random_below(seed, 8); tries > 0; tries--) {
             struct offer *offer = &offers->list.items[random_below(seed, (unsigned)offers->list.count)];
-            struct usage held = offers_held(offers);
 
-            offer->held |= offer_is_free(offers, offer, &held);
+            offer->held |= is_free(offers, offer);
         }
     }
 }
@@ -78,12 +77,11 @@ static struct pod_request record_of(const char *limits)
 static void check_card(const struct cluster_card *card, const struct listing *listing)
 {
     CLEANUP(room_clear) struct room room = room_of(card);
-    struct usage held = offers_held(listing->offers);
     uint64_t largest_mib = 0, taken_ppm = 0;
 
     assert_int_equal(card->shape->offers.count, listing->offers->list.count);
     VEC_FOREACH(offer, &listing->offers->list)
-        if (offer->sized && offer_is_free(listing->offers, offer, &held))
+        if (offer->sized && is_free(listing->offers, offer))
             largest_mib = MAX(largest_mib, offer->fit.up_to.of[MEASURE_MEMORY]);
     assert_int_equal(room.largest_mib, largest_mib);
 

@@ -1,9 +1,11 @@
 #include "core/dra/device.h"
 
+#include "core/fit/room.h"
+
 #include <inttypes.h>
 #include <sys/param.h>
 
-/* What Kubernetes allows a device. */
+/* The limits that Kubernetes sets for a device. */
 #define ATTRIBUTES_MAX 32
 #define ATTRIBUTE_LENGTH_MAX 64
 
@@ -106,8 +108,8 @@ static void describe_piece(json_t *attributes, const struct listing *listing, co
     if (offer->shares)
         set_int(attributes, "shares", offer->shares);
     set_string(attributes, "resourceName", offer->resource_name);
-    if (offer->sized && !streq(listing->config->resource_name, RESOURCE_GPU))
-        set_string(attributes, "family", listing->config->resource_name);
+    if (offer->sized && !streq(listing->offers->family, RESOURCE_GPU))
+        set_string(attributes, "family", listing->offers->family);
 }
 
 /* Claims read a missing lower bound or rank as zero, which saves attributes. */
@@ -124,75 +126,23 @@ static void describe_fit(json_t *attributes, const struct offer *offer)
         set_int(attributes, "rank", offer->rank);
 }
 
-/* Whether the card has a free offer that could stand beside `like` in a request for several pieces. */
-static bool has_room_like(const struct offers *offers, const struct usage *held, const struct offer *like)
+static void describe_room(json_t *attributes, const struct fit_node *node, const struct offer *offer)
 {
-    VEC_FOREACH(offer, &offers->list)
-        if (offer->sized && offer->sharing == SHARING_NONE && offer->rank == like->rank &&
-            fits_meet(&(struct fit){offer->hardware_above, offer->fit.up_to},
-                      &(struct fit){like->hardware_above, like->fit.up_to}) &&
-            offer_is_free(offers, offer, held))
-            return true;
-    return false;
-}
+    unsigned pieces = fit_pieces_with_room(node, offer->resource_name);
 
-/* The largest piece that is left of a card, in GiB rounded up: 0 if it has no size, and -1 if there is none.
- * An open share counts as free, or each share that comes or goes would cost a write. */
-static int64_t leftover_gib(const struct offers *offers, const struct usage *held)
-{
-    int64_t largest = -1;
-
-    VEC_FOREACH(offer, &offers->list)
-        if (offer->sharing == SHARING_NONE ? offer_is_free(offers, offer, held) : !offer->closed)
-            largest = MAX(largest, (int64_t)howmany(offer->fit.up_to.of[MEASURE_MEMORY], 1024));
-    return largest;
-}
-
-static bool is_whole_card(const struct offer *offer)
-{
-    return !offer->profile && offer->sharing == SHARING_NONE;
-}
-
-static bool is_free_whole(const struct offers *offers, const struct usage *held, const char *resource_name)
-{
-    VEC_FOREACH(offer, &offers->list)
-        if (is_whole_card(offer) && streq(offer->resource_name, resource_name))
-            return offer_is_free(offers, offer, held);
-    return false;
-}
-
-/* What a pod's other containers would still find, if it took every free card like `whole`. */
-static void describe_leftovers(json_t *attributes, const struct catalog *catalog, const struct offer *whole)
-{
-    CLEANUP(text_clear) struct text list = {0};
-
-    VEC_FOREACH(listing, &catalog->listings) {
-        struct usage held = offers_held(listing->offers);
-        int64_t gib = leftover_gib(listing->offers, &held);
-
-        if (gib >= 0 && !is_free_whole(listing->offers, &held, whole->resource_name))
-            text_join(&list, ",", "%" PRId64, gib);
-    }
-    if (!list.data || strlen(list.data) <= ATTRIBUTE_LENGTH_MAX)
-        set_string(attributes, "leftoverGiB", list.data ? list.data : "");
-}
-
-static void describe_room(json_t *attributes, const struct catalog *catalog, const struct offer *offer)
-{
-    unsigned cards = 0, pieces = 0;
-
-    VEC_FOREACH(listing, &catalog->listings) {
-        struct usage held = offers_held(listing->offers);
-
-        cards += offer->sized && has_room_like(listing->offers, &held, offer);
-        pieces += offers_most_at_once(listing->offers, offer->resource_name, &held);
-    }
     if (offer->sized)
-        set_int(attributes, "cardsWithRoom", cards);
+        set_int(attributes, "cardsWithRoom", fit_cards_with_room(node, offer));
     /* No claim asks for more, so a change above this is not worth a write. */
-    set_int(attributes, "piecesWithRoom", MIN(pieces, 32));
-    if (is_whole_card(offer))
-        describe_leftovers(attributes, catalog, offer);
+    set_int(attributes, "piecesWithRoom", MIN(pieces, CLAIM_PIECES_MAX));
+    if (!offer_is_whole_card(offer))
+        return;
+
+    CLEANUP_FREE char *leftovers = fit_leftover_gib(node, offer->resource_name);
+
+    /* A list that was cut short would turn away pods that fit. Without the attribute, claims skip the test.
+     */
+    if (strlen(leftovers) <= ATTRIBUTE_LENGTH_MAX)
+        set_string(attributes, "leftoverGiB", leftovers);
 }
 
 static json_t *capacity_of(const struct listing *listing, const struct offer *offer)
@@ -210,7 +160,7 @@ static json_t *capacity_of(const struct listing *listing, const struct offer *of
 }
 
 /* Drops what claims are least likely to select on, until the device is within the limit. */
-static void make_fit(json_t *attributes, json_t *capacity)
+static void drop_excess(json_t *attributes, json_t *capacity)
 {
     static const char *const expendable[] = {"addressingMode", "ofaEngines", "jpegEngines",
                                              "encoders",       "decoders",   "copyEngines"};
@@ -238,7 +188,7 @@ static json_t *counter_set_name(const struct card *card)
 }
 
 json_t *device_of_offer(const struct catalog *catalog, const struct listing *listing,
-                        const struct offer *offer)
+                        const struct offer *offer, const struct fit_node *node)
 {
     json_t *attributes = json_object();
     json_t *device = json_build("{s:s,s:o}", "name", offer->name, "attributes", attributes);
@@ -252,8 +202,8 @@ json_t *device_of_offer(const struct catalog *catalog, const struct listing *lis
     if (offer->closed)
         set_string(attributes, "closed", offer->closed);
     else if (catalog->room && offer->sharing == SHARING_NONE)
-        describe_room(attributes, catalog, offer);
-    make_fit(attributes, capacity);
+        describe_room(attributes, node, offer);
+    drop_excess(attributes, capacity);
 
     if (json_object_size(capacity))
         json_object_set(device, "capacity", capacity);
@@ -264,7 +214,7 @@ json_t *device_of_offer(const struct catalog *catalog, const struct listing *lis
     return device;
 }
 
-/* The rest of an offer follows from its card and its plan. */
+/* The rest of an offer follows from its card and its config. */
 static json_t *offer_state(const struct offer *offer)
 {
     return json_build("[s, s?, b, b, i, I]", offer->name, offer->closed, offer->held, offer->sized,
@@ -283,6 +233,15 @@ json_t *catalog_fingerprint(const struct catalog *catalog)
             json_array_append_new(basis, offer_state(offer));
     }
     return json_fingerprint(basis);
+}
+
+struct fit_node catalog_fit_node(const struct catalog *catalog)
+{
+    struct fit_node node = {0};
+
+    VEC_FOREACH(listing, &catalog->listings)
+        VEC_PUSH(&node.cards, fit_card_of(listing->offers));
+    return node;
 }
 
 json_t *device_of_role(const char *name)

@@ -1,14 +1,15 @@
-/* Offers as DRA devices. Beside the attributes of NVIDIA's driver they have those in docs/devices.md. */
+/* Writes offers as DRA devices. They have the attributes of NVIDIA's driver, and those that docs/devices.md
+ * adds. */
 #pragma once
 
-#include "core/offer/offer.h"
+#include "core/fit/node.h"
 
-/* The devices through which a pod with adminAccess watches, or reconfigures, all of a node's cards. Each has
- * its name for its type. */
+/* The devices through which a pod with adminAccess watches, or reconfigures, all of a node's cards. The
+ * `type` attribute of each is its name. */
 #define DEVICE_MONITOR "monitor"
 #define DEVICE_MANAGEMENT "management"
 
-/* The names of an offer's range in one measure. */
+/* The names of the attributes that hold an offer's range in one measure. */
 struct fit_attributes {
     const char *above, *up_to, *hardware_above;
 };
@@ -28,14 +29,18 @@ struct catalog {
     unsigned cuda_version;
     VEC(struct listing) listings; /* by index */
     bool rebuilding; /* grants are being made for pods that run already, so no offer is refused */
-    bool room;       /* say how much is free, so that hopeless requests are refused quickly */
+    bool room;       /* devices publish the attributes of core/fit/room.h */
 };
 
-/* It changes whenever a device would, and takes a fraction of the time that making them does. */
+/* A hash that changes whenever a device would. It is much faster than making the devices. */
 json_t *catalog_fingerprint(const struct catalog *catalog);
 
+/* The catalog's cards, with the offers that are held. The caller clears it. */
+struct fit_node catalog_fit_node(const struct catalog *catalog);
+
+/* `node` comes from catalog_fit_node. */
 json_t *device_of_offer(const struct catalog *catalog, const struct listing *listing,
-                        const struct offer *offer);
+                        const struct offer *offer, const struct fit_node *node);
 json_t *device_of_role(const char *name);
 /* NULL for a card that needs none. */
 json_t *counter_set_of(const struct listing *listing);

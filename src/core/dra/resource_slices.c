@@ -1,6 +1,6 @@
 #include "core/dra/resource_slices.h"
 
-#include "core/dra/claim.h"
+#include "core/api/names.h"
 
 /* The limits of one ResourceSlice. */
 #define DEVICES_MAX 128
@@ -62,30 +62,31 @@ static void combine(json_t *specs, struct bin *bin, json_t *set, json_t *devices
     bin->consumed += consumed;
 }
 
-/* The scheduler runs CEL on each offer that it passes, so those that most requests want come first. The whole
- * card may lead, since its range keeps small requests off it. */
-enum turn {
-    TURN_WHOLE,
-    TURN_SIZED,
-    TURN_REST,
-    TURN_COUNT
+/* The scheduler runs CEL on each device in turn, so those that most requests select come first. The whole
+ * card can lead, since its range keeps small requests off it. */
+enum device_order {
+    ORDER_WHOLE,
+    ORDER_SIZED,
+    ORDER_REST,
+    ORDER_COUNT
 };
 
-static enum turn turn_of(const struct offer *offer)
+static enum device_order order_of(const struct offer *offer)
 {
-    if (!offer->profile && offer->sharing == SHARING_NONE)
-        return TURN_WHOLE;
-    return offer->sized ? TURN_SIZED : TURN_REST;
+    if (offer_is_whole_card(offer))
+        return ORDER_WHOLE;
+    return offer->sized ? ORDER_SIZED : ORDER_REST;
 }
 
-static json_t *devices_of(const struct catalog *catalog, const struct listing *listing)
+static json_t *devices_of(const struct catalog *catalog, const struct listing *listing,
+                          const struct fit_node *node)
 {
     json_t *devices = json_array();
 
-    for (enum turn turn = 0; turn < TURN_COUNT; turn++)
+    for (enum device_order order = 0; order < ORDER_COUNT; order++)
         VEC_FOREACH(offer, &listing->offers->list)
-            if (turn_of(offer) == turn)
-                json_array_append_new(devices, device_of_offer(catalog, listing, offer));
+            if (order_of(offer) == order)
+                json_array_append_new(devices, device_of_offer(catalog, listing, offer, node));
     return devices;
 }
 
@@ -93,10 +94,11 @@ static json_t *pack(const struct catalog *catalog, enum pool_layout layout)
 {
     json_t *specs = json_array();
     json_auto_t *sets = json_array(), *counted = json_array(), *plain = json_array();
+    CLEANUP(fit_node_clear) struct fit_node node = catalog_fit_node(catalog);
     struct bin bin = {0};
 
     VEC_FOREACH(listing, &catalog->listings) {
-        json_auto_t *set = counter_set_of(listing), *devices = devices_of(catalog, listing);
+        json_auto_t *set = counter_set_of(listing), *devices = devices_of(catalog, listing, &node);
 
         JSON_FOREACH(device, devices) {
             if (!json_object_get(device, "consumesCounters"))
@@ -153,7 +155,8 @@ json_t *pool_resource_slices(const char *node, const struct catalog *catalog, en
     return objects;
 }
 
-/* 1.34 refuses a device whose counters are elsewhere, and later releases one whose counters are beside it. */
+/* Kubernetes 1.34 refuses a device whose counters are in another ResourceSlice. Later releases refuse a
+ * device whose counters are in the same one. */
 json_t *pool_probe(const char *node, enum pool_layout layout)
 {
     json_auto_t *counters = json_build("{s:{s:s}}", "probe", "value", "1");

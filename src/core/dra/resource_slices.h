@@ -1,18 +1,18 @@
-/* A node's devices, packed into ResourceSlices within the API server's limits. */
+/* Packs a node's devices into ResourceSlices, within the API server's limits. */
 #pragma once
 
 #include "core/dra/device.h"
 
 enum pool_layout {
     POOL_PLAIN,    /* the cluster has no shared counters */
-    POOL_COMBINED, /* Kubernetes 1.34: counters stand with their devices */
+    POOL_COMBINED, /* Kubernetes 1.34: counters are in the ResourceSlice of their devices */
     POOL_SPLIT,    /* 1.35 and later: counters have ResourceSlices of their own */
 };
 
 /* An array of ResourceSlices at generation 0, whose names sort in the order of the cards. */
 json_t *pool_resource_slices(const char *node, const struct catalog *catalog, enum pool_layout layout);
 
-/* A ResourceSlice with counters, which only an API server with that layout takes as it is. */
+/* A ResourceSlice with counters, for a dry run. Only an API server with that layout accepts it unchanged. */
 json_t *pool_probe(const char *node, enum pool_layout layout);
 
 /* The devices and counters of a ResourceSlice, without the attributes. */

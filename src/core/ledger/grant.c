@@ -1,6 +1,6 @@
 #include "core/ledger/grant.h"
 
-#include "core/dra/claim.h"
+#include "core/api/names.h"
 #include "core/fabric/protocol.h"
 #include "core/ledger/claim_config.h"
 #include "core/offer/shares.h"
@@ -33,7 +33,8 @@ bool piece_use_full_slice(struct piece *piece, const struct card *card)
     return true;
 }
 
-/* A client may lift the limits in its own environment, but not above those of the largest share. */
+/* The limits of the MPS daemon, which are those of the largest share. A client can raise the limits in its
+ * own environment, but not above these. */
 static struct cap daemon_cap(const struct offers *offers, const struct offer *share)
 {
     struct cap cap = {0};
@@ -70,17 +71,17 @@ static void fill_piece(struct piece *piece, const struct listing *listing, const
 static int check_room(const struct grant *grant, const struct listing *listing, const struct offer *offer,
                       struct error *err)
 {
-    struct usage held = offers_held(listing->offers);
+    CLEANUP(fit_card_clear) struct fit_card card = fit_card_of(listing->offers);
 
     VEC_FOREACH(earlier, &grant->pieces) {
         const struct offer *beside = offers_find(listing->offers, earlier->offer);
 
         if (beside && earlier->role == ROLE_WORK)
-            usage_add(&held, &beside->usage);
+            fit_card_hold(&card, beside, NULL);
     }
     if (offer->unusable)
         return error_code(err, REFUSAL_GONE, "%s is closed: %s", offer->name, offer->closed);
-    if (offer->held || !counters_allow(&listing->offers->counters, &held, &offer->usage))
+    if (!fit_has_room(&card, offer))
         return error_code(err, REFUSAL_BUSY, "%s overlaps a piece that another claim still holds",
                           offer->name);
     return 0;
@@ -130,14 +131,14 @@ static unsigned percent_of_slice(const struct card *card, const struct profile *
 static int configure(struct grant *grant, struct piece *piece, const struct card *card,
                      const struct claim_config *config, struct error *err)
 {
-    enum sharing wanted = config->group ? SHARING_MPS : config->sharing;
-    bool own_daemon = wanted == SHARING_MPS && piece->sharing == SHARING_NONE;
+    enum sharing sharing = config->group ? SHARING_MPS : config->sharing;
+    bool own_daemon = sharing == SHARING_MPS && piece->sharing == SHARING_NONE;
 
-    if (piece->sharing != SHARING_NONE && wanted != SHARING_NONE && wanted != piece->sharing)
+    if (piece->sharing != SHARING_NONE && sharing != SHARING_NONE && sharing != piece->sharing)
         return error_set(err, "%s is a %s share, and cannot be configured for %s", piece->offer,
-                         sharing_name(piece->sharing), sharing_name(wanted));
+                         sharing_name(piece->sharing), sharing_name(sharing));
     if (piece->sharing == SHARING_NONE) {
-        piece->sharing = wanted;
+        piece->sharing = sharing;
         piece->interval = piece->place.sliced ? INTERVAL_DEFAULT : config->interval;
     }
     if (config->group)
@@ -147,8 +148,8 @@ static int configure(struct grant *grant, struct piece *piece, const struct card
 
     const struct profile *profile = piece->place.sliced ? card_profile(card, piece->place.profile_id) : NULL;
 
-    /* A share's memory leaves out the driver's reserve and the MPS server. That of a card or slice does not.
-     */
+    /* A share's memory already leaves out the driver's reserve and the MPS server. A card's or slice's does
+     * not. */
     if (own_daemon)
         piece->cap.memory_mib = share_source_of(card, profile, piece->cap.memory_mib).mps_mib;
     piece->cap.memory_mib = lower_cap(piece->cap.memory_mib, config->cap.memory_mib);
@@ -162,7 +163,7 @@ static int configure(struct grant *grant, struct piece *piece, const struct card
 }
 
 /* Checks the grant's last piece against the others of its request. */
-static int check_company(const struct grant *grant, bool different_cards, struct error *err)
+static int check_against_request(const struct grant *grant, bool different_cards, struct error *err)
 {
     const struct piece *piece = &grant->pieces.items[grant->pieces.count - 1];
 
@@ -211,7 +212,7 @@ static int add_result(struct grant *grant, const struct catalog *catalog, json_t
     if (claim_config_read(entries, &target, &config, err) < 0 ||
         configure(grant, piece, listing->card, &config, err) < 0)
         return -1;
-    return check_company(grant, config.different_cards, err);
+    return check_against_request(grant, config.different_cards, err);
 }
 
 void grant_set_pods(struct grant *grant, json_t *claim)
@@ -264,7 +265,7 @@ int grant_of_offers(const char *uid, const strings *names, const struct catalog 
 
     VEC_FOREACH(name, names)
         if (add_piece(&grant, catalog, "gpu", *name, false, &listing, err) < 0 ||
-            check_company(&grant, false, err) < 0)
+            check_against_request(&grant, false, err) < 0)
             return -1;
     *out = TAKE(grant);
     return 0;

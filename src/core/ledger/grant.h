@@ -1,10 +1,10 @@
-/* Turning what the scheduler or the kubelet has allocated into a grant. */
+/* Turns what the scheduler or the kubelet has allocated into a grant. */
 #pragma once
 
 #include "core/dra/device.h"
 #include "core/ledger/ledger.h"
 
-/* A failure's code. */
+/* The error codes of grant_of_claim and grant_of_offers. */
 enum refusal {
     REFUSAL_INVALID,
     REFUSAL_BUSY, /* it overlaps a grant that is still there */
@@ -19,7 +19,7 @@ int grant_of_claim(json_t *claim, const char *node, const struct catalog *catalo
 int grant_of_offers(const char *uid, const strings *names, const struct catalog *catalog, struct grant *out,
                     struct error *err);
 
-/* The pods that have reserved a claim. */
+/* Sets the grant's pods to those that the claim is reserved for. */
 void grant_set_pods(struct grant *grant, json_t *claim);
 
 /* Moves a piece of the whole card to the full-card slice. Returns false if there is no such profile. */

@@ -1,4 +1,4 @@
-/* A plan: what one card is to offer. The policy makes one for each card. */
+/* A card's config says what that card is to offer. The policy makes one for each card. */
 #pragma once
 
 #include "core/api/names.h"
@@ -19,9 +19,9 @@ enum sharing {
 /* How a card or a slice is shared. */
 struct share_config {
     enum sharing sharing;
-    /* Equal shares, in place of the whole. With 0, MPS shares of several sizes stand beside the whole. */
+    /* Equal shares, in place of the whole. With 0, MPS shares of several sizes are offered beside it. */
     unsigned replicas;
-    char *resource_name;     /* that equal shares answer to, such as "nvidia.com/gpu.shared" */
+    char *resource_name;     /* of the equal shares, such as "nvidia.com/gpu.shared" */
     bool one_at_a_time;      /* a request may not ask for several equal shares */
     VEC(uint64_t) sizes_mib; /* ascending; none means eighths */
     bool sizes_fixed;        /* one set of those sizes, or only single equal shares: nothing overlaps */
@@ -47,7 +47,7 @@ struct card_config {
     enum layout layout;
     VEC(struct slice_config) slices; /* of a fixed or kept layout, by start */
     struct share_config shares;      /* of the card, when it is whole or on demand */
-    bool shares_unless_sliced;       /* the policy is silent on sharing: MPS, if the card gives no slices */
+    bool shares_unless_sliced;       /* the policy names no sharing: use MPS if there are no slices */
     char *resource_name;             /* of the whole card: RESOURCE_GPU, or a name from the policy */
     bool allow_reset;
     bool clear_slices;   /* LAYOUT_WHOLE as mig-parted means it: slices go, whoever made them */
@@ -69,26 +69,25 @@ const char *sharing_name(enum sharing sharing);
 /* "nvidia.com/mig-1g.10gb.me" for 1g.10gb+me. */
 char *profile_resource_name(const char *profile);
 
-/* The plan for the slice at that placement, or NULL. */
+/* The config of the slice at that placement, or NULL. */
 const struct slice_config *card_config_slice(const struct card_config *config, unsigned profile_id,
                                              unsigned start);
-/* Whether both plans have that slice, and offer it in the same way. */
+/* Whether both configs have that slice, and offer it in the same way. */
 bool card_configs_agree_on_slice(const struct card_config *a, const struct card_config *b,
                                  unsigned profile_id, unsigned start);
 
-/* What limits a plan, beside the card itself. */
+/* What limits a config, apart from the card itself. */
 struct card_constraints {
     bool overlap;       /* offers may overlap: the cluster has shared counters */
     bool reset_refused; /* a change of this card's MIG mode was tried, and failed */
     bool lacks_mps;     /* the driver is installed without its MPS programs */
 };
 
-/* Whether gpucarve may change the card's MIG mode under this plan. */
+/* Whether gpucarve may change the card's MIG mode under this config. */
 bool card_config_may_switch_mig(const struct card_config *config, const struct card *card,
                                 bool reset_refused);
 
-/* Narrows the policy's plan to what can be done. For each wish that it drops it adds a sentence to `notes`,
- * which may be NULL. Any slices that `card` lists count as made by others. Offers are made from the result.
- */
+/* Narrows the policy's config to what the card and the cluster can do. For each setting that it drops, it
+ * adds a sentence to `notes`, which may be NULL. Any slices that `card` lists count as made by others. */
 void card_config_adapt(struct card_config *config, const struct card *card,
                        const struct card_constraints *constraints, strings *notes);

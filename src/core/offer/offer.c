@@ -9,7 +9,7 @@
 #define MEMORY(offer) ((offer)->fit.up_to.of[MEASURE_MEMORY])
 #define COMPUTE(offer) ((offer)->fit.up_to.of[MEASURE_COMPUTE])
 
-/* What keeps slices, shares and the whole apart: the first `count` counters from `first`. */
+/* The run of counters through which the slices, the shares and the whole card exclude each other. */
 struct span {
     unsigned first, count;
 };
@@ -81,7 +81,8 @@ static struct size best_below(const struct offers *offers, size_t first, uint64_
     return best ? best->fit.up_to : (struct size){0};
 }
 
-/* Makes each offer from `first` on serve only what the next smaller of them cannot. */
+/* Sets the lower bounds of the offers from `first` on, so that each serves only the requests that are too
+ * large for the next smaller one. */
 static void set_ranges(struct offers *offers, size_t first)
 {
     for (size_t i = first; i < offers->list.count; i++) {
@@ -152,7 +153,8 @@ static void add_shared(struct offers *offers, struct offer whole, const struct s
     VEC_PUSH(&offers->list, whole);
 }
 
-/* Of two profiles for one placement, a size gets more memory, then more compute, then the plain one. */
+/* Of two profiles at one placement, a request by size gets the one with more memory, then the one with more
+ * compute, then the one without a suffix such as "+me". */
 static bool is_better_for_size(const struct profile *a, const struct profile *b)
 {
     if (a->memory_mib != b->memory_mib)
@@ -164,9 +166,9 @@ static bool is_better_for_size(const struct profile *a, const struct profile *b)
 
 static bool serves_sizes(const struct geometry *geometry, const struct placement *placement)
 {
-    VEC_FOREACH(rival, &geometry->placements)
-        if (rival->start == placement->start && rival->profile->size == placement->profile->size &&
-            is_better_for_size(rival->profile, placement->profile))
+    VEC_FOREACH(other, &geometry->placements)
+        if (other->start == placement->start && other->profile->size == placement->profile->size &&
+            is_better_for_size(other->profile, placement->profile))
             return false;
     return true;
 }
@@ -256,6 +258,7 @@ struct offers offers_make(const struct card *card, const struct card_config *con
 
     if (config->excluded)
         return offers;
+    offers.family = xstrdup(config->resource_name);
     if (config->layout == LAYOUT_FIXED || config->layout == LAYOUT_KEPT)
         add_layout(&offers, card, config);
     else
@@ -267,6 +270,76 @@ void offers_clear(struct offers *offers)
 {
     VEC_CLEAR(&offers->list, offer_clear);
     counters_clear(&offers->counters);
+    free(TAKE(offers->family));
+}
+
+struct offer *offers_find(const struct offers *offers, const char *name)
+{
+    VEC_FOREACH(offer, &offers->list)
+        if (streq(offer->name, name))
+            return offer;
+    return NULL;
+}
+
+static const struct slice *slice_of(const struct offer *offer, const struct slice *slices, size_t count)
+{
+    for (size_t i = 0; offer->profile && i < count; i++)
+        if (slices[i].profile_id == offer->profile->id && slices[i].start == offer->start)
+            return &slices[i];
+    return NULL;
+}
+
+void offers_respect(struct offers *offers, const struct card *card, const struct slice *slices, size_t count)
+{
+    bool fills_card = count == 1 && slice_uuid(card, slices) &&
+                      card_profile(card, slices->profile_id) == card_full_profile(card);
+    struct usage taken = {0};
+    size_t known = 0;
+
+    if (!count)
+        return;
+    VEC_FOREACH(offer, &offers->list)
+        if (slice_of(offer, slices, count)) {
+            usage_add(&taken, &offer->usage);
+            known++;
+        }
+
+    VEC_FOREACH(offer, &offers->list) {
+        const struct slice *slice = slice_of(offer, slices, count);
+
+        if (slice && slice_uuid(card, slice)) {
+            /* It cannot be cut smaller, so it serves any size that it holds. */
+            offer->sized = true;
+            offer->fit.above = offer->hardware_above = (struct size){0};
+            offer->rank = (unsigned)(slice - slices);
+        } else if (fills_card && offer_is_whole_card(offer)) {
+            offer->sized = false; /* that slice stands in for the card, and has its own offer for sizes */
+        } else if (known < count || !counters_allow(&offers->counters, &taken, &offer->usage)) {
+            offer->closed = "overlaps a slice that gpucarve did not make";
+            offer->unusable = offer->overlapped = true;
+        } else {
+            offer->rank += (unsigned)count;
+        }
+    }
+}
+
+uint64_t offer_rated_mib(const struct offer *offer)
+{
+    if (offer->sharing == SHARING_TIME_SLICING)
+        return 0;
+    return offer->sized ? MEMORY(offer) : rated_mib(offer->memory_mib);
+}
+
+uint64_t offer_part_mib(const struct offer *offer)
+{
+    return offer->sharing == SHARING_TIME_SLICING && offer->replicas
+               ? offer->memory_mib * offer->shares / offer->replicas
+               : offer->memory_mib;
+}
+
+bool offer_is_whole_card(const struct offer *offer)
+{
+    return !offer->profile && offer->sharing == SHARING_NONE;
 }
 
 const char *offer_isolation(const struct offer *offer)

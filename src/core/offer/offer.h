@@ -1,4 +1,5 @@
-/* Offers: all that a card can be under its plan. Each becomes one DRA device. */
+/* Turns a card and its config into offers: everything that the card can be. Each offer becomes one DRA
+ * device. core/fit decides which of them are free. */
 #pragma once
 
 #include "core/card/counters.h"
@@ -14,50 +15,49 @@ struct offer {
     unsigned start;
 
     enum sharing sharing;
-    unsigned shares;   /* how many equal shares it is; 0 if it is not made of such */
-    unsigned replicas; /* and out of how many */
+    unsigned shares;   /* how many of the policy's equal shares it stands for, or 0 */
+    unsigned replicas; /* how many equal shares there are in all */
 
     uint64_t memory_mib; /* usable; 0 if unknown. A time-sliced share has all that it shares */
-    char *resource_name; /* that it answers to by count, or NULL */
+    char *resource_name; /* under which a pod can request it by count, or NULL */
 
-    bool sized; /* it answers to sizes, within `fit` */
+    bool sized; /* it serves the requests by size that are within `fit` */
     struct fit fit;
     struct size hardware_above; /* as `fit.above`, with shares left out of the comparison */
     unsigned rank;              /* its place among the card's offers of the same size, the best first */
 
-    struct usage usage;
+    struct usage usage; /* of the card's counters */
 
-    /* What the node daemon knows of it now. */
     const char *closed; /* why no new claim may have it, or NULL */
-    bool unusable;      /* nor may a claim that was given it before it closed */
-    bool overlapped;    /* by a slice that others made */
-    bool held;
+
+    /* Only the node daemon sets these. */
+    bool unusable;   /* prepare refuses it, even for a claim that got it before it closed */
+    bool overlapped; /* by a slice that others made */
+    bool held;       /* a grant has it. fit_card_of reads this */
 };
 
-/* They point into the card, which must outlive them. */
+/* A card's offers. They point into the card's profiles, which must outlive them. */
 struct offers {
     VEC(struct offer) list; /* in the order in which the scheduler should try them */
     struct counters counters;
+    char *family; /* the resource name under which a pod can request them by size */
 };
 
-/* `plan` has been through card_config_adapt. */
+/* `config` must have been through card_config_adapt. */
 struct offers offers_make(const struct card *card, const struct card_config *config);
 void offers_clear(struct offers *offers);
+/* NULL if there is none of that name. */
 struct offer *offers_find(const struct offers *offers, const char *name);
 
-/* Takes account of slices that others made on a card that is cut on demand. They are offered as they are, and
- * all that overlaps them is closed. */
+/* Adjusts the offers of a card that is cut on demand to the slices that others made on it. Those slices are
+ * offered as they are, and every offer that overlaps them is closed. */
 void offers_respect(struct offers *offers, const struct card *card, const struct slice *slices, size_t count);
 
-/* The sum of the offers that are `held`. */
-struct usage offers_held(const struct offers *offers);
-/* Whether an offer is open, and fits beside `held`. */
-bool offer_is_free(const struct offers *offers, const struct offer *offer, const struct usage *held);
+/* The memory that requests compare with. It is 0 for a time-sliced share, which has no memory of its own. */
+uint64_t offer_rated_mib(const struct offer *offer);
+/* Its usable memory. A time-sliced share has no limit, and counts as its equal part of what it shares. */
+uint64_t offer_part_mib(const struct offer *offer);
 
-/* How many units of `resource_name` (cards, slices or equal shares) can be held at once beside `held`, which
- * may be NULL. */
-unsigned offers_most_at_once(const struct offers *offers, const char *resource_name,
-                             const struct usage *held);
-
+bool offer_is_whole_card(const struct offer *offer);
 /* "card", "mig", "mps" or "time-slicing". */
 const char *offer_isolation(const struct offer *offer);

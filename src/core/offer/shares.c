@@ -49,7 +49,8 @@ static void divide_equally(struct division *division, const struct share_config 
     division->overlaps = division->sizes.count > 1;
 }
 
-/* Seven slices in eighths are too many offers. The largest sizes then go, and the whole serves for them. */
+/* Seven slices, each in eighths, would be too many offers. The largest sizes are then left out, and the whole
+ * slice serves those requests. */
 static void divide_in_eighths(struct division *division, uint64_t pool_mib, unsigned most_offers)
 {
     division->budget = EIGHTHS;

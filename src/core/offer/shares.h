@@ -1,4 +1,4 @@
-/* Dividing a card or a slice into shares. */
+/* Works out the sizes and numbers of the shares into which a card or a slice is divided. */
 #pragma once
 
 #include "core/card/size.h"
@@ -18,7 +18,7 @@ struct share_source share_source_of(const struct card *card, const struct profil
 /* Shares of one size. */
 struct share_size {
     char *label;         /* in their names, such as "mps-3of8" */
-    char *resource_name; /* that they answer to by count, or NULL */
+    char *resource_name; /* under which a pod can request them by count, or NULL */
     unsigned count;      /* of offers */
     uint32_t part;       /* of the division's budget, that each takes */
     unsigned shares;     /* how many equal shares each is, under `replicas` */

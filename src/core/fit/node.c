@@ -1,0 +1,76 @@
+#include "core/fit/node.h"
+
+struct fit_card fit_card_of(const struct offers *offers)
+{
+    struct fit_card card = {.offers = offers};
+
+    VEC_FOREACH(offer, &offers->list)
+        if (offer->held)
+            fit_card_hold(&card, offer, NULL);
+    return card;
+}
+
+void fit_card_clear(struct fit_card *card)
+{
+    VEC_FREE(&card->holds);
+}
+
+void fit_card_hold(struct fit_card *card, const struct offer *offer, const struct fit_holder *holder)
+{
+    VEC_PUSH(&card->holds, {offer, holder});
+    usage_add(&card->used, &offer->usage);
+}
+
+bool fit_has_room(const struct fit_card *card, const struct offer *offer)
+{
+    if (!counters_allow(&card->offers->counters, &card->used, &offer->usage))
+        return false;
+    VEC_FOREACH(hold, &card->holds)
+        if (hold->offer == offer)
+            return false;
+    return true;
+}
+
+bool fit_is_free(const struct fit_card *card, const struct offer *offer)
+{
+    return !offer->closed && fit_has_room(card, offer);
+}
+
+struct fit_node fit_node_copy(const struct fit_node *node)
+{
+    struct fit_node copy = {0};
+
+    VEC_FOREACH(card, &node->cards) {
+        struct fit_card *twin = VEC_PUSH(&copy.cards, *card);
+
+        memset(&twin->holds, 0, sizeof(twin->holds));
+        VEC_FOREACH(hold, &card->holds)
+            VEC_PUSH(&twin->holds, *hold);
+    }
+    return copy;
+}
+
+void fit_node_clear(struct fit_node *node)
+{
+    VEC_CLEAR(&node->cards, fit_card_clear);
+}
+
+void fit_hold(struct fit_node *node, const fit_placements *placements, const struct fit_holder *holder)
+{
+    VEC_FOREACH(placement, placements)
+        fit_card_hold(&node->cards.items[placement->card], placement->offer, holder);
+}
+
+void fit_release(struct fit_node *node, const struct fit_holder *holder)
+{
+    VEC_FOREACH(card, &node->cards)
+        for (size_t i = card->holds.count; i-- > 0;) {
+            struct fit_hold *hold = &card->holds.items[i];
+
+            if (hold->holder != holder)
+                continue;
+            for (unsigned counter = 0; counter < COUNTERS_MAX; counter++)
+                card->used.of[counter] -= hold->offer->usage.of[counter];
+            VEC_REMOVE(&card->holds, hold);
+        }
+}
