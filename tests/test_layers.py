@@ -36,6 +36,7 @@ PURE_PARTS_OF_BASE = {
     "format",
     "json",
     "json_patch",
+    "json_salvage",
     "memory",
     "quantity",
     "text",

@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,7 +15,7 @@
         va_start(args_, format);                                                                             \
         int length_ = vasprintf(&text_, format, args_);                                                      \
         va_end(args_);                                                                                       \
-        (char *)allocated(length_ < 0 ? NULL : text_);                                                       \
+        shortened(allocated(length_ < 0 ? NULL : text_));                                                    \
     })
 
 static void replace(struct error *err, int code, char *message)

@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 json_t *json_at(const json_t *object, const char *path)
@@ -123,7 +124,7 @@ int json_parse_up_to(size_t most_values, const char *data, size_t length, json_t
 
     *out = NULL;
     if (length > most_values && count_values(data, length) > most_values)
-        return error_set(err, "it holds more than %zu values", most_values);
+        return error_code(err, EMSGSIZE, "it holds more than %zu values", most_values);
     *out = json_loadb(data ? data : "", length, 0, &problem);
     if (!*out)
         return error_set(err, "not JSON: %s, at byte %d", problem.text, problem.position);

@@ -30,7 +30,7 @@ json_t *json_ensure(json_t *object, const char *key, json_t *fallback);
 /* A parsed value can take a hundred times the memory of its text. A large real pod has a few thousand. */
 #define JSON_VALUES_MAX 200000
 
-/* Refuses more than JSON_VALUES_MAX before it builds any. */
+/* Refuses more than JSON_VALUES_MAX before it builds any, with EMSGSIZE as the code. */
 int json_parse(const char *data, size_t length, json_t **out, struct error *err);
 int json_parse_up_to(size_t most_values, const char *data, size_t length, json_t **out, struct error *err);
 /* Compact, with sorted keys: equal values give equal text. */

@@ -4,6 +4,10 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#define MESSAGE_BYTES_MAX 1500
+#define SHORTENED_HEAD_BYTES 300
+#define SHORTENED_TAIL_BYTES 400
+
 void text_vadd(struct text *text, const char *format, va_list args)
 {
     va_list measured;
@@ -246,4 +250,24 @@ const char *closest_word(const char *typed, const char *const *words)
         }
     }
     return best;
+}
+
+static bool is_continuation_byte(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+char *shortened(char *text)
+{
+    static const char gap[] = "[...]";
+    size_t length = strlen(text), head = SHORTENED_HEAD_BYTES, tail = length - SHORTENED_TAIL_BYTES;
+
+    if (length <= MESSAGE_BYTES_MAX)
+        return text;
+    while (head && is_continuation_byte(text[head]))
+        head--;
+    while (is_continuation_byte(text[tail]))
+        tail++;
+    memmove(stpcpy(text + head, gap), text + tail, length - tail + 1);
+    return text;
 }

@@ -51,5 +51,9 @@ bool parse_unsigned(const char *text, uint64_t max, uint64_t *out);
  * UTF-8. */
 char *one_line(const char *text);
 
+/* Takes over `text`, and cuts out its middle if it is longer than any message should be. A message that
+ * quotes outside text is then of bounded length, and still has its start and its conclusion. */
+char *shortened(char *text);
+
 /* The word of the NULL-terminated list that `typed` is most likely a slip for, or NULL. */
 const char *closest_word(const char *typed, const char *const *words);

@@ -3,17 +3,18 @@
 #include "base/log.h"
 #include "kube/config_load.h"
 #include "kube/connection_pool.h"
+#include "kube/decode.h"
 #include "kube/exec_credential.h"
 #include "kube/path.h"
 
+#include <errno.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 #define DEFAULT_DEADLINE_MS 15000
 /* More calls than this at once wait their turn, so that a burst cannot use up the descriptors. */
 #define SENT_LIMIT 128
-#define PAGE_SIZE "100"
-/* A page of the largest ResourceSlices has about a million. */
-#define VALUE_LIMIT 2000000
+#define DEFAULT_PAGE_SIZE 100
 #define LIST_RESTART_LIMIT 3
 #define QUOTE_LIMIT 200
 
@@ -22,6 +23,7 @@ struct kube {
     struct kube_config config;
     struct exec_credential *plugin;
     struct connection_pool *pool;
+    struct decoder decoder;
     int64_t deadline_ms;
     TAILQ_HEAD(, call) calls;
     unsigned sent;
@@ -51,6 +53,7 @@ struct call {
     json_t *items;          /* of the pages so far */
     size_t packed;          /* how many of them pack_items has moved */
     char *next_page;
+    unsigned page_size, full_page_size; /* the first is lower after a page that was too large */
 };
 
 static void send_after(struct call *call, int64_t ms)
@@ -117,7 +120,7 @@ static void retry_after(struct call *call, int64_t ms)
     send_after(call, ms);
 }
 
-static int parse_body(const struct response *response, json_t **out, struct error *err)
+static int parse_body(struct kube *kube, const struct response *response, json_t **out, struct error *err)
 {
     size_t length = evbuffer_get_length(response->body);
 
@@ -125,17 +128,17 @@ static int parse_body(const struct response *response, json_t **out, struct erro
         *out = json_object();
         return 0;
     }
-    return json_parse_up_to(VALUE_LIMIT, (const char *)evbuffer_pullup(response->body, -1), length, out, err);
+    return decoder_parse(&kube->decoder, (const char *)evbuffer_pullup(response->body, -1), length, out, err);
 }
 
 /* A Status has the message. A proxy, or a path such as /readyz, answers in plain text. */
-static void describe_refusal(const struct response *response, struct error *out)
+static void describe_refusal(struct kube *kube, const struct response *response, struct error *out)
 {
     char start[QUOTE_LIMIT + 1] = "";
     json_auto_t *status = NULL;
     ERROR(ignored);
 
-    parse_body(response, &status, &ignored);
+    parse_body(kube, response, &status, &ignored);
     evbuffer_copyout(response->body, start, QUOTE_LIMIT);
     start[strcspn(start, "\r\n")] = '\0';
 
@@ -213,12 +216,25 @@ static void take_page(struct call *call, json_t *page)
         json_array_append_new(call->items, call->options.keep ? call->options.keep(item) : json_incref(item));
     if (next && *next) {
         replace_string(&call->next_page, next);
+        call->page_size = MIN(2 * call->page_size, call->full_page_size);
         call->deadline = 0;
         retry_after(call, 0);
         return;
     }
     json_object_set(page, "items", call->items);
     succeed(call, page);
+}
+
+/* Any one object fits in an answer, but a page of large ones may not. */
+static void fail_unless_page_shrinks(struct call *call, bool too_large, const struct error *failure)
+{
+    if (!too_large || call->page_size <= 1) {
+        fail(call, failure);
+        return;
+    }
+    call->page_size = MAX(1, call->page_size / 8);
+    call->deadline = 0;
+    retry_after(call, 0);
 }
 
 /* A watch sends one event a line. */
@@ -231,7 +247,7 @@ static int take_events(struct call *call, struct evbuffer *body, struct error *e
 
         if (!line)
             return 0;
-        if (json_parse(line, length, &event, err) < 0)
+        if (decoder_parse(&call->kube->decoder, line, length, &event, err) < 0)
             return error_wrap(err, "bad watch event");
 
         const char *type = json_string_at(event, "type"), *message = json_string_at(event, "object.message");
@@ -262,14 +278,16 @@ static void on_progress(struct response *response, void *context)
         retry_after(call, 0);
         connection_pool_close_idle(call->kube->pool);
     } else if (response->failure.message) {
-        fail(call, &response->failure);
+        fail_unless_page_shrinks(call, response->too_large, &response->failure);
     } else if (!accepted) {
-        describe_refusal(response, &failure);
+        describe_refusal(call->kube, response, &failure);
         if (!retry_refusal(call, response))
             fail(call, &failure);
-    } else if (parse_body(response, &reply, &failure) < 0) {
-        error_prefix(&failure, "bad answer");
-        fail(call, &failure);
+    } else if (parse_body(call->kube, response, &reply, &failure) < 0) {
+        bool too_large = failure.code == EMSGSIZE;
+
+        error_format(&failure, 0, "bad answer: %s", failure.message);
+        fail_unless_page_shrinks(call, too_large, &failure);
     } else if (call->options.paged) {
         take_page(call, reply);
     } else {
@@ -277,10 +295,17 @@ static void on_progress(struct response *response, void *context)
     }
 }
 
+static char *page_path(const struct call *call)
+{
+    CLEANUP_FREE char *size = xasprintf("%u", call->page_size), *first = path_with(call->path, "limit", size);
+
+    return call->next_page ? path_with(first, "continue", call->next_page) : TAKE(first);
+}
+
 static int try_to_send(struct call *call, struct error *err)
 {
     struct kube *kube = call->kube;
-    CLEANUP_FREE char *page = call->next_page ? path_with(call->path, "continue", call->next_page) : NULL;
+    CLEANUP_FREE char *page = call->options.paged ? page_path(call) : NULL;
 
     pack_items(call);
     if (path_check(call->path, err) < 0)
@@ -332,9 +357,9 @@ struct call *call_start(struct kube *kube, const struct call_options *options)
 
     call->options.path = NULL;
     call->options.body = NULL;
-    call->path = options->paged && !path_has(options->path, "limit")
-                     ? path_with(options->path, "limit", PAGE_SIZE)
-                     : xstrdup(options->path);
+    call->path = xstrdup(options->path);
+    if (options->paged)
+        call->page_size = call->full_page_size = path_take_number(call->path, "limit", DEFAULT_PAGE_SIZE);
     call->body = options->body ? json_print(options->body) : NULL;
     call->items = options->paged ? json_array() : NULL;
     call->timer = timer_new(kube->loop, on_timer, call);
@@ -385,6 +410,7 @@ void kube_free(struct kube *kube)
         call_cancel(TAILQ_FIRST(&kube->calls));
     exec_credential_free(kube->plugin);
     connection_pool_free(kube->pool);
+    decoder_clear(&kube->decoder);
     kube_config_clear(&kube->config);
     free(kube);
 }

@@ -191,6 +191,7 @@ static void on_finished(struct evhttp_request *request, void *context)
         explain(connection, request ? "it accepts no connection" : "it gave no HTTP answer",
                 &response->failure);
         response->stale = connection->reused && !response->status;
+        response->too_large = connection->too_large;
         connection->closed = true;
     }
     timer_set(connection->notice, 0);

@@ -18,6 +18,7 @@ struct response {
     struct evbuffer *body;
     bool finished;
     struct error failure; /* why it finished early */
+    bool too_large;       /* its body passed the limit */
     bool stale;           /* it failed, unanswered, on a connection that had been idle */
 };
 

@@ -30,12 +30,24 @@ char *path_with(const char *path, const char *key, const char *value)
     return xasprintf("%s%c%s", path, strchr(path, '?') ? '&' : '?', parameter);
 }
 
-bool path_has(const char *path, const char *key)
+unsigned path_take_number(char *path, const char *key, unsigned fallback)
 {
-    for (const char *mark = path; (mark = strpbrk(mark, "?&")); mark++)
-        if (after_prefix(after_prefix(mark + 1, key), "="))
-            return true;
-    return false;
+    for (char *mark = path; (mark = strpbrk(mark, "?&")); mark++) {
+        const char *digits = after_prefix(after_prefix(mark + 1, key), "=");
+
+        if (!digits)
+            continue;
+
+        const char *next = strchr(digits, '&');
+        unsigned number = (unsigned)strtoul(digits, NULL, 10);
+
+        if (next)
+            memmove(mark + 1, next + 1, strlen(next));
+        else
+            *mark = '\0';
+        return number ? number : fallback;
+    }
+    return fallback;
 }
 
 int path_check(const char *path, struct error *err)

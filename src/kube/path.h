@@ -10,7 +10,8 @@ char *kube_path(const char *format, ...) PRINTF(1, 2);
 
 /* A copy of `path` with one more query parameter. */
 char *path_with(const char *path, const char *key, const char *value);
-bool path_has(const char *path, const char *key);
+/* Removes a query parameter from `path`, and gives its value; or `fallback` if the path has none. */
+unsigned path_take_number(char *path, const char *key, unsigned fallback);
 /* Refuses a path in which a name is empty, "." or "..": it would address a whole collection, or another.
  * The code is 400, so that no caller tries again. */
 int path_check(const char *path, struct error *err);

@@ -194,6 +194,7 @@ MISTAKES = [
     (rule("mig: {1g.10gb: 8}"), 3, "1g.10gb (7)"),
     (rule("mig: {3g.40gb: 2, 1g.10gb: 1}"), 3, "do not fit on GPU 0"),
     (rule("mig: {1g.10gb: 7}"), 3, "GPU 1 (NVIDIA L4) has no MIG"),
+    (rule(f"match: {{product: '{'*a' * 500_000}'}}"), 3, '"product" is longer than 1024 bytes'),
     (parted("devices: 0, mig-enabled: false"), 4, 'write "devices: [0]"'),
     (parted("devices: all, mig-enabled: true"), 4, '"mig-devices: {}"'),
     (parted("devices: all, mig-enabled: false, mig-devices: {1g.10gb: 1}"), 4, "set it to true"),

@@ -1,20 +1,11 @@
 #include "base/json_patch.h"
 #include "core/admission/admission.h"
 #include "core/admission/review.h"
+#include "support/pods.h"
 #include "support/quoted.h"
 #include "support/test.h"
 
-#define CONTAINER(name, limits) "{'name': '" name "', 'resources': {'limits': {" limits "}}}"
-#define MEMORY(amount) "'nvidia.com/gpu_memory': '" amount "'"
-#define GPUS(count) "'nvidia.com/gpu': '" count "'"
-
 static const struct admission_options options = {.leave = &(const strings){0}, .claims.workarounds = true};
-
-static json_t *pod_of(const char *annotations, const char *containers, const char *init_containers)
-{
-    return quoted("{'metadata': {'annotations': {%s}}, 'spec': {'containers': [%s], 'initContainers': [%s]}}",
-                  annotations, containers, init_containers);
-}
 
 /* Takes over `pod`. Every test thus also shows that a second admission changes nothing. */
 static struct admission admit(json_t *pod)
@@ -29,19 +20,6 @@ static struct admission admit(json_t *pod)
     assert_true(json_equal(first.needs, second.needs));
     json_decref(pod);
     return first;
-}
-
-static json_t *first_container(const json_t *pod)
-{
-    return json_array_get(json_at(pod, "spec.containers"), 0);
-}
-
-static void assert_json(const json_t *actual, const char *expected)
-{
-    json_auto_t *parsed = quoted("%s", expected);
-    CLEANUP_FREE char *have = json_print(actual), *want = json_print(parsed);
-
-    assert_string_equal(have, want);
 }
 
 TEST(an_init_container_borrows_a_claim_that_covers_it)
@@ -153,17 +131,6 @@ TEST(a_member_with_a_size_brings_its_own_limit_and_loses_it_with_the_group)
     CLEANUP(admission_clear) struct admission copy = admit(json_incref(member.pod));
     assert_json(json_at(first_container(copy.pod), "env"), "[{'name': 'X'}]");
     assert_json(json_at(copy.pod, "metadata.labels"), "{'gpucarve.io/managed': 'true'}");
-}
-
-TEST(limits_written_into_a_copy_replace_the_old_ones)
-{
-    CLEANUP(admission_clear) struct admission first = admit(pod_of("", CONTAINER("a", GPUS("8")), ""));
-    CLEANUP(admission_clear) struct admission fresh = admit(pod_of("", CONTAINER("a", MEMORY("1Gi")), ""));
-
-    json_object_update_new(json_at(first_container(first.pod), "resources.limits"),
-                           quoted("{" MEMORY("1Gi") "}"));
-    CLEANUP(admission_clear) struct admission copy = admit(json_incref(first.pod));
-    assert_true(json_equal(copy.pod, fresh.pod));
 }
 
 TEST(every_need_can_be_made_again_from_the_record)
@@ -279,7 +246,6 @@ int main(void)
         cmocka_unit_test(a_pod_that_asks_for_nothing_is_left_as_it_is),
         cmocka_unit_test(a_fraction_stays_with_its_container_when_another_is_put_first),
         cmocka_unit_test(a_member_with_a_size_brings_its_own_limit_and_loses_it_with_the_group),
-        cmocka_unit_test(limits_written_into_a_copy_replace_the_old_ones),
         cmocka_unit_test(every_need_can_be_made_again_from_the_record),
         cmocka_unit_test(misplaced_keys_and_damaged_records_are_refused),
         cmocka_unit_test(a_pod_of_any_shape_gets_an_answer),

@@ -72,7 +72,7 @@ TEST(a_name_cannot_address_another_object_or_add_to_a_request)
 
     assert_string_equal(escaped, "/pods/..%2Fx%3Fy%20%23%0D%0A?a=1%26limit%3D2");
     assert_ok(path_check(escaped, &err), &err);
-    assert_true(path_has(escaped, "a") && !path_has(escaped, "limit"));
+    assert_int_equal(path_take_number(escaped, "limit", 7), 7);
     for (size_t i = 0; i < COUNT_OF(no_names); i++) {
         CLEANUP_FREE char *last = kube_path("/pods/%s", no_names[i]),
                           *inner = kube_path("/namespaces/%s/pods", no_names[i]);

@@ -1,6 +1,8 @@
 #include "core/card/product_glob.h"
 #include "support/test.h"
 
+#include <regex.h>
+
 TEST(globs_match_models_as_documented)
 {
     static const struct {
@@ -41,11 +43,50 @@ TEST(every_other_character_stands_for_itself)
     }
 }
 
+static void fill(char *text, size_t size, const char *alphabet, uint64_t *seed)
+{
+    size_t length = 1 + random_below(seed, (unsigned)size - 1);
+
+    for (size_t i = 0; i < length; i++)
+        text[i] = alphabet[random_below(seed, (unsigned)strlen(alphabet))];
+    text[length] = '\0';
+}
+
+/* The scheduler evaluates the pattern, and gpucarve the glob. */
+TEST(the_pattern_for_cel_matches_what_the_glob_matches)
+{
+    unsigned matched = 0;
+    uint64_t seed = 1;
+
+    for (int round = 0; round < 3000; round++) {
+        char glob[6], product[8];
+        regex_t compiled;
+
+        fill(glob, sizeof glob, "aA1 -*?,", &seed);
+        fill(product, sizeof product, "aA1 -", &seed);
+
+        CLEANUP_FREE char *pattern = product_pattern(glob);
+
+        if (!pattern)
+            continue;
+        assert_int_equal(regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB), 0);
+
+        bool expected = regexec(&compiled, product, 0, NULL, 0) == 0;
+
+        regfree(&compiled);
+        if (product_matches(glob, product) != expected)
+            fail_msg("\"%s\" on \"%s\"", glob, product);
+        matched += expected;
+    }
+    assert_in_range(matched, 300, 2700);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(globs_match_models_as_documented),
         cmocka_unit_test(every_other_character_stands_for_itself),
+        cmocka_unit_test(the_pattern_for_cel_matches_what_the_glob_matches),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -151,6 +151,24 @@ TEST(base64_follows_rfc_4648)
     assert_null(base64_decode(""));
 }
 
+TEST(a_message_that_quotes_a_long_text_keeps_its_start_and_its_conclusion)
+{
+    CLEANUP(text_clear) struct text quote = {0};
+    ERROR(err);
+
+    for (int i = 0; i < 50000; i++)
+        text_add(&quote, "\xe2\x82\xac");
+    error_format(&err, 0, "the \"%s\" is unknown", quote.data);
+
+    CLEANUP_FREE char *line = one_line(err.message);
+
+    assert_in_range(strlen(line), 600, 800);
+    assert_string_equal(line, err.message);
+    assert_true(after_prefix(line, "the \"\xe2\x82\xac"));
+    assert_contains(line, "\xe2\x82\xac[...]\xe2\x82\xac");
+    assert_contains(line, "\" is unknown");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +180,7 @@ int main(void)
         cmocka_unit_test(lists_split_sort_and_join),
         cmocka_unit_test(a_slip_finds_its_word_and_a_stranger_finds_none),
         cmocka_unit_test(base64_follows_rfc_4648),
+        cmocka_unit_test(a_message_that_quotes_a_long_text_keeps_its_start_and_its_conclusion),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,9 +1,10 @@
 #include "core/admission/admission.h"
 
+#include "core/admission/authorship.h"
+#include "core/admission/container_limits.h"
+#include "core/admission/limit_range.h"
 #include "core/admission/lint.h"
 #include "core/admission/pod_edit.h"
-#include "core/offer/card_config.h"
-#include "core/request/resource_names.h"
 
 enum role {
     ROLE_ORDINARY,
@@ -36,61 +37,6 @@ void admission_clear(struct admission *admission)
     strings_clear(&admission->warnings);
 }
 
-/* Takes an earlier rewriting out of the pod. `recalled` gets the limits of each container that still named
- * its claim. */
-static int undo(json_t *pod, json_t *containers, json_t *recalled, struct error *err)
-{
-    const char *text = pod_request_text(pod);
-    CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
-
-    if (text && pod_request_parse(text, &pod_request, err) < 0)
-        return error_hint(err, "create the pod from its original manifest");
-    JSON_FOREACH(container, containers) {
-        const struct container_entry *entry =
-            pod_request_container(&pod_request, json_string_at(container, "name"));
-
-        if (entry && container_detach(container, entry))
-            json_object_set(recalled, entry->container, entry->limits);
-    }
-    VEC_FOREACH(entry, &pod_request.containers)
-        pod_drop_claim(pod, entry->claim);
-    pod_set_metadata(pod, "annotations", KEY_REQUEST, NULL);
-    pod_set_metadata(pod, "labels", KEY_MEMBER_OF, NULL);
-    return 0;
-}
-
-/* The container's limits that are gpucarve's to serve, or NULL if it has none. Limits that were written into
- * a copy of a rewritten pod replace the recalled ones. */
-static json_t *own_limits(json_t *container, const strings *leave,
-                          const struct request_annotations *annotations, json_t *recalled)
-{
-    json_t *limits = json_at(container, "resources.limits"), *value;
-    json_auto_t *own = json_object();
-    bool sized = false, written = false;
-    const char *name;
-
-    json_object_foreach(limits, name, value) {
-        if (resource_kind(name) == RESOURCE_FOREIGN || strings_contain(leave, name))
-            continue;
-        json_object_set(own, name, value);
-        written |= !amount_is_zero(json_string_value(value));
-        sized |= resource_kind(name) == RESOURCE_SIZE && !amount_is_zero(json_string_value(value));
-    }
-    /* Only a claim can honour a size or a wish, so their count goes with them even if its name is left. */
-    if ((sized || annotations->given) && (value = json_object_get(limits, RESOURCE_GPU))) {
-        json_object_set(own, RESOURCE_GPU, value);
-        written |= !amount_is_zero(json_string_value(value));
-    }
-    if (recalled && !written)
-        json_object_update_missing(own, recalled);
-    return recalled || json_object_size(own) ? json_incref(own) : NULL;
-}
-
-static enum role init_role(const json_t *container)
-{
-    return streq(json_string_at(container, "restartPolicy"), "Always") ? ROLE_SIDECAR : ROLE_INIT;
-}
-
 /* Takes over `limits`. */
 static int consider(json_t *container, enum role role, json_t *limits, struct admission *admission,
                     candidates *found, struct error *err)
@@ -112,29 +58,43 @@ static int consider(json_t *container, enum role role, json_t *limits, struct ad
     return 0;
 }
 
+/* Not a sidecar that another webhook has put in front. */
+static json_t *first_container_of_author(const json_t *pod)
+{
+    JSON_FOREACH(container, json_at(pod, "spec.containers"))
+        if (author_wrote_container(pod, container))
+            return container;
+    return json_array_get(json_at(pod, "spec.containers"), 0);
+}
+
 static int find_candidates(struct admission *admission, const strings *leave, candidates *found,
                            struct error *err)
 {
-    json_auto_t *containers = pod_containers(admission->pod), *recalled = json_object();
-    size_t ordinary = json_array_size(json_at(admission->pod, "spec.containers"));
+    json_t *pod = admission->pod;
+    json_auto_t *containers = pod_containers(pod), *recalled = json_object();
+    size_t ordinary = json_array_size(json_at(pod, "spec.containers"));
     const struct request_annotations *annotations = &admission->pod_request.annotations;
     bool any_limits = false;
 
-    if (undo(admission->pod, containers, recalled, err) < 0)
+    if (undo_rewrite(pod, leave, recalled, &admission->warnings, err) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(containers); i++) {
         json_t *container = json_array_get(containers, i);
         const char *name = json_string_at(container, "name");
+        enum role role = i < ordinary                      ? ROLE_ORDINARY
+                         : container_is_sidecar(container) ? ROLE_SIDECAR
+                                                           : ROLE_INIT;
 
         if (!name)
             return error_set(err, "a container has no name");
         if (lint_resources(container, leave, &admission->warnings, err) < 0)
             return error_wrap(err, "container \"%.63s\"", name);
 
-        json_t *limits = own_limits(container, leave, annotations, json_object_get(recalled, name));
+        json_t *limits =
+            container_gpu_limits(pod, container, leave, annotations, json_object_get(recalled, name));
+
         any_limits |= limits != NULL;
-        if (limits && consider(container, i < ordinary ? ROLE_ORDINARY : init_role(container), limits,
-                               admission, found, err) < 0)
+        if (limits && consider(container, role, limits, admission, found, err) < 0)
             return error_wrap(err, "container \"%.63s\"", name);
     }
     if (any_limits || !ordinary || !annotations->given)
@@ -142,7 +102,7 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
 
     /* A fraction or a group is a request by itself, and the first container's. */
     if (annotations->fraction_ppm || annotations->group)
-        return consider(json_array_get(containers, 0), ROLE_ORDINARY, json_object(), admission, found, err);
+        return consider(first_container_of_author(pod), ROLE_ORDINARY, json_object(), admission, found, err);
     strings_add(&admission->warnings, "the annotations under " KEY_PREFIX
                                       " have no effect without a limit such as \"" RESOURCE_GPU ": 1\"");
     return 0;
@@ -254,17 +214,32 @@ static int add_claims(size_t owner_count, struct claim_options options, struct a
     return result;
 }
 
+/* Under a LimitRange with a minimum, a whole-card request can only stay in the limits. That works where
+ * Kubernetes serves nvidia.com/gpu from a DeviceClass by itself. */
+static strings names_to_leave(const struct admission_options *options)
+{
+    strings names = {0};
+
+    VEC_FOREACH(name, options->leave)
+        strings_add(&names, "%s", *name);
+    if (options->kubernetes_maps_gpus && limit_range_forbidding_zero(options->limit_ranges, RESOURCE_GPU))
+        strings_add(&names, RESOURCE_GPU);
+    return names;
+}
+
 int admission_decide(json_t *pod, const struct admission_options *options, struct admission *out,
                      struct error *err)
 {
     CLEANUP(candidates_clear) candidates found = {0};
+    CLEANUP(strings_clear) strings leave = names_to_leave(options);
 
     *out = (struct admission){.pod = json_deep_copy(pod), .needs = json_object()};
     if (lint_metadata(pod, &out->warnings, err) < 0 ||
         request_annotations_read(json_at(pod, "metadata.annotations"), &out->pod_request.annotations, err) <
             0 ||
-        find_candidates(out, options->leave, &found, err) < 0 ||
-        add_claims(assign_claims(&found, out), options->claims, out, err) < 0)
+        find_candidates(out, &leave, &found, err) < 0 ||
+        add_claims(assign_claims(&found, out), options->claims, out, err) < 0 ||
+        limit_ranges_apply(options->limit_ranges, &out->pod_request, out->pod, err) < 0)
         return -1;
     pod_set_metadata(out->pod, "labels", KEY_MANAGED, found.count ? "true" : NULL);
     if (!found.count)
@@ -273,6 +248,8 @@ int admission_decide(json_t *pod, const struct admission_options *options, struc
     CLEANUP_FREE char *pod_request = pod_request_print(&out->pod_request);
     pod_set_metadata(out->pod, "annotations", KEY_REQUEST, pod_request);
     pod_set_metadata(out->pod, "labels", KEY_MEMBER_OF, out->pod_request.annotations.group);
+    for (size_t i = 0; options->tolerate && i < options->tolerate->count; i++)
+        pod_tolerate(out->pod, options->tolerate->items[i]);
     if (pod_route_through_scheduler(out->pod))
         strings_add(&out->warnings,
                     "nodeName becomes a node affinity, since only the scheduler hands out GPUs");
@@ -289,30 +266,4 @@ int admission_decide_workload(json_t *workload, const struct admission_options *
     if (lint_workload(workload, template, err) < 0)
         return -1;
     return admission_decide(template, options, out, err);
-}
-
-json_t *admission_reapply(const json_t *pod, const json_t *old_pod)
-{
-    json_t *updated = json_deep_copy(pod), *value;
-    json_auto_t *containers = pod_containers(updated);
-    CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
-    const char *name;
-    ERROR(ignored);
-
-    if (pod_request_parse(pod_request_text(old_pod), &pod_request, &ignored) < 0)
-        return updated;
-    JSON_FOREACH(container, containers) {
-        const struct container_entry *entry =
-            pod_request_container(&pod_request, json_string_at(container, "name"));
-        json_auto_t *same = json_object();
-
-        json_object_foreach(entry ? entry->limits : NULL, name, value) {
-            const json_t *limit = json_object_get(json_at(container, "resources.limits"), name);
-
-            if (amounts_equal(json_string_value(limit), json_string_value(value)))
-                json_object_set(same, name, value);
-        }
-        container_drop_limits(container, same);
-    }
-    return updated;
 }

@@ -4,13 +4,13 @@
 #pragma once
 
 #include "core/admission/claim_template.h"
-
-/* The label of a group's members. Its value is the group's name. */
-#define KEY_MEMBER_OF KEY_PREFIX "member-of"
+#include "core/admission/reapply.h"
 
 struct admission_options {
-    const strings *leave;    /* resource names that stay in the limits */
-    const strings *tolerate; /* keys of the taints that every GPU pod tolerates; may be NULL */
+    const strings *leave;      /* resource names that stay in the limits */
+    const strings *tolerate;   /* keys of the taints that every GPU pod tolerates; may be NULL */
+    json_t *limit_ranges;      /* of the pod's namespace, as core/admission/limit_range.h has them; or NULL */
+    bool kubernetes_maps_gpus; /* it serves nvidia.com/gpu from our DeviceClass (DRAExtendedResource) */
     struct claim_options claims;
 };
 
@@ -30,7 +30,3 @@ void admission_clear(struct admission *admission);
 /* The same for the template of a Deployment, a CronJob or the like. */
 int admission_decide_workload(json_t *workload, const struct admission_options *options,
                               struct admission *out, struct error *err);
-
-/* An update of a rewritten pod, less the limits that it was made with. Applying its manifest again puts them
- * back, which the API server would refuse as a change. */
-json_t *admission_reapply(const json_t *pod, const json_t *old_pod);

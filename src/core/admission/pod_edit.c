@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+#define REQUIRED_AFFINITY "requiredDuringSchedulingIgnoredDuringExecution"
+
 json_t *pod_containers(const json_t *pod)
 {
     json_t *all = json_array();
@@ -12,6 +14,11 @@ json_t *pod_containers(const json_t *pod)
     json_array_extend(all, json_at(pod, "spec.containers"));
     json_array_extend(all, json_at(pod, "spec.initContainers"));
     return all;
+}
+
+bool container_is_sidecar(const json_t *init_container)
+{
+    return streq(json_string_at(init_container, "restartPolicy"), "Always");
 }
 
 /* Removes the elements of that name from the array at `key`, and the array if nothing else was in it. */
@@ -37,13 +44,23 @@ void container_drop_limits(json_t *container, json_t *limits)
     const char *name;
     json_t *value;
 
-    json_object_foreach(limits, name, value) {
-        /* A zero is harmless, and must still say "nothing" if the pod comes again. */
-        if (amount_is_zero(json_string_value(value)))
-            continue;
-        json_object_del(json_at(container, "resources.limits"), name);
-        json_object_del(json_at(container, "resources.requests"), name);
-    }
+    /* A zero is harmless, and must still say "nothing" if the pod is admitted again. */
+    json_object_foreach(limits, name, value)
+        if (!amount_is_zero(json_string_value(value)))
+            container_set_limit(container, name, NULL);
+}
+
+void container_set_limit(json_t *container, const char *name, json_t *amount)
+{
+    static const char *const maps[] = {"limits", "requests"};
+    json_t *resources = json_ensure(container, "resources", json_object());
+
+    for (size_t i = 0; i < COUNT_OF(maps); i++)
+        if (amount)
+            json_object_set(json_ensure(resources, maps[i], json_object()), name, amount);
+        else
+            json_object_del(json_object_get(resources, maps[i]), name);
+    json_decref(amount);
 }
 
 static void add_variable(json_t *env, const char *name, const char *before, uint64_t amount,
@@ -115,10 +132,33 @@ void pod_set_metadata(json_t *pod, const char *map, const char *key, const char 
         json_object_del(json_object_get(json_at(pod, "metadata"), map), key);
 }
 
+static bool is_empty_or(const char *text, const char *value)
+{
+    return !text || !*text || streq(text, value);
+}
+
+void pod_tolerate(json_t *pod, const char *key)
+{
+    json_t *spec = json_at(pod, "spec");
+
+    JSON_FOREACH(toleration, json_at(spec, "tolerations"))
+        if (streq(json_string_at(toleration, "operator"), "Exists") &&
+            is_empty_or(json_string_at(toleration, "key"), key) &&
+            is_empty_or(json_string_at(toleration, "effect"), "NoSchedule"))
+            return;
+    json_array_append_new(json_ensure(spec, "tolerations", json_array()),
+                          json_build("{s:o, s:s, s:s}", "key", json_from_text(key), "operator", "Exists",
+                                     "effect", "NoSchedule"));
+}
+
+static json_t *node_name_requirement(const char *node)
+{
+    return json_build("{s:s, s:s, s:[s]}", "key", "metadata.name", "operator", "In", "values", node);
+}
+
 bool pod_route_through_scheduler(json_t *pod)
 {
-    static const char *const path[] = {"affinity", "nodeAffinity",
-                                       "requiredDuringSchedulingIgnoredDuringExecution"};
+    static const char *const path[] = {"affinity", "nodeAffinity", REQUIRED_AFFINITY};
     json_t *spec = json_at(pod, "spec"), *required = spec;
     const char *node = json_string_at(spec, "nodeName");
 
@@ -129,9 +169,18 @@ bool pod_route_through_scheduler(json_t *pod)
 
     /* A node may satisfy any one term, so each must name it. */
     JSON_FOREACH(term, json_ensure(required, "nodeSelectorTerms", json_build("[{}]")))
-        json_array_append_new(
-            json_ensure(term, "matchFields", json_array()),
-            json_build("{s:s, s:s, s:[s]}", "key", "metadata.name", "operator", "In", "values", node));
+        json_array_append_new(json_ensure(term, "matchFields", json_array()), node_name_requirement(node));
     json_object_del(spec, "nodeName");
     return true;
+}
+
+bool pod_is_pinned_to(const json_t *pod, const char *node)
+{
+    json_auto_t *wanted = node_name_requirement(node);
+
+    JSON_FOREACH(term, json_at(pod, "spec.affinity.nodeAffinity." REQUIRED_AFFINITY ".nodeSelectorTerms"))
+        JSON_FOREACH(requirement, json_at(term, "matchFields"))
+            if (json_equal(requirement, wanted))
+                return true;
+    return false;
 }

@@ -9,6 +9,10 @@
 /* A new array of the pod's own containers: the ordinary ones, then the init containers. */
 json_t *pod_containers(const json_t *pod);
 
+bool container_is_sidecar(const json_t *init_container);
+
+/* Sets a limit and the request of that name, or with NULL removes both. Takes over `amount`. */
+void container_set_limit(json_t *container, const char *name, json_t *amount);
 /* Takes the limits out that are not zero, and the requests that repeat them. */
 void container_drop_limits(json_t *container, json_t *limits);
 
@@ -24,6 +28,12 @@ void pod_drop_claim(json_t *pod, const char *name);
 /* Sets one of the "labels" or "annotations", or with NULL for `value` removes it. */
 void pod_set_metadata(json_t *pod, const char *map, const char *key, const char *value);
 
+/* Lets the pod onto nodes with a NoSchedule taint of that key, as the ExtendedResourceToleration plugin does.
+ */
+void pod_tolerate(json_t *pod, const char *key);
+
 /* Turns spec.nodeName into an affinity for that node. Only the scheduler allocates claims, and it never sees
  * a pod that names its node. Returns false if the pod names none. */
 bool pod_route_through_scheduler(json_t *pod);
+/* Whether the pod has such an affinity. */
+bool pod_is_pinned_to(const json_t *pod, const char *node);

@@ -1,13 +1,13 @@
 #include "core/admission/review.h"
 
 #include "base/base64.h"
+#include "base/http_status.h"
 #include "base/json_patch.h"
-
-#define HTTP_BAD_REQUEST 400
+#include "base/json_salvage.h"
 
 int review_parse(const char *data, size_t length, struct review *out, struct error *err)
 {
-    if (json_parse(data, length, &out->json, err) < 0)
+    if (json_salvage(JSON_VALUES_MAX, data, length, &out->json, NULL, err) < 0)
         return -1;
 
     const json_t *request = json_at(out->json, "request");
@@ -48,7 +48,7 @@ json_t *review_allow(const struct review *review, json_t *admitted, const string
     }
     VEC_FOREACH(warning, warnings) {
         /* It travels in an HTTP header. */
-        CLEANUP_FREE char *line = one_line(*warning);
+        CLEANUP_FREE char *line = shortened(one_line(*warning));
 
         json_array_append_new(json_ensure(response, "warnings", json_array()), json_from_text(line));
     }
@@ -61,5 +61,5 @@ json_t *review_refuse(const char *uid, const char *message)
     CLEANUP_FREE char *line = one_line(message);
 
     return wrap(json_build("{s:s, s:b, s:{s:i, s:o}}", "uid", uid, "allowed", false, "status", "code",
-                           HTTP_BAD_REQUEST, "message", json_from_text(line)));
+                           HTTP_STATUS_BAD_REQUEST, "message", json_from_text(line)));
 }

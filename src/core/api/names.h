@@ -9,6 +9,8 @@
 #define RESOURCE_GPU "nvidia.com/gpu"
 /* Starts the keys of gpucarve's labels and annotations. */
 #define KEY_PREFIX "gpucarve.io/"
+/* The label of a group's members. Its value is the group's name. */
+#define KEY_MEMBER_OF KEY_PREFIX "member-of"
 
 /* A claim's opaque config of this version and kind tells the node daemon what no selector can. */
 #define CONFIG_VERSION "gpucarve.io/v1"

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#include <regex.h>
+#include <ctype.h>
 
 static void add_choice(struct text *pattern, const char *glob)
 {
@@ -34,14 +34,60 @@ char *product_pattern(const char *globs)
     return pattern.data;
 }
 
+static char fold(char c)
+{
+    return (char)(c == '-' ? ' ' : tolower((unsigned char)c));
+}
+
+static bool matches_char(char glob, char c)
+{
+    return c && (glob == '?' || fold(glob) == fold(c));
+}
+
+/* After a mismatch, only the last "*" needs to take one more character. */
+static bool matches_name(const char *glob, const char *name)
+{
+    const char *after_star = NULL, *taken_up_to = NULL;
+
+    while (*name) {
+        if (*glob == '*') {
+            after_star = ++glob;
+            taken_up_to = name;
+        } else if (matches_char(*glob, *name)) {
+            glob++;
+            name++;
+        } else if (after_star) {
+            glob = after_star;
+            name = ++taken_up_to;
+        } else {
+            return false;
+        }
+    }
+    return !glob[strspn(glob, "*")];
+}
+
+static bool matches_words(const char *glob, const char *name)
+{
+    for (const char *start = name; *start; start++) {
+        size_t length = 0;
+
+        if (start > name && isalnum((unsigned char)start[-1]))
+            continue;
+        while (glob[length] && matches_char(glob[length], start[length]))
+            length++;
+        if (!glob[length] && !isalnum((unsigned char)start[length]))
+            return true;
+    }
+    return false;
+}
+
+/* It does not compile product_pattern: a policy may have a thousand rules, and is applied at every change. */
 bool product_matches(const char *globs, const char *product)
 {
-    CLEANUP_FREE char *pattern = product_pattern(globs);
-    regex_t compiled;
+    CLEANUP(strings_clear) strings choices = strings_split(globs, ",");
 
-    if (!pattern || !product || regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
-        return false;
-    bool matches = regexec(&compiled, product, 0, NULL, 0) == 0;
-    regfree(&compiled);
-    return matches;
+    VEC_FOREACH(choice, &choices)
+        if (product && (strchr(*choice, '*') ? matches_name : matches_words)(*choice, product))
+            return true;
+    return false;
 }

@@ -140,7 +140,8 @@ static int read_namings(struct config_file *config, const char *key, struct devi
                                                           .of_slices = streq(key, "mig"),
                                                           .pattern = xstrdup(config_text(map, "pattern"))});
 
-        if (read_resource_name(config, yaml_get(map, "name"), "", &naming->name, err) < 0)
+        if (check_pattern_length(config, yaml_get(map, "pattern"), strlen(naming->pattern), err) < 0 ||
+            read_resource_name(config, yaml_get(map, "name"), "", &naming->name, err) < 0)
             return -1;
     }
     return 0;

@@ -93,6 +93,8 @@ static int read_match(const struct config_file *file, const struct yaml *map, st
             return config_fail(file, item, err,
                                "\"product\" must name a model\n  write a glob such as \"*A100*\"");
         text_join(&globs, ",", "%s", item->text);
+        if (check_pattern_length(file, yaml_get(map, "product"), globs.length, err) < 0)
+            return -1;
     }
     match->products = TAKE(globs).data;
     return 0;

@@ -4,6 +4,7 @@
 
 #define NAME_LENGTH_MAX 63
 #define TIME_SLICES_MAX 1024
+#define PATTERN_BYTES_MAX 1024
 #define VOLTA 7
 #define MPS_CLIENTS_BEFORE_VOLTA_MAX 16
 
@@ -49,6 +50,16 @@ int read_resource_name(struct config_file *file, const struct yaml *node, const 
                     "%s:%u: the webhook takes %s for %s, so only --api device-plugin serves it by that name",
                     file->name, node->line, *out,
                     kind == RESOURCE_FOREIGN ? "another driver's resource" : "a size");
+    return 0;
+}
+
+int check_pattern_length(const struct config_file *file, const struct yaml *node, size_t length,
+                         struct error *err)
+{
+    if (length > PATTERN_BYTES_MAX)
+        return config_fail(file, node, err,
+                           "\"%s\" is longer than %d bytes\n  shorten it, or split it over several rules",
+                           node->key, PATTERN_BYTES_MAX);
     return 0;
 }
 

@@ -12,6 +12,9 @@
  * `suffix`. */
 int read_resource_name(struct config_file *file, const struct yaml *node, const char *suffix, char **out,
                        struct error *err);
+/* Refuses a pattern of models or profiles that is longer than any real one. */
+int check_pattern_length(const struct config_file *file, const struct yaml *node, size_t length,
+                         struct error *err);
 /* Reads the `replicas` of a map that has been checked. 1 means no sharing. */
 int read_replicas(struct config_file *file, const struct yaml *map, enum sharing sharing, unsigned *out,
                   struct error *err);

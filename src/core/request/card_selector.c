@@ -88,7 +88,7 @@ static int add_comparison(struct text *cel, const char *text, struct error *err)
     size_t count = parse_comparison(text, &passes, parts);
 
     if (!count)
-        return error_set(err, "\"%s\" is not a comparison with a version", text);
+        return error_set(err, "\"%.100s\" is not a comparison with a version", text);
 
     if (passes->below != passes->within)
         add_bound(&bounds, "", parts, passes->below);
@@ -156,7 +156,7 @@ int card_selector_add_uuids(struct text *cel, const char *uuids, struct error *e
         return error_set(err, "it must name from 1 to %d cards", UUIDS_MAX);
     VEC_FOREACH(uuid, &list)
         if (!normalize_uuid(*uuid))
-            return error_set(err, "\"%s\" is not the UUID of a card", *uuid);
+            return error_set(err, "\"%.100s\" is not the UUID of a card", *uuid);
     strings_sort(&list);
 
     CLEANUP_FREE char *joined = strings_join(&list, "\", \"");

@@ -17,3 +17,11 @@ json_t *quoted(const char *format, ...)
     assert_ok(json_parse(text.data, text.length, &json, &err), &err);
     return json;
 }
+
+void assert_json(const json_t *actual, const char *expected)
+{
+    json_auto_t *parsed = quoted("%s", expected);
+    CLEANUP_FREE char *have = json_print(actual), *want = json_print(parsed);
+
+    assert_string_equal(have, want);
+}

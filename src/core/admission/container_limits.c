@@ -1,0 +1,124 @@
+#include "core/admission/container_limits.h"
+
+#include "core/admission/authorship.h"
+#include "core/admission/pod_edit.h"
+#include "core/request/resource_names.h"
+
+static bool is_zero(const json_t *amount)
+{
+    return amount_is_zero(json_string_value(amount));
+}
+
+static bool is_served(const char *name, const strings *leave)
+{
+    return resource_kind(name) != RESOURCE_FOREIGN && !strings_contain(leave, name);
+}
+
+/* A rewritten container has no GPU limit above zero. These are the ones that it has gained since. */
+static json_t *gained_limits(json_t *container, const struct container_entry *entry, const strings *leave)
+{
+    json_t *gained = json_object(), *amount;
+    const char *name;
+
+    json_object_foreach(json_at(container, "resources.limits"), name, amount)
+        if ((is_served(name, leave) || json_object_get(entry->limits, name)) && !is_zero(amount))
+            json_object_set(gained, name, amount);
+    return gained;
+}
+
+static bool author_wrote_any(const json_t *pod, const json_t *container, json_t *limits)
+{
+    const char *name;
+    json_t *amount;
+
+    json_object_foreach(limits, name, amount)
+        if (author_wrote_limit(pod, container, name))
+            return true;
+    return false;
+}
+
+static void undo_container(const json_t *pod, json_t *container, const struct container_entry *entry,
+                           const strings *leave, json_t *recalled, strings *warnings)
+{
+    json_auto_t *gained = gained_limits(container, entry, leave);
+    bool had_claim = container_detach(container, entry);
+    const char *name;
+    json_t *amount;
+
+    /* The author of a copy may take the claim away, or write new limits. */
+    if (author_wrote_annotation(pod, KEY_REQUEST) && (!had_claim || author_wrote_any(pod, container, gained)))
+        return;
+    json_object_foreach(gained, name, amount)
+        if (!amounts_equal(json_string_value(amount),
+                           json_string_value(json_object_get(entry->limits, name))))
+            strings_add(
+                warnings,
+                "container \"%.63s\" keeps its own GPU request; \"%s: %s\" was added later, and is ignored",
+                entry->container, name, json_is_string(amount) ? json_string_value(amount) : "");
+    container_drop_limits(container, gained);
+    json_object_set(recalled, entry->container, entry->limits);
+}
+
+int undo_rewrite(json_t *pod, const strings *leave, json_t *recalled, strings *warnings, struct error *err)
+{
+    const char *text = pod_request_text(pod);
+    CLEANUP(pod_request_clear) struct pod_request earlier = {0};
+    json_auto_t *containers = pod_containers(pod);
+
+    if (text && pod_request_parse(text, &earlier, err) < 0)
+        return error_hint(err, "create the pod from its original manifest");
+    JSON_FOREACH(container, containers) {
+        const struct container_entry *entry =
+            pod_request_container(&earlier, json_string_at(container, "name"));
+
+        if (entry)
+            undo_container(pod, container, entry, leave, recalled, warnings);
+    }
+    VEC_FOREACH(entry, &earlier.containers)
+        pod_drop_claim(pod, entry->claim);
+    pod_set_metadata(pod, "annotations", KEY_REQUEST, NULL);
+    pod_set_metadata(pod, "labels", KEY_MEMBER_OF, NULL);
+    /* So that the next pass does not take this pod for a copy again. */
+    author_forget_annotation(pod, KEY_REQUEST);
+    return 0;
+}
+
+/* A count of 0 switches a size off. One that is only a LimitRange's default must not do that to what the
+ * author asked for, in a limit or an annotation. It does switch off a size that is a default too. */
+static void drop_default_zeros(const json_t *pod, const json_t *container, json_t *limits)
+{
+    bool asks_by_default = false, author_asks = false;
+    const char *name;
+    json_t *amount;
+    void *next;
+
+    json_object_foreach(limits, name, amount)
+        if (!is_zero(amount))
+            *(author_wrote_limit(pod, container, name) ? &author_asks : &asks_by_default) = true;
+    json_object_foreach_safe(limits, next, name, amount)
+        if (is_zero(amount) && !author_wrote_limit(pod, container, name) && (author_asks || !asks_by_default))
+            json_object_del(limits, name);
+}
+
+json_t *container_gpu_limits(const json_t *pod, json_t *container, const strings *leave,
+                             const struct request_annotations *annotations, json_t *recalled)
+{
+    json_t *limits = json_at(container, "resources.limits"), *amount;
+    json_auto_t *own = json_object();
+    bool sized = false;
+    const char *name;
+
+    if (recalled)
+        return json_incref(recalled);
+    json_object_foreach(limits, name, amount)
+        if (is_served(name, leave)) {
+            json_object_set(own, name, amount);
+            sized |= resource_kind(name) == RESOURCE_SIZE && !is_zero(amount);
+        }
+    /* Only a claim can honour a size or an annotation, so their count goes with them even if its name is
+     * left. */
+    if ((sized || annotations->given) && (amount = json_object_get(limits, RESOURCE_GPU)))
+        json_object_set(own, RESOURCE_GPU, amount);
+    drop_default_zeros(pod, container, own);
+    return json_object_size(own) ? json_incref(own) : NULL;
+}

@@ -1,0 +1,8 @@
+/* Lets the manifest of a rewritten pod be applied again, as kubectl, Argo CD and Flux do. */
+#pragma once
+
+#include "base/json.h"
+
+/* The update `pod`, with the changes that admission once made to `old_pod` made again. The API server would
+ * refuse an update that undoes them. */
+json_t *admission_reapply(const json_t *pod, const json_t *old_pod);
