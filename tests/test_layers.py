@@ -34,6 +34,7 @@ PURE_PARTS_OF_BASE = {
     "error",
     "fields",
     "format",
+    "http_status",
     "json",
     "json_patch",
     "json_salvage",
