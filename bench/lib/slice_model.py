@@ -1,5 +1,6 @@
 """Models of jobs that come and go on 8 H100s. A size is in units of 10 GB, and a refused job is lost."""
 
+import functools
 import heapq
 import itertools
 import random
@@ -7,13 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+import yaml
+
+from e2e.harness import BUILD, run
+
 CARDS = 8
 UNITS = 8  # of a card
 WEIGHTS = {1: 40, 2: 30, 4: 20, 8: 10}
 LOAD = 0.8
-
-# Where a slice can start, in the order in which gpucarve offers them.
-STARTS = {1: (4, 5, 6, 0, 1, 2, 3), 2: (6, 4, 0, 2), 4: (4, 0), 8: (0,)}
 
 Held = TypeVar("Held")
 
@@ -76,6 +78,20 @@ class Unfragmented:
         self._free += held
 
 
+@functools.cache
+def starts() -> dict[int, list[int]]:
+    """Where a piece of each size can start, in the order in which gpucarve offers them."""
+    command = ("template", "--gpus", "h100-80gb:1", "--for", "resourceslices")
+    found: dict[int, list[int]] = {size: [] for size in WEIGHTS}
+    for resource_slice in yaml.safe_load(run(BUILD / "gpucarve", *command).stdout)["items"]:
+        for device in resource_slice["spec"].get("devices", []):
+            attributes = device["attributes"]
+            if "fitsUpToPPM" in attributes:
+                start = int(device["name"].rpartition("-")[2]) if "profile" in attributes else 0
+                found[attributes["fitsUpToPPM"]["int"] * UNITS // 1_000_000].append(start)
+    return found
+
+
 class OnDemand:
     """Cuts the first slice that fits, from the cards in the order that `order` gives for each job."""
 
@@ -84,7 +100,7 @@ class OnDemand:
         self._taken = 0  # a bit for each unit
 
     def take(self, size: int) -> int | None:
-        for card, start in itertools.product(self._order(), STARTS[size]):
+        for card, start in itertools.product(self._order(), starts()[size]):
             units = (1 << size) - 1 << card * UNITS + start
             if not self._taken & units:
                 self._taken |= units
