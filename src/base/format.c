@@ -11,7 +11,7 @@ char *printable(const char *text)
     for (const unsigned char *at = (const unsigned char *)text; *at; at++)
         if (*at >= ' ' && *at <= '~')
             *end++ = (char)*at;
-        else if ((*at & 0xc0) != 0x80) /* else it continues a character that has its mark */
+        else if ((*at & 0xc0) != 0x80) /* else it is a UTF-8 continuation byte */
             *end++ = '?';
     return copy;
 }

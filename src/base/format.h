@@ -1,4 +1,4 @@
-/* Small pieces of wording. */
+/* Formats sizes, lists and paragraphs for people to read. */
 #pragma once
 
 #include "base/text.h"

@@ -1,4 +1,5 @@
-/* What the commands that look at a cluster have in common: kubectl's options, a connection, and a census. */
+/* What the commands that read a cluster have in common: kubectl's options, a connection, and the lists from
+ * which they build a snapshot. */
 #pragma once
 
 #include "cli/command.h"
@@ -28,7 +29,7 @@ struct cluster_client {
 int cluster_client_open(const struct cluster_options *options, struct cluster_client *out, struct error *err);
 void cluster_client_close(struct cluster_client *client);
 
-/* The lists that a census is made from, in the order of its members. */
+/* In the order of the members of struct snapshot_objects. */
 enum object_kind {
     OBJECTS_RESOURCE_SLICES,
     OBJECTS_CLAIMS,
@@ -45,9 +46,9 @@ struct object_lists {
 /* For one node, or with NULL for all. A caller that needs less may set a path to NULL. */
 struct object_lists object_lists_make(const char *node);
 void object_lists_clear(struct object_lists *lists);
-/* Fails if that list did, with a mend where there is one. */
+/* Fails if that list did, with a hint where there is one. */
 int object_lists_check(const struct object_lists *lists, enum object_kind kind, struct error *err);
-/* Hands over the items that have been gathered. */
+/* Moves the items that have been fetched into a snapshot. */
 struct snapshot object_lists_to_snapshot(struct object_lists *lists);
 
 /* Runs the loop, which must have no other work, until the lists have come. */

@@ -14,7 +14,7 @@ void cluster_watch_wake(void *watch)
     timer_set_by(self->timer, self->pause_ms);
 }
 
-static void look(void *context)
+static void take_snapshot(void *context)
 {
     struct cluster_watch *watch = context;
     CLEANUP(object_lists_clear) struct object_lists lists = {0};
@@ -30,11 +30,11 @@ static void look(void *context)
 
     CLEANUP(snapshot_clear) struct snapshot snapshot = object_lists_to_snapshot(&lists);
 
-    watch->look(&snapshot, watch->context);
+    watch->on_snapshot(&snapshot, watch->context);
     watch->pause_ms = MAX(PAUSE_MIN_MS, PAUSE_PER_WORK * (now_ms() - start));
 }
 
-/* An informer would try for ever, so a first small request finds out what is allowed. */
+/* An informer would retry a forbidden list for ever, so a small request first finds out what is allowed. */
 static void try_list(const struct cluster_client *client, struct kube_listing *list)
 {
     CLEANUP_FREE char *path = xasprintf("%.*s?limit=1", (int)strcspn(list->path, "?"), list->path);
@@ -45,7 +45,7 @@ static void try_list(const struct cluster_client *client, struct kube_listing *l
 int cluster_watch_open(struct cluster_watch *watch, const struct cluster_client *client,
                        struct object_lists *lists, struct error *err)
 {
-    watch->timer = timer_new(client->loop, look, watch);
+    watch->timer = timer_new(client->loop, take_snapshot, watch);
     for (enum object_kind kind = 0; kind < OBJECTS_COUNT; kind++) {
         if (lists->of[kind].path)
             try_list(client, &lists->of[kind]);

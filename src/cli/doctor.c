@@ -41,17 +41,17 @@ static int run(UNUSED const strings *operands, UNUSED struct error *err)
 
 const struct command doctor_command = {
     .name = "doctor",
-    .summary = "Check the cluster, and this node, for what commonly goes wrong",
+    .summary = "Check the cluster, and this node, for common problems",
     .examples = "  kubectl gpucarve doctor\n"
                 "  sudo gpucarve doctor --kubeconfig /etc/kubernetes/admin.conf\n",
     .options =
         (const struct cli_option[]){
-            {"namespace", "NAME", "Where a pod is tried in a dry run, in place of the context's",
+            {"namespace", "NAME", "For the dry run of a pod (default: that of the context)",
              .text = &namespace, .letter = 'n'},
-            {"node", "NAME", "This node, in place of $NODE_NAME or the host's name", .text = &node},
+            {"node", "NAME", "This node's name (default: $NODE_NAME, or the hostname)", .text = &node},
             {"driver-root", "DIR", "Where this node's driver is, if not in a usual place",
              .text = &host.driver_root},
-            {"host-root", "DIR", "Where this node's files are, as from a debugging pod", .text = &host.root},
+            {"host-root", "DIR", "Where this node's root is mounted, in a debugging pod", .text = &host.root},
             OUTPUT_OPTION(output),
             CLUSTER_OPTIONS(connection),
             {0},

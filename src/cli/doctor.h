@@ -1,4 +1,5 @@
-/* The two halves of `gpucarve doctor`. They gather facts for view/doctor_checks.h, and change nothing. */
+/* The two halves of `gpucarve doctor`: the cluster, and the machine that it runs on. They gather facts for
+ * view/doctor_checks.h, and change nothing. */
 #pragma once
 
 #include "cli/cluster_client.h"

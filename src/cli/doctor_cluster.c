@@ -21,61 +21,61 @@ enum list {
     LIST_COUNT,
 };
 
-struct visit {
+struct cluster_check {
     report *findings;
     struct kube *kube;
     const char *namespace;
     struct kube_listing lists[LIST_COUNT];
 };
 
-static void visit_clear(struct visit *visit)
+static void cluster_check_clear(struct cluster_check *run)
 {
     for (size_t i = 0; i < LIST_COUNT; i++)
-        kube_listing_clear(&visit->lists[i]);
+        kube_listing_clear(&run->lists[i]);
 }
 
-/* Takes over `resource_slice`. With a gate off, the API server drops its fields without a word. */
-static enum gate keeps_field(const struct visit *visit, json_t *resource_slice, const char *field)
+/* Takes over `resource_slice`. With a gate off, the API server silently drops its fields. */
+static enum gate keeps_field(const struct cluster_check *run, json_t *resource_slice, const char *field)
 {
     json_auto_t *reply = NULL;
     ERROR(refusal);
 
-    if (kube_call_now(visit->kube, KUBE_POST, RESOURCE_API "/resourceslices?dryRun=All", resource_slice,
-                      &reply, &refusal) < 0)
+    if (kube_call_now(run->kube, KUBE_POST, RESOURCE_API "/resourceslices?dryRun=All", resource_slice, &reply,
+                      &refusal) < 0)
         return GATE_UNKNOWN;
     return json_at(json_array_get(json_at(reply, "spec.devices"), 0), field) ? GATE_ON : GATE_OFF;
 }
 
 /* With the gate off the subrequests are dropped, and what is left is not valid. */
-static enum gate takes_subrequests(const struct visit *visit)
+static enum gate takes_subrequests(const struct cluster_check *run)
 {
     CLEANUP_FREE char *path =
-        kube_path(RESOURCE_API "/namespaces/%s/resourceclaimtemplates?dryRun=All", visit->namespace);
+        kube_path(RESOURCE_API "/namespaces/%s/resourceclaimtemplates?dryRun=All", run->namespace);
     json_t *template = json_build("{s:{s:s}, s:{s:{s:{s:[{s:s, s:[{s:s, s:s}]}]}}}}", "metadata", "name",
                                   PROBE_NAME, "spec", "spec", "devices", "requests", "name", "gpu",
                                   "firstAvailable", "name", "any", "deviceClassName", CLASS_NAME);
     ERROR(refusal);
 
-    if (kube_call_now(visit->kube, KUBE_POST, path, template, NULL, &refusal) == 0)
+    if (kube_call_now(run->kube, KUBE_POST, path, template, NULL, &refusal) == 0)
         return GATE_ON;
     return refusal.code == UNPROCESSABLE && strstr(refusal.message, "requests[0]") ? GATE_OFF : GATE_UNKNOWN;
 }
 
-static struct gates probe_gates(const struct visit *visit)
+static struct gates probe_gates(const struct cluster_check *run)
 {
     json_t *shareable = pool_probe(PROBE_NAME, POOL_SPLIT);
-    struct gates gates = {.prioritized_list = takes_subrequests(visit)};
+    struct gates gates = {.prioritized_list = takes_subrequests(run)};
 
     json_object_set_new(json_at(shareable, "spec"), "devices",
                         json_build("[{s:s, s:b}]", "name", "probe", "allowMultipleAllocations", true));
-    gates.consumable_capacity = keeps_field(visit, shareable, "allowMultipleAllocations");
+    gates.consumable_capacity = keeps_field(run, shareable, "allowMultipleAllocations");
     for (enum pool_layout layout = POOL_COMBINED; layout <= POOL_SPLIT && !gates.partitionable_devices;
          layout++)
-        gates.partitionable_devices = keeps_field(visit, pool_probe(PROBE_NAME, layout), "consumesCounters");
+        gates.partitionable_devices = keeps_field(run, pool_probe(PROBE_NAME, layout), "consumesCounters");
     return gates;
 }
 
-/* It passes the restricted pod security standard, and any quota that wants requests. */
+/* It passes the restricted pod security standard, and any quota that requires resource requests. */
 static json_t *probe_pod(void)
 {
     return json_build(
@@ -86,53 +86,54 @@ static json_t *probe_pod(void)
         "seccompProfile", "type", "RuntimeDefault");
 }
 
-static void examine_webhook(const struct visit *visit)
+static void examine_webhook(const struct cluster_check *run)
 {
-    CLEANUP_FREE char *path = kube_path("/api/v1/namespaces/%s/pods?dryRun=All", visit->namespace);
+    CLEANUP_FREE char *path = kube_path("/api/v1/namespaces/%s/pods?dryRun=All", run->namespace);
     json_auto_t *pod = NULL;
     ERROR(refusal);
 
-    kube_call_now(visit->kube, KUBE_POST, path, probe_pod(), &pod, &refusal);
+    kube_call_now(run->kube, KUBE_POST, path, probe_pod(), &pod, &refusal);
     if (json_at(pod, "spec.resourceClaims")) {
-        report_add(visit->findings, CHECK_WEBHOOK, LEVEL_OK, "it turns a pod's GPU limits into claims");
+        report_add(run->findings, CHECK_WEBHOOK, LEVEL_OK, "it turns a pod's GPU limits into claims");
     } else if (pod) {
-        report_add(visit->findings, CHECK_WEBHOOK, LEVEL_PROBLEM,
+        report_add(run->findings, CHECK_WEBHOOK, LEVEL_PROBLEM,
                    "a pod's GPU limits are not turned into claims, so it would wait for ever");
-        report_hint(visit->findings, "install the chart, and see that gpucarve's controller runs");
+        report_hint(run->findings, "install the chart, and see that gpucarve's controller runs");
     } else if (strstr(refusal.message, REGISTRATION_NAME ".io")) {
-        report_add(visit->findings, CHECK_WEBHOOK, LEVEL_PROBLEM, "new GPU pods are refused: %s",
+        report_add(run->findings, CHECK_WEBHOOK, LEVEL_PROBLEM, "new GPU pods are refused: %s",
                    refusal.message);
         report_hint(
-            visit->findings,
+            run->findings,
             "see that gpucarve's controller runs, and that the API server can reach its pods on port 8443");
     } else {
-        report_add(visit->findings, CHECK_WEBHOOK, LEVEL_SKIPPED,
+        report_add(run->findings, CHECK_WEBHOOK, LEVEL_SKIPPED,
                    "a dry run of a pod failed; try another namespace with -n: %s", refusal.message);
     }
 }
 
-/* Else it reports that the check is skipped. */
-static bool has_list(const struct visit *visit, enum list list, const char *check)
+/* Whether the list was fetched. If not, it reports the check as skipped. */
+static bool has_list(const struct cluster_check *run, enum list list, const char *check)
 {
-    const struct error *failure = &visit->lists[list].failure;
+    const struct error *failure = &run->lists[list].failure;
 
     if (failure->message)
-        report_add(visit->findings, check, LEVEL_SKIPPED, "%s", failure->message);
+        report_add(run->findings, check, LEVEL_SKIPPED, "%s", failure->message);
     return !failure->message;
 }
 
-/* The registration alone says which names the webhook leaves, and a quota on those counts. */
-static void examine_quotas(const struct visit *visit)
+/* Only the MutatingWebhookConfiguration says which resource names the webhook leaves alone. A quota on those
+ * names still works. */
+static void examine_quotas(const struct cluster_check *run)
 {
     json_auto_t *registration = NULL;
     ERROR(refusal);
 
-    if (kube_call_now(visit->kube, KUBE_GET, REGISTRATION_PATH, NULL, &registration, &refusal) < 0 &&
+    if (kube_call_now(run->kube, KUBE_GET, REGISTRATION_PATH, NULL, &registration, &refusal) < 0 &&
         refusal.code != HTTP_STATUS_NOT_FOUND) {
-        report_add(visit->findings, CHECK_QUOTAS, LEVEL_SKIPPED, "%s", refusal.message);
+        report_add(run->findings, CHECK_QUOTAS, LEVEL_SKIPPED, "%s", refusal.message);
         return;
     }
-    check_quotas(visit->findings, visit->lists[LIST_QUOTAS].items, registration_pod_filter(registration));
+    check_quotas(run->findings, run->lists[LIST_QUOTAS].items, registration_pod_filter(registration));
 }
 
 static bool serves_only_device_plugins(const struct snapshot *snapshot)
@@ -143,56 +144,56 @@ static bool serves_only_device_plugins(const struct snapshot *snapshot)
     return false;
 }
 
-static void examine_dra(const struct visit *visit, const struct snapshot *snapshot, unsigned minor,
+static void examine_dra(const struct cluster_check *run, const struct snapshot *snapshot, unsigned minor,
                         bool has_dra)
 {
     if (serves_only_device_plugins(snapshot)) {
-        report_add(visit->findings, CHECK_GATES, LEVEL_OK,
+        report_add(run->findings, CHECK_GATES, LEVEL_OK,
                    "none is needed, since the nodes serve the device plugin API");
         return;
     }
     if (!has_dra) {
-        report_add(visit->findings, CHECK_GATES, LEVEL_PROBLEM,
+        report_add(run->findings, CHECK_GATES, LEVEL_PROBLEM,
                    "the cluster does not serve resource.k8s.io/v1, which is DRA");
-        report_hint(visit->findings, "use Kubernetes 1.34 or later with DynamicResourceAllocation on, or "
-                                     "install the chart with api=device-plugin");
+        report_hint(run->findings, "use Kubernetes 1.34 or later with DynamicResourceAllocation on, or "
+                                   "install the chart with api=device-plugin");
         return;
     }
 
-    struct gates gates = probe_gates(visit);
+    struct gates gates = probe_gates(run);
 
-    check_gates(visit->findings, minor, &gates, visit->lists[LIST_PODS].items);
-    examine_webhook(visit);
-    if (has_list(visit, LIST_QUOTAS, CHECK_QUOTAS))
-        examine_quotas(visit);
+    check_gates(run->findings, minor, &gates, run->lists[LIST_PODS].items);
+    examine_webhook(run);
+    if (has_list(run, LIST_QUOTAS, CHECK_QUOTAS))
+        examine_quotas(run);
 }
 
-static char *examine_lists(struct visit *visit, unsigned minor, const char *node)
+static char *examine_lists(struct cluster_check *run, unsigned minor, const char *node)
 {
-    struct kube_listing *lists = visit->lists;
+    struct kube_listing *lists = run->lists;
 
-    kube_list_many(visit->kube, lists, LIST_COUNT);
+    kube_list_many(run->kube, lists, LIST_COUNT);
 
     bool has_dra = lists[LIST_RESOURCE_SLICES].failure.code != HTTP_STATUS_NOT_FOUND;
     CLEANUP(snapshot_clear)
     struct snapshot snapshot = snapshot_make((struct snapshot_objects){
         .resource_slices = TAKE(lists[LIST_RESOURCE_SLICES].items), .nodes = TAKE(lists[LIST_NODES].items)});
 
-    examine_dra(visit, &snapshot, minor, has_dra);
-    if (has_list(visit, LIST_PODS, CHECK_VISIBLE_DEVICES))
-        check_visible_devices(visit->findings, lists[LIST_PODS].items);
-    if (has_list(visit, LIST_PODS, CHECK_RIVALS) && has_list(visit, LIST_NODES, CHECK_RIVALS))
-        check_rivals(visit->findings, &snapshot, lists[LIST_PODS].items);
-    if (has_list(visit, LIST_NODES, CHECK_CARDS) &&
-        (!has_dra || has_list(visit, LIST_RESOURCE_SLICES, CHECK_CARDS))) {
-        check_cards(visit->findings, &snapshot, lists[LIST_EVENTS].items);
-        check_ampere_cards(visit->findings, &snapshot, lists[LIST_EVENTS].items);
+    examine_dra(run, &snapshot, minor, has_dra);
+    if (has_list(run, LIST_PODS, CHECK_VISIBLE_DEVICES))
+        check_visible_devices(run->findings, lists[LIST_PODS].items);
+    if (has_list(run, LIST_PODS, CHECK_NVIDIA_PLUGIN) && has_list(run, LIST_NODES, CHECK_NVIDIA_PLUGIN))
+        check_nvidia_components(run->findings, &snapshot, lists[LIST_PODS].items);
+    if (has_list(run, LIST_NODES, CHECK_CARDS) &&
+        (!has_dra || has_list(run, LIST_RESOURCE_SLICES, CHECK_CARDS))) {
+        check_cards(run->findings, &snapshot, lists[LIST_EVENTS].items);
+        check_ampere_cards(run->findings, &snapshot, lists[LIST_EVENTS].items);
     }
-    check_runtime_versions(visit->findings, &snapshot);
+    check_runtime_versions(run->findings, &snapshot);
 
-    JSON_FOREACH(digest, snapshot.objects.nodes)
-        if (streq(json_string_at(digest, "metadata.name"), node))
-            return xstrdup(json_string_at(digest, "runtime"));
+    JSON_FOREACH(trimmed, snapshot.objects.nodes)
+        if (streq(json_string_at(trimmed, "metadata.name"), node))
+            return xstrdup(json_string_at(trimmed, "runtime"));
     return NULL;
 }
 
@@ -211,8 +212,8 @@ char *examine_cluster(report *findings, const struct cluster_options *connection
     }
 
     const char *name = json_string_at(version, "gitVersion");
-    CLEANUP(visit_clear)
-    struct visit visit = {
+    CLEANUP(cluster_check_clear)
+    struct cluster_check run = {
         .findings = findings,
         .kube = client.kube,
         .namespace = namespace ? namespace : kube_namespace(client.kube),
@@ -229,5 +230,5 @@ char *examine_cluster(report *findings, const struct cluster_options *connection
 
     report_add(findings, CHECK_CLUSTER, LEVEL_OK, "Kubernetes %s at %s",
                name ? name : "of an unknown version", kube_server(client.kube));
-    return examine_lists(&visit, kube_minor_version(version), node);
+    return examine_lists(&run, kube_minor_version(version), node);
 }

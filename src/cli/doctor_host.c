@@ -84,7 +84,7 @@ static char *find_driver_root(const struct host_options *options)
     return xstrdup(host_root(options));
 }
 
-static int look_at_driver(const char *given, struct inventory *out, struct error *err)
+static int inspect_driver(const char *given, struct inventory *out, struct error *err)
 {
     CLEANUP_FREE char *root = realpath(given, NULL);
     struct driver_files files = {0};
@@ -106,7 +106,7 @@ static void examine_driver(report *findings, const struct host_options *options)
     CLEANUP_FREE char *root = find_driver_root(options);
     ERROR(err);
 
-    if (look_at_driver(root, &inventory, &err) < 0)
+    if (inspect_driver(root, &inventory, &err) < 0)
         check_driver(findings, root, NULL, &err);
     else
         check_driver(findings, root, &inventory, NULL);
@@ -127,7 +127,8 @@ static const char *config_argument(const struct text *arguments)
     return NULL;
 }
 
-/* K3s, MicroK8s and others keep it elsewhere, so a running containerd is asked. NULL if none names a file. */
+/* K3s, MicroK8s and others keep it elsewhere, so this reads the command line of a running containerd. NULL if
+ * none names a file. */
 static char *running_containerd_config(const char *root)
 {
     CLEANUP(strings_clear) strings names = host_glob(root, "/proc/[0-9]*/comm");
@@ -165,7 +166,8 @@ static int scan_files(const char *root, const char *pattern, json_t *settings, s
 
         if (file_read(whole, FILE_LIMIT, &content, err) < 0)
             return -1;
-        settings_scan(settings, content.data ? content.data : "");
+        if (settings_scan(settings, content.data ? content.data : "", err) < 0)
+            return error_wrap(err, "cannot tell from %s", *path);
     }
     return 0;
 }
@@ -208,8 +210,8 @@ static void examine_runtime(report *findings, const char *root, const char *vers
                                         .toolkit = toolkit};
     ERROR(err);
 
-    /* With no file at all, containerd runs on its defaults. A file that it names and we cannot see says
-     * nothing. */
+    /* With no file at all, containerd runs on its defaults. But if it names a file that we cannot see, its
+     * settings are unknown. */
     if (!crio && !host_has(root, facts.file) && (running || !after_prefix(version, "containerd://")))
         error_format(&err, 0, "there is no %s here, or only root may see it", facts.file);
     if (err.message || scan_runtime(root, &facts, &err) < 0) {

@@ -24,19 +24,19 @@ static void drain_clear(struct drain *drain)
     free(drain->awaited);
 }
 
-static char *format_awaited(const struct drain *drain, json_t *occupants, bool certain)
+static char *format_awaited(const struct drain *drain, json_t *users, bool certain)
 {
     CLEANUP(strings_clear) strings pods = {0};
     const char *key;
     json_t *pod;
 
-    json_object_foreach(occupants, key, pod)
+    json_object_foreach(users, key, pod)
         strings_add(&pods, "%s", key);
     strings_sort(&pods);
 
     CLEANUP_FREE char *names = format_list(&pods, PODS_NAMED_MAX);
 
-    if (drain->stage == DRAIN_UNHEARD)
+    if (drain->stage == DRAIN_UNANSWERED)
         return xstrdup("the node daemon to answer");
     if (!pods.count)
         return xstrdup("the node daemon to let go of the driver");
@@ -45,58 +45,58 @@ static char *format_awaited(const struct drain *drain, json_t *occupants, bool c
     return xasprintf("pod%s %s to end", PLURAL(pods.count), names);
 }
 
-static void look(const struct snapshot *snapshot, void *context)
+static void on_snapshot(const struct snapshot *snapshot, void *context)
 {
     struct drain *drain = context;
-    const struct cluster_node *host = snapshot_node(snapshot, drain->request.node);
-    json_auto_t *occupants = drain_occupants(drain->request.value, host, snapshot->objects.waiting_pods);
+    const struct cluster_node *node = snapshot_node(snapshot, drain->request.node);
+    json_auto_t *users = drain_card_users(drain->request.value, node, snapshot->objects.waiting_pods);
     /* The API does not say which card a device plugin gave to which pod. */
-    bool certain = host || drain_value_is_all(drain->request.value);
+    bool certain = node || drain_value_is_all(drain->request.value);
     const char *key;
     json_t *pod;
 
-    drain->stage = drain_stage(drain->request.value, json_array_get(snapshot->objects.nodes, 0), host);
-    if (drain->stage != DRAIN_UNHEARD && drain->stage != DRAIN_WAITING) {
+    drain->stage = drain_stage(drain->request.value, json_array_get(snapshot->objects.nodes, 0), node);
+    if (drain->stage != DRAIN_UNANSWERED && drain->stage != DRAIN_WAITING) {
         drain_request_end(&drain->request);
         return;
     }
 
-    CLEANUP_FREE char *awaited = format_awaited(drain, occupants, certain);
+    CLEANUP_FREE char *awaited = format_awaited(drain, users, certain);
 
     if (!streq(awaited, drain->awaited)) {
         say("Waiting for %s.", awaited);
-        if (drain->evictor && !certain && drain->stage == DRAIN_WAITING && json_object_size(occupants))
+        if (drain->evictor && !certain && drain->stage == DRAIN_WAITING && json_object_size(users))
             say("On a node that serves the device plugin API, only a drain of all cards evicts.");
     }
     replace_string(&drain->awaited, awaited);
 
     /* Until the cards are closed, a pod's replacement could land on them. */
     if (drain->evictor && certain && drain->stage == DRAIN_WAITING)
-        json_object_foreach(occupants, key, pod)
+        json_object_foreach(users, key, pod)
             evictor_evict(drain->evictor, pod);
 }
 
-static int take_back(struct drain_request *request, struct error *err)
+static int withdraw(struct drain_request *request, struct error *err)
 {
     CLEANUP_FREE char *asked = one_line(request->value);
 
     if (drain_request_withdraw(request, err) < 0)
-        return error_wrap(err, "%s has no card \"%s\", and the order cannot be taken back", request->node,
+        return error_wrap(err, "%s has no card \"%s\", and the drain cannot be withdrawn", request->node,
                           asked);
     error_format(err, 0, "%s has no card \"%s\"%s", request->node, asked,
-                 request->changed ? ", so the order is taken back" : "");
+                 request->changed ? ", so the drain is withdrawn" : "");
     return error_hint(err, "name a card by the index or the UUID that \"nvidia-smi -L\" shows there");
 }
 
-static void name_onlookers(const struct drain_request *request)
+static void name_admin_pods(const struct drain_request *request)
 {
     CLEANUP(object_lists_clear) struct object_lists lists = object_lists_make(request->node);
     struct kube_listing *claims = &lists.of[OBJECTS_CLAIMS];
 
-    claims->keep = trim_onlooker_claim;
+    claims->keep = trim_admin_claim;
     kube_list_many(request->client.kube, claims, 1);
 
-    CLEANUP(strings_clear) strings pods = drain_onlookers(request->node, claims->items);
+    CLEANUP(strings_clear) strings pods = drain_admin_pods(request->node, claims->items);
     CLEANUP_FREE char *names = format_list(&pods, PODS_NAMED_MAX);
 
     if (claims->failure.message)
@@ -109,7 +109,7 @@ static void name_onlookers(const struct drain_request *request)
 
 static int run(const strings *cards, struct error *err)
 {
-    CLEANUP(drain_clear) struct drain drain = {.watch = {.look = look, .context = &drain}};
+    CLEANUP(drain_clear) struct drain drain = {.watch = {.on_snapshot = on_snapshot, .context = &drain}};
     struct drain_request *request = &drain.request;
 
     if (force && !evict)
@@ -128,10 +128,10 @@ static int run(const strings *cards, struct error *err)
         drain_request_wait(request, &drain.watch, err) < 0)
         return -1;
 
-    if (drain.stage == DRAIN_OVERRULED)
+    if (drain.stage == DRAIN_CANCELLED)
         return error_set(err, "someone else has ended the drain of %s", request->node);
     if (drain.stage == DRAIN_INVALID)
-        return take_back(request, err);
+        return withdraw(request, err);
     if (!request->over) {
         error_format(err, 0, "%s%s while waiting for %s", request->timed_out ? "gave up after " : "stopped",
                      request->timed_out ? options.timeout : "",
@@ -141,7 +141,7 @@ static int run(const strings *cards, struct error *err)
     say("Drained: gpucarve has let go of the driver. Afterwards, run \"gpucarve resume --node %s\".",
         request->node);
     if (request->has_dra)
-        name_onlookers(request);
+        name_admin_pods(request);
     return 0;
 }
 

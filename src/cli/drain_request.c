@@ -25,36 +25,36 @@ void say(const char *format, ...)
     fflush(stdout);
 }
 
-static int try_to_annotate(struct drain_request *request, const struct cluster_node *host,
+static int try_to_annotate(struct drain_request *request, const struct cluster_node *node,
                            const strings *cards, drain_value_fn *decide, struct error *err)
 {
     CLEANUP_FREE char *path = kube_path("/api/v1/nodes/%s", request->node);
-    json_auto_t *node = NULL;
+    json_auto_t *object = NULL;
 
     free(TAKE(request->value));
-    if (cluster_client_get_node(&request->client, request->node, &node, err) < 0 ||
-        decide(object_annotation(node, DRAIN_ANNOTATION), host, cards, &request->value, err) < 0)
+    if (cluster_client_get_node(&request->client, request->node, &object, err) < 0 ||
+        decide(object_annotation(object, DRAIN_ANNOTATION), node, cards, &request->value, err) < 0)
         return -1;
-    replace_string(&request->before, object_annotation(node, DRAIN_ANNOTATION));
+    replace_string(&request->before, object_annotation(object, DRAIN_ANNOTATION));
     request->changed = !streq(request->value, request->before);
     if (!request->changed)
         return 0;
 
     json_t *annotations = json_build("{s:s?}", DRAIN_ANNOTATION, request->value);
 
-    /* An answer that is left from an earlier drain must not pass for this one's. */
+    /* Remove the answer to an earlier drain, so that it is not mistaken for the answer to this one. */
     if (decide == drain_value_with)
         json_object_set_new(annotations, DRAIN_STATE_ANNOTATION, json_null());
     return kube_call_now(request->client.kube, KUBE_MERGE_PATCH, path,
                          json_build("{s:{s:O?, s:o}}", "metadata", "resourceVersion",
-                                    json_at(node, "metadata.resourceVersion"), "annotations", annotations),
+                                    json_at(object, "metadata.resourceVersion"), "annotations", annotations),
                          NULL, err);
 }
 
-static int annotate(struct drain_request *request, const struct cluster_node *host, const strings *cards,
+static int annotate(struct drain_request *request, const struct cluster_node *node, const strings *cards,
                     drain_value_fn *decide, struct error *err)
 {
-    for (unsigned tries = 1; try_to_annotate(request, host, cards, decide, err) < 0; tries++)
+    for (unsigned tries = 1; try_to_annotate(request, node, cards, decide, err) < 0; tries++)
         if (err->code != HTTP_STATUS_CONFLICT || tries == TRIES_MAX)
             return -1;
     error_clear(err);

@@ -1,4 +1,5 @@
-/* What drain and resume both do: change the node's annotation, and watch for the answer. */
+/* What drain and resume both do: change the Node's drain annotation, and wait for the node daemon to answer.
+ */
 #pragma once
 
 #include "cli/cluster_watch.h"
@@ -22,28 +23,28 @@ struct drain_request {
     char *node;
     char *value;  /* of the annotation, as it was left; NULL for none */
     char *before; /* and as it was found */
-    bool changed; /* by this order */
+    bool changed; /* by this command */
     bool has_dra; /* the cluster serves ResourceSlices */
     int64_t timeout_s;
-    bool over; /* `look` sets it to end the wait */
+    bool over; /* drain_request_end has been called */
     bool timed_out;
 };
 
-typedef int drain_value_fn(const char *value, const struct cluster_node *host, const strings *cards,
+typedef int drain_value_fn(const char *value, const struct cluster_node *node, const strings *cards,
                            char **out, struct error *err);
 
-/* Gives the annotation the value that `decide` makes of it, losing no change by another. The caller clears
- * `out`, also on failure. */
+/* Sets the annotation to what `decide` makes of its current value, and retries if someone else changes the
+ * Node meanwhile. The caller clears `out`, also on failure. */
 int drain_request_place(const struct drain_options *options, const strings *cards, drain_value_fn *decide,
                         struct drain_request *out, struct error *err);
 /* Takes the cards that a drain added out of the annotation again. */
 int drain_request_withdraw(struct drain_request *request, struct error *err);
 void drain_request_clear(struct drain_request *request);
 
-/* Runs the lookout until the order is over, the time is up, or a signal comes. The fleet has the one node,
- * and for waiting pods those that hold GPUs through a device plugin. */
+/* Runs the watch until drain_request_end, the timeout or a signal. Its snapshots have only this node. Their
+ * `waiting_pods` are the pods that hold GPUs through a device plugin. */
 int drain_request_wait(struct drain_request *request, struct cluster_watch *watch, struct error *err);
 void drain_request_end(struct drain_request *request);
 
-/* Prints a line at once, as a log that someone follows needs it. */
+/* Prints a line and flushes it, for those who follow the output. */
 void say(const char *format, ...) PRINTF(1, 2);

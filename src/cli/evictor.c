@@ -2,8 +2,8 @@
 
 #include "cli/drain_request.h"
 
-/* A budget's refusal is a 429, which the client tries again until its deadline. This one is short, so that
- * the user soon hears of it. */
+/* A disruption budget refuses with a 429, which the client retries until its deadline. The deadline is short,
+ * so that the user soon sees the refusal. */
 #define DEADLINE_MS 2000
 #define RETRY_MS 1000
 
@@ -27,7 +27,7 @@ struct evictor {
 #define POD_NAME(eviction)                                                                                   \
     json_string_at((eviction)->pod, "namespace"), json_string_at((eviction)->pod, "name")
 
-/* Returns whether there was a failure. A pod that has gone is no matter. */
+/* Returns whether there was a failure. A pod that is already gone is not one. */
 static bool handle_failure(struct eviction *eviction, const struct error *failure)
 {
     if (!failure)

@@ -1,4 +1,5 @@
-/* Evicts pods through the eviction API, so that disruption budgets hold. It says what comes of each. */
+/* Evicts pods through the eviction API, so that disruption budgets hold. It prints the outcome for each pod.
+ */
 #pragma once
 
 #include "cli/cluster_client.h"
@@ -6,11 +7,12 @@
 struct evictor;
 
 /* Without `force` it spares pods that no controller would replace. `retry` runs when a pod is worth another
- * try. The session must outlive it. */
+ * try. The client must outlive it. */
 int evictor_new(const struct cluster_client *client, const struct cluster_options *connection, bool force,
                 void (*retry)(void *context), void *context, struct evictor **out, struct error *err);
 /* Takes NULL. */
 void evictor_free(struct evictor *evictor);
 
-/* `pod` has "namespace", "name" and "uid". It does nothing if that pod has been seen to, or is being. */
+/* `pod` has "namespace", "name" and "uid". It does nothing if that pod has been handled, or is being handled.
+ */
 void evictor_evict(struct evictor *evictor, json_t *pod);

@@ -19,7 +19,7 @@ static char *absolute(const char *path)
     return here ? path_join(here, path) : xstrdup(path);
 }
 
-/* All that is left on the loop waits for a child that has been killed. */
+/* The only events left on the loop wait for children that have been killed. */
 static void reap_children(struct event_base *loop)
 {
     int64_t end_ms = now_ms() + REAP_DEADLINE_MS;

@@ -1,4 +1,4 @@
-/* What a node would offer under a policy, worked out without changing anything. */
+/* Works out what a node would offer under a policy, for `plan` and `template`. It changes nothing. */
 #pragma once
 
 #include "core/dra/device.h"
@@ -18,18 +18,19 @@ struct card_preview {
     const struct card *card;
     const struct card_config *config;
     const char *reason;
-    strings notes; /* what the policy wants of it, and cannot have */
+    strings notes; /* the settings of the policy that the card cannot follow */
     struct offers offers;
 };
 
 struct preview {
     struct inventory inventory;
     char *machine;
-    struct decisions decisions; /* with the plans adapted */
+    struct decisions decisions; /* with the card configs adapted */
     VEC(struct card_preview) cards;
 };
 
-/* Any slices that the cards have count as made by others. A plan file with no policy keeps its plans. */
+/* Any slices that the cards have count as made by others. A plan file with no policy keeps its card configs.
+ */
 int preview_make(const struct preview_options *options, struct preview *out, struct error *err);
 void preview_clear(struct preview *preview);
 
@@ -38,7 +39,7 @@ int preview_read_policy(const struct preview_options *options, struct policy **o
 
 /* Adds to `resources`, an object, how many of each name the card can give at once. */
 void preview_count(const struct card_preview *card, json_t *resources);
-/* Makes the cards those of a node yet to come, as template_furnish does. */
+/* Makes the cards those of a node that does not exist yet, as template_furnish does. */
 void preview_furnish(struct preview *preview);
 /* The labels that every such node will have. */
 json_t *preview_labels(const struct preview *preview);

@@ -3,7 +3,7 @@
 
 static struct drain_options options = {.timeout = "1m"};
 
-static void look(const struct snapshot *snapshot, void *context)
+static void on_snapshot(const struct snapshot *snapshot, void *context)
 {
     struct drain_request *request = context;
 
@@ -14,7 +14,8 @@ static void look(const struct snapshot *snapshot, void *context)
 static int run(const strings *cards, struct error *err)
 {
     CLEANUP(drain_request_clear) struct drain_request request = {0};
-    CLEANUP(cluster_watch_close) struct cluster_watch watch = {.look = look, .context = &request};
+    CLEANUP(cluster_watch_close)
+    struct cluster_watch watch = {.on_snapshot = on_snapshot, .context = &request};
 
     if (drain_request_place(&options, cards, drain_value_without, &request, err) < 0 ||
         (!options.no_wait && drain_request_wait(&request, &watch, err) < 0))

@@ -15,7 +15,7 @@ static struct status_scope scope;
 static const char *output = "text";
 static bool keep_watching, all_namespaces;
 
-struct show {
+struct display {
     const struct cluster_client *client;
     char *shown; /* the last frame */
 };
@@ -32,7 +32,7 @@ static char *draw(const struct cluster_client *client, const struct snapshot *sn
     return status_draw(snapshot, &scope, &style);
 }
 
-/* A picture that scrolled could not be drawn over. */
+/* Prints only as many lines as fit, because a frame that scrolled could not be drawn over. */
 static void print_screenful(const char *frame, size_t height)
 {
     size_t lines = 0, shown = 0;
@@ -48,38 +48,39 @@ static void print_screenful(const char *frame, size_t height)
 
 static void show_again(const struct snapshot *snapshot, void *context)
 {
-    struct show *show = context;
+    struct display *display = context;
     struct terminal terminal = terminal_inspect();
     json_auto_t *json = streq(output, "json") ? status_to_json(snapshot, &scope) : NULL;
-    CLEANUP_FREE char *frame = json ? json_print(json) : draw(show->client, snapshot, &terminal);
+    CLEANUP_FREE char *frame = json ? json_print(json) : draw(display->client, snapshot, &terminal);
 
-    if (streq(frame, show->shown))
+    if (streq(frame, display->shown))
         return;
     if (json)
         print_json(json, true);
     else if (terminal.interactive)
         print_screenful(frame, terminal.height);
     else
-        printf("%s%s", show->shown ? "\n" : "", frame);
+        printf("%s%s", display->shown ? "\n" : "", frame);
     if (fflush(stdout) != 0)
-        event_base_loopbreak(show->client->loop);
-    replace_string(&show->shown, frame);
+        event_base_loopbreak(display->client->loop);
+    replace_string(&display->shown, frame);
 }
 
 static void on_resize(UNUSED evutil_socket_t signal_number, UNUSED short events, void *context)
 {
     struct cluster_watch *watch = context;
-    struct show *show = watch->context;
+    struct display *display = watch->context;
 
     if (terminal_inspect().interactive)
-        replace_string(&show->shown, NULL);
+        replace_string(&display->shown, NULL);
     cluster_watch_wake(watch);
 }
 
 static int keep_showing(const struct cluster_client *client, struct object_lists *lists, struct error *err)
 {
-    struct show show = {client, NULL};
-    CLEANUP(cluster_watch_close) struct cluster_watch watch = {.look = show_again, .context = &show};
+    struct display display = {client, NULL};
+    CLEANUP(cluster_watch_close)
+    struct cluster_watch watch = {.on_snapshot = show_again, .context = &display};
     CLEANUP(event_freep)
     struct event *resize = allocated(evsignal_new(client->loop, SIGWINCH, on_resize, &watch));
 
@@ -87,7 +88,7 @@ static int keep_showing(const struct cluster_client *client, struct object_lists
         return -1;
     evsignal_add(resize, NULL);
     loop_run(client->loop);
-    free(show.shown);
+    free(display.shown);
     return 0;
 }
 
@@ -101,12 +102,12 @@ static int show_once(const struct cluster_client *client, struct object_lists *l
     CLEANUP(snapshot_clear) struct snapshot snapshot = object_lists_to_snapshot(lists);
     struct terminal terminal = terminal_inspect();
     json_auto_t *json = streq(output, "json") ? status_to_json(&snapshot, &scope) : NULL;
-    CLEANUP_FREE char *picture = json ? NULL : draw(client, &snapshot, &terminal);
+    CLEANUP_FREE char *page = json ? NULL : draw(client, &snapshot, &terminal);
 
     if (json)
         print_json(json, false);
     else
-        fputs(picture, stdout);
+        fputs(page, stdout);
     return 0;
 }
 
@@ -135,7 +136,7 @@ static int run(const strings *operands, struct error *err)
 
 const struct command status_command = {
     .name = "status",
-    .summary = "Show each card, the pods on it and the room that is left",
+    .summary = "Show each card, the pods on it and what is free",
     .operands = "[NODE]",
     .examples = "  gpucarve status\n"
                 "  gpucarve status gpu-node-1 --watch\n"
@@ -143,10 +144,10 @@ const struct command status_command = {
     .options =
         (const struct cli_option[]){
             {"node", "NAME", "Only this node", .text = &scope.node},
-            {"namespace", "NAME", "Only the cards that its pods use", .text = &scope.namespace,
+            {"namespace", "NAME", "Only the cards that this namespace's pods use", .text = &scope.namespace,
              .letter = 'n'},
-            {"all-namespaces", NULL, "Every card, as is the default", .flag = &all_namespaces, .letter = 'A'},
-            {"watch", NULL, "Show it again at each change", .flag = &keep_watching, .letter = 'w'},
+            {"all-namespaces", NULL, "Every card (the default)", .flag = &all_namespaces, .letter = 'A'},
+            {"watch", NULL, "Redraw after each change", .flag = &keep_watching, .letter = 'w'},
             OUTPUT_OPTION(output),
             CLUSTER_OPTIONS(connection),
             {0},

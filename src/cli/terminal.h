@@ -9,7 +9,7 @@ struct terminal {
     size_t width, height; /* 0 if there is no limit */
 };
 
-/* Heeds NO_COLOR, TERM, COLUMNS and the locale. */
+/* Takes account of NO_COLOR, TERM, COLUMNS and the locale. */
 struct terminal terminal_inspect(void);
 
 /* In ASCII alone, so that no text in it is an escape code. */

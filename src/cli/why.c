@@ -57,7 +57,7 @@ static int get_claims(const struct cluster_client *client, const json_t *pod, js
     return 0;
 }
 
-/* They only add detail, so a user who may not read them does without. */
+/* Events only add detail, so it is not an error if the user may not read them. */
 static json_t *get_events(const struct cluster_client *client, const json_t *pod)
 {
     CLEANUP_FREE char *path =
@@ -84,16 +84,16 @@ static bool uses_other_pools(json_t *claims, const char *node)
     return false;
 }
 
-/* A pod that has its node needs only that node's offers and its own claims, and so does with fewer rights. */
-static int get_fleet(const struct cluster_client *client, struct evidence *evidence, struct snapshot *out,
-                     struct error *err)
+/* For a scheduled pod it is enough to read its node's offers and its own claims, which takes fewer rights. */
+static int get_snapshot(const struct cluster_client *client, struct why_input *input, struct snapshot *out,
+                        struct error *err)
 {
-    const char *node = json_string_at(evidence->pod, "spec.nodeName"), *key;
+    const char *node = json_string_at(input->pod, "spec.nodeName"), *key;
     CLEANUP(object_lists_clear)
-    struct object_lists lists = object_lists_make(uses_other_pools(evidence->claims, node) ? NULL : node);
+    struct object_lists lists = object_lists_make(uses_other_pools(input->claims, node) ? NULL : node);
     json_t *claim;
 
-    if (!json_object_size(evidence->claims))
+    if (!json_object_size(input->claims))
         return 0;
     lists.of[OBJECTS_NODES].keep = trim_node_for_placement;
     lists.of[OBJECTS_WAITING_PODS].path = NULL;
@@ -102,13 +102,13 @@ static int get_fleet(const struct cluster_client *client, struct evidence *evide
     object_lists_fetch(&lists, client);
     for (enum object_kind kind = 0; kind <= OBJECTS_CLAIMS; kind++) {
         if (lists.of[kind].failure.code == HTTP_STATUS_FORBIDDEN)
-            evidence->blind = true;
+            input->forbidden = true;
         else if (object_lists_check(&lists, kind, err) < 0)
             return -1;
     }
     if (node) {
         lists.of[OBJECTS_CLAIMS].items = json_array();
-        json_object_foreach(evidence->claims, key, claim)
+        json_object_foreach(input->claims, key, claim)
             json_array_append_new(lists.of[OBJECTS_CLAIMS].items, trim_claim(claim));
     }
     *out = object_lists_to_snapshot(&lists);
@@ -128,14 +128,14 @@ static int run(const strings *operands, struct error *err)
         return -1;
 
     json_auto_t *events = get_events(&client, pod);
-    struct evidence evidence = {.pod = pod, .events = events, .claims = claims, .snapshot = &snapshot};
+    struct why_input input = {.pod = pod, .events = events, .claims = claims, .snapshot = &snapshot};
 
-    if (get_fleet(&client, &evidence, &snapshot, err) < 0)
+    if (get_snapshot(&client, &input, &snapshot, err) < 0)
         return -1;
 
-    CLEANUP(answer_clear) struct answer answer = why_answer(&evidence);
+    CLEANUP(why_answer_clear) struct why_answer answer = why_explain(&input);
     CLEANUP(text_clear) struct text lines = {0};
-    json_auto_t *json = answer_to_json(&answer, pod);
+    json_auto_t *json = why_answer_to_json(&answer, pod);
 
     text_add_wrapped(&lines, answer.text.data, 0, terminal_inspect().width);
     if (streq(output, "json"))
@@ -153,7 +153,8 @@ const struct command why_command = {
                 "  kubectl gpucarve why trainer-0 -n research -o json\n",
     .options =
         (const struct cli_option[]){
-            {"namespace", "NAME", "The pod's, in place of the context's", .text = &namespace, .letter = 'n'},
+            {"namespace", "NAME", "The pod's namespace (default: that of the context)", .text = &namespace,
+             .letter = 'n'},
             OUTPUT_OPTION(output),
             CLUSTER_OPTIONS(connection),
             {0},

@@ -8,7 +8,7 @@ enum ink {
     INK_HARDWARE,
     INK_MPS,
     INK_TIME_SLICING,
-    INK_GAP, /* parts one piece from the next */
+    INK_GAP, /* separates one piece from the next */
 };
 
 /* All are in code page 437, and so in every monospaced font. */
@@ -50,35 +50,35 @@ static size_t cell_at(uint64_t ppm, size_t cells)
     return MIN((ppm * cells + WHOLE_PPM / 2) / WHOLE_PPM, cells);
 }
 
-/* A piece that is too small for a cell of its own gets one all the same, and free room yields to it. */
-static void fill(struct cell *row, size_t cells, const struct room *room)
+/* A piece that is too small for a cell of its own still gets one, which may be taken from free room. */
+static void fill(struct cell *row, size_t cells, const struct card_layout *layout)
 {
     uint64_t at_ppm = 0;
     size_t position = 0;
 
-    VEC_FOREACH(stretch, &room->stretches) {
-        const struct listed *offer = stretch->offer;
-        uint64_t from_ppm = MAX(at_ppm, offer->at_ppm);
-        size_t from = cell_at(from_ppm, cells), to = cell_at(at_ppm = from_ppm + offer->part_ppm, cells);
+    VEC_FOREACH(segment, &layout->segments) {
+        const struct offer *offer = segment->offer;
+        uint64_t from_ppm = MAX(at_ppm, segment->at_ppm);
+        size_t from = cell_at(from_ppm, cells), to = cell_at(at_ppm = from_ppm + segment->part_ppm, cells);
         struct cell cell = {INK_FREE, PAINT_DIM};
 
-        if (stretch->holder) {
+        if (segment->holder) {
             cell = (struct cell){inks[offer->sharing], paint_of_piece(position++)};
             to = MIN(MAX(to, from + 1), cells);
         }
         for (size_t i = from; i < to; i++)
-            if (row[i].ink == INK_NONE || stretch->holder)
+            if (row[i].ink == INK_NONE || segment->holder)
                 row[i] = cell;
-        if (stretch->holder && to > from + 1 && to < cells)
+        if (segment->holder && to > from + 1 && to < cells)
             row[to - 1].ink = INK_GAP;
     }
 }
 
-void bar_draw(struct text *text, const struct room *room, size_t cells, bool colour, bool ascii)
+void bar_draw(struct text *text, const struct card_layout *layout, size_t cells, bool colour, bool ascii)
 {
     CLEANUP_FREE struct cell *row = xcalloc(cells, sizeof(*row));
 
-    fill(row, cells, room);
+    fill(row, cells, layout);
     for (size_t i = 0; i < cells;) {
         CLEANUP(text_clear) struct text run = {0};
         const char *paint = row[i].paint;

@@ -1,7 +1,7 @@
-/* A card as a bar, and the colours of a terminal. */
+/* Draws a card as a bar, and colours text for a terminal. */
 #pragma once
 
-#include "core/cluster/room.h"
+#include "view/card_layout.h"
 
 /* Parameters of ANSI's "select graphic rendition". */
 #define PAINT_BOLD "1"
@@ -16,5 +16,5 @@ void text_paint(struct text *text, bool colour, const char *paint, const char *f
 /* The colour of a card's nth piece, which is never that of the one before. */
 const char *paint_of_piece(size_t position);
 
-/* Adds exactly `cells` columns. Slices stand where they are on the card, so a gap shows as one. */
-void bar_draw(struct text *text, const struct room *room, size_t cells, bool colour, bool ascii);
+/* Adds exactly `cells` columns. Slices are drawn at their placements, so the gaps between them show. */
+void bar_draw(struct text *text, const struct card_layout *layout, size_t cells, bool colour, bool ascii);

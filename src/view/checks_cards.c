@@ -1,9 +1,9 @@
-/* The checks of cards and their driver: as the API server shows them, and as the host does. */
+/* The checks of cards and their driver: as the API server shows them, and as this machine does. */
 #include "view/doctor_checks.h"
 
 #include "base/format.h"
 #include "core/card/product_glob.h"
-#include "core/cluster/room.h"
+#include "core/cluster/health.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/policy/labels.h"
 
@@ -23,7 +23,7 @@ json_t *trim_node_event(json_t *event)
                       "message", json_at(event, "message"));
 }
 
-/* An event outlasts its cause, so it counts only while the node offers no card. */
+/* An event remains after its cause is gone, so it counts only while the node offers no card. */
 static void check_drivers(report *findings, const struct snapshot *snapshot, json_t *events)
 {
     CLEANUP(strings_clear) strings nodes = {0};
@@ -33,14 +33,14 @@ static void check_drivers(report *findings, const struct snapshot *snapshot, jso
     JSON_FOREACH(event, events)
         if (streq(json_string_at(event, "reason"), "NoDriver"))
             json_object_set(complaints, json_string_at(event, "node"), json_at(event, "message"));
-    JSON_FOREACH(node, snapshot->objects.nodes) {
-        const char *name = json_string_at(node, "metadata.name");
+    JSON_FOREACH(object, snapshot->objects.nodes) {
+        const char *name = json_string_at(object, "metadata.name");
         const char *complaint = json_string_value(json_object_get(complaints, name));
-        const struct cluster_node *host = snapshot_node(snapshot, name);
+        const struct cluster_node *node = snapshot_node(snapshot, name);
 
-        if (host && host->cards.count ? health_of(host->cards.items, &detail) == HEALTH_UNHEALTHY &&
-                                            streq(detail, "there is no driver")
-                                      : complaint && !json_true_at(node, "pluginCards")) {
+        if (node && node->gpus.cards.count ? health_of(node->gpus.cards.items, &detail) == HEALTH_UNHEALTHY &&
+                                                 streq(detail, "there is no driver")
+                                           : complaint && !json_true_at(object, "pluginCards")) {
             strings_add(&nodes, "%s", name);
             example = example ? example : complaint;
         }
@@ -55,7 +55,7 @@ static void check_drivers(report *findings, const struct snapshot *snapshot, jso
     report_hint(findings, DRIVER_HINT ". Keep the node daemon off nodes without GPUs with node.nodeSelector");
 }
 
-/* Any other layout was somebody's choice. */
+/* The GPU Operator sets this one layout by itself. An admin must have chosen any other. */
 static void check_leftover_layouts(report *findings, const struct snapshot *snapshot)
 {
     CLEANUP(strings_clear) strings nodes = {0};
@@ -84,10 +84,10 @@ void check_cards(report *findings, const struct snapshot *snapshot, json_t *even
 
     check_drivers(findings, snapshot, events);
     check_leftover_layouts(findings, snapshot);
-    VEC_FOREACH(host, &snapshot->hosts)
-        VEC_FOREACH(card, &host->cards)
+    VEC_FOREACH(node, &snapshot->nodes)
+        VEC_FOREACH(card, &node->gpus.cards)
             if (health_of(card, &detail) == HEALTH_UNHEALTHY && !streq(detail, "there is no driver"))
-                strings_add(&unhealthy, "%s of %s (%s)", card->name, host->name, detail);
+                strings_add(&unhealthy, "%s of %s (%s)", card->name, node->name, detail);
     JSON_FOREACH(node, snapshot->objects.nodes) {
         plugin_nodes += json_true_at(node, "ours") && json_true_at(node, "pluginCards");
         if (json_string_at(node, "drain"))
@@ -122,11 +122,11 @@ void check_cards(report *findings, const struct snapshot *snapshot, json_t *even
 }
 
 /* Of the Ampere cards, only these have MIG. */
-static bool could_be_sliced(const struct cluster_card *card, json_t *models)
+static bool could_be_sliced(const struct fit_card *card, json_t *models)
 {
     if (!streq(card->architecture, "Ampere"))
         return false;
-    VEC_FOREACH(offer, &card->shape->offers)
+    VEC_FOREACH(offer, &card->offers->list)
         if (offer->profile || offer->shares)
             return false;
     if (!json_object_get(models, card->product))
@@ -143,11 +143,11 @@ void check_ampere_cards(report *findings, const struct snapshot *snapshot, json_
     JSON_FOREACH(event, events)
         if (streq(json_string_at(event, "reason"), "ResetRefused"))
             json_object_set_new(refusing, json_string_at(event, "node"), json_true());
-    VEC_FOREACH(host, &snapshot->hosts)
-        VEC_FOREACH(card, &host->cards)
-            if (!json_at(host->node, "migConfig") && could_be_sliced(card, models))
-                strings_add(json_object_get(refusing, host->name) ? &refused : &untried, "%s of %s",
-                            card->name, host->name);
+    VEC_FOREACH(node, &snapshot->nodes)
+        VEC_FOREACH(card, &node->gpus.cards)
+            if (!json_at(node->object, "migConfig") && could_be_sliced(card, models))
+                strings_add(json_object_get(refusing, node->name) ? &refused : &untried, "%s of %s",
+                            card->name, node->name);
 
     CLEANUP_FREE char *untried_list = format_list(&untried, CHECK_NAMED_MAX);
     CLEANUP_FREE char *refused_list = format_list(&refused, CHECK_NAMED_MAX);

@@ -12,11 +12,12 @@
 #define FIRST_MINOR_WITH_PARTITIONS 36
 #define MINOR_THAT_CAPACITY_CRASHES 34
 
-/* They are known by their images, or under the GPU Operator, which has several in one image, by their labels.
+/* NVIDIA's components that conflict with gpucarve. They are recognised by their image or, since the GPU
+ * Operator has several in one image, by their "app" label.
  */
-static const struct rival {
+static const struct nvidia_component {
     const char *marks[2], *name, *harm;
-} rivals[] = {
+} components[] = {
     {{"gpu-feature-discovery"}, "GPU Feature Discovery", "both write the same labels"},
     {{"k8s-device-plugin", "nvidia-device-plugin"}, "device plugin", "both hand out the same cards"},
     {{"nvidia-gpu-device-plugin"}, "device plugin for GKE", "both hand out the same cards"},
@@ -24,22 +25,23 @@ static const struct rival {
     {{"k8s-mig-manager", "nvidia-mig-manager"}, "MIG manager", "it destroys slices that are in use"},
 };
 
-static const struct rival *rival_in(const json_t *pod, const json_t *container)
+static const struct nvidia_component *component_in(const json_t *pod, const json_t *container)
 {
     const char *image = json_string_at(container, "image"), *app = json_string_at(pod, "metadata.labels.app");
 
-    /* The other half of NVIDIA's DRA driver, which serves NVLink domains, is welcome. */
+    /* The other half of NVIDIA's DRA driver, which serves NVLink domains, does not conflict. */
     if (streq(json_string_at(container, "name"), "compute-domains") ||
         strstr(json_string_at(pod, "metadata.name"), "-controller-"))
         return NULL;
-    for (const struct rival *rival = rivals; rival < rivals + COUNT_OF(rivals); rival++)
-        for (size_t i = 0; i < COUNT_OF(rival->marks) && rival->marks[i]; i++)
-            if ((image && strstr(image, rival->marks[i])) || (app && strstr(app, rival->marks[i])))
-                return rival;
+    for (const struct nvidia_component *component = components; component < components + COUNT_OF(components);
+         component++)
+        for (size_t i = 0; i < COUNT_OF(component->marks) && component->marks[i]; i++)
+            if ((image && strstr(image, component->marks[i])) || (app && strstr(app, component->marks[i])))
+                return component;
     return NULL;
 }
 
-/* A privileged container has every card anyway, and NVIDIA's own agents are such. */
+/* A privileged container has every card anyway, and NVIDIA's own agents are privileged. */
 static bool picks_cards(const json_t *container)
 {
     JSON_FOREACH(variable, json_at(container, "env")) {
@@ -69,26 +71,26 @@ static json_t *scheduler_gates(const json_t *pod, const json_t *container)
 
 json_t *trim_pod_for_doctor(json_t *pod)
 {
-    json_auto_t *containers = pod_containers(pod), *digest = json_object();
+    json_auto_t *containers = pod_containers(pod), *trimmed = json_object();
 
     if (pod_has_ended(pod) || !json_string_at(pod, "metadata.name"))
         return NULL;
     JSON_FOREACH(container, containers)
         if (picks_cards(container))
-            json_object_set_new(digest, "picksCards", json_true());
+            json_object_set_new(trimmed, "picksCards", json_true());
     JSON_FOREACH(container, json_at(pod, "spec.containers")) {
-        const struct rival *rival = rival_in(pod, container);
+        const struct nvidia_component *component = component_in(pod, container);
 
-        json_object_set_new(digest, "rival", json_string(rival ? rival->name : NULL));
-        json_object_set_new(digest, "schedulerOptions", scheduler_gates(pod, container));
+        json_object_set_new(trimmed, "component", json_string(component ? component->name : NULL));
+        json_object_set_new(trimmed, "schedulerOptions", scheduler_gates(pod, container));
     }
-    if (!json_object_size(digest))
+    if (!json_object_size(trimmed))
         return NULL;
-    json_object_set(digest, "node", json_at(pod, "spec.nodeName"));
-    json_object_set_new(digest, "name",
+    json_object_set(trimmed, "node", json_at(pod, "spec.nodeName"));
+    json_object_set_new(trimmed, "name",
                         json_sprintf("%s/%s", json_string_at(pod, "metadata.namespace"),
                                      json_string_at(pod, "metadata.name")));
-    return TAKE(digest);
+    return TAKE(trimmed);
 }
 
 static void require_gate(report *findings, enum gate gate, const char *name, const char *loss)
@@ -208,57 +210,58 @@ static json_t *our_nodes(const struct snapshot *snapshot)
 {
     json_t *ours = json_object();
 
-    VEC_FOREACH(host, &snapshot->hosts)
-        if (host->cards.count)
-            json_object_set_new(ours, host->name, json_true());
+    VEC_FOREACH(node, &snapshot->nodes)
+        if (node->gpus.cards.count)
+            json_object_set_new(ours, node->name, json_true());
     JSON_FOREACH(node, snapshot->objects.nodes)
         if (json_true_at(node, "ours"))
             json_object_set_new(ours, json_string_at(node, "metadata.name"), json_true());
     return ours;
 }
 
-static void report_rival(report *findings, const strings *places, const char *name, const char *harm)
+static void report_conflict(report *findings, const strings *places, const char *name, const char *harm)
 {
     CLEANUP_FREE char *list = format_list(places, CHECK_NAMED_MAX);
 
     if (!places->count)
         return;
-    report_add(findings, CHECK_RIVALS, LEVEL_PROBLEM, "NVIDIA's %s runs beside gpucarve, and %s: %s", name,
-               harm, list);
+    report_add(findings, CHECK_NVIDIA_PLUGIN, LEVEL_PROBLEM, "NVIDIA's %s runs beside gpucarve, and %s: %s",
+               name, harm, list);
     report_hint(findings, "uninstall it, or keep it off gpucarve's nodes. In the GPU Operator's chart, set "
                           "devicePlugin.enabled, "
                           "gfd.enabled and migManager.enabled to false");
 }
 
-void check_rivals(report *findings, const struct snapshot *snapshot, json_t *pods)
+void check_nvidia_components(report *findings, const struct snapshot *snapshot, json_t *pods)
 {
     CLEANUP(strings_clear) strings plugin_nodes = {0}, driver_nodes = {0};
     json_auto_t *ours = our_nodes(snapshot), *named = json_object();
 
-    for (const struct rival *rival = rivals; rival < rivals + COUNT_OF(rivals); rival++) {
+    for (const struct nvidia_component *component = components; component < components + COUNT_OF(components);
+         component++) {
         CLEANUP(strings_clear) strings places = {0};
 
         JSON_FOREACH(pod, pods) {
             const char *node = json_string_at(pod, "node");
 
-            if (!streq(json_string_at(pod, "rival"), rival->name) || !json_object_get(ours, node))
+            if (!streq(json_string_at(pod, "component"), component->name) || !json_object_get(ours, node))
                 continue;
             strings_add(&places, "pod %s on %s", json_string_at(pod, "name"), node);
             json_object_set_new(named, node, json_true());
         }
-        report_rival(findings, &places, rival->name, rival->harm);
+        report_conflict(findings, &places, component->name, component->harm);
     }
 
     /* One that runs under another name, or outside a pod, still shows in what it publishes. */
-    VEC_FOREACH(host, &snapshot->hosts) {
-        if (json_object_get(named, host->name))
+    VEC_FOREACH(node, &snapshot->nodes) {
+        if (json_object_get(named, node->name))
             continue;
-        if (host->foreign && json_object_get(ours, host->name))
-            strings_add(&driver_nodes, "%s has its ResourceSlices", host->name);
-        if (host->cards.count && json_true_at(host->node, "pluginCards"))
-            strings_add(&plugin_nodes, "%s has " RESOURCE_GPU " allocatable", host->name);
+        if (node->foreign && json_object_get(ours, node->name))
+            strings_add(&driver_nodes, "%s has its ResourceSlices", node->name);
+        if (node->gpus.cards.count && json_true_at(node->object, "pluginCards"))
+            strings_add(&plugin_nodes, "%s has " RESOURCE_GPU " allocatable", node->name);
     }
-    report_rival(findings, &plugin_nodes, "device plugin, or another,", "both hand out the same cards");
-    report_rival(findings, &driver_nodes, "DRA driver", "both hand out the same cards");
-    report_pass(findings, CHECK_RIVALS, "none of NVIDIA's plugins runs beside gpucarve");
+    report_conflict(findings, &plugin_nodes, "device plugin, or another,", "both hand out the same cards");
+    report_conflict(findings, &driver_nodes, "DRA driver", "both hand out the same cards");
+    report_pass(findings, CHECK_NVIDIA_PLUGIN, "none of NVIDIA's plugins runs beside gpucarve");
 }

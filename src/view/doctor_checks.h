@@ -1,4 +1,5 @@
-/* The doctor's checks. Each judges facts that have been gathered for it, and adds what it finds. */
+/* The checks of `gpucarve doctor`. Each takes facts that cli/ has gathered, and adds its findings to the
+ * report. */
 #pragma once
 
 #include "core/cluster/snapshot.h"
@@ -9,7 +10,7 @@
 #define CHECK_WEBHOOK "webhook"
 #define CHECK_QUOTAS "quotas"
 #define CHECK_VISIBLE_DEVICES "visible-devices"
-#define CHECK_RIVALS "nvidia-plugin"
+#define CHECK_NVIDIA_PLUGIN "nvidia-plugin"
 #define CHECK_CARDS "cards"
 #define CHECK_CDI "cdi"
 #define CHECK_DEFAULT_RUNTIME "default-runtime"
@@ -25,28 +26,28 @@ enum gate {
     GATE_ON,
 };
 
-/* In the API server, as dry runs show them. */
+/* The API server's feature gates, as dry runs show them. */
 struct gates {
     enum gate partitionable_devices, consumable_capacity, prioritized_list;
 };
 
-/* `pods` are digests for the doctor, as below. Any array may be NULL. */
+/* `pods` come from trim_pod_for_doctor. Any array may be NULL. */
 void check_gates(report *findings, unsigned minor, const struct gates *gates, json_t *pods);
-/* `filter` is the webhook's for pods, or NULL. */
+/* `filter` is the webhook's match condition for pods, or NULL. */
 void check_quotas(report *findings, json_t *quotas, const char *filter);
 void check_visible_devices(report *findings, json_t *pods);
-void check_rivals(report *findings, const struct snapshot *snapshot, json_t *pods);
-/* These two take the warnings of gpucarve's node daemons. */
+void check_nvidia_components(report *findings, const struct snapshot *snapshot, json_t *pods);
+/* These two take the warning events of gpucarve's node daemons. */
 void check_cards(report *findings, const struct snapshot *snapshot, json_t *events);
 void check_ampere_cards(report *findings, const struct snapshot *snapshot, json_t *events);
 void check_runtime_versions(report *findings, const struct snapshot *snapshot);
 
-/* NULL for a pod that no check would remark on. */
+/* NULL for a pod that no check would report. */
 json_t *trim_pod_for_doctor(json_t *pod);
 json_t *trim_quota(json_t *quota);
 json_t *trim_node_event(json_t *event);
 
-/* The checks of the host that the doctor runs on. */
+/* The checks of the machine that doctor runs on. */
 
 /* `cards` is NULL if `failure` is not. */
 void check_driver(report *findings, const char *root, const struct inventory *cards,

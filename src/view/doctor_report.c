@@ -92,8 +92,8 @@ char *report_draw(const report *findings, size_t width, bool colour)
         text_add_wrapped(&text, finding->message, indent, width);
         if (finding->hint) {
             text_add(&text, "%*s", (int)indent, "");
-            text_paint(&text, colour, PAINT_BOLD, "Mend: ");
-            text_add_wrapped(&text, finding->hint, indent + strlen("Mend: "), width);
+            text_paint(&text, colour, PAINT_BOLD, "Fix: ");
+            text_add_wrapped(&text, finding->hint, indent + strlen("Fix: "), width);
         }
     }
     text_add(&text, "\n%zu problem%s, %zu warning%s.\n", problems, PLURAL(problems), warnings,

@@ -1,4 +1,5 @@
-/* A doctor's report: what each check found, and the mend. docs/status.md lists the checks. */
+/* The report of `gpucarve doctor`: what each check found, and how to fix it. docs/status.md lists the checks.
+ */
 #pragma once
 
 #include "base/json.h"
@@ -10,18 +11,18 @@ enum level {
     LEVEL_PROBLEM,
 };
 
-struct finding {
+struct doctor_finding {
     const char *check;
     enum level level;
-    char *message, *hint; /* printable; `mend` may be NULL */
+    char *message, *hint; /* printable; `hint` may be NULL */
 };
 
-typedef VEC(struct finding) report;
+typedef VEC(struct doctor_finding) report;
 
 void report_add(report *findings, const char *check, enum level level, const char *format, ...) PRINTF(4, 5);
-/* Of the last finding. */
+/* Sets the hint of the last finding. */
 void report_hint(report *findings, const char *format, ...) PRINTF(2, 3);
-/* Adds that all is well, unless the check has a finding already. */
+/* Adds a finding of LEVEL_OK, unless the check has a finding already. */
 void report_pass(report *findings, const char *check, const char *message);
 void report_clear(report *findings);
 

@@ -12,7 +12,7 @@
 #define ALL "all"
 #define CARDS_NAMED_MAX 16
 
-static bool covers(const char *value, const struct cluster_card *card)
+static bool covers(const char *value, const struct fit_card *card)
 {
     uint64_t number = UINT_MAX;
 
@@ -37,7 +37,7 @@ static bool looks_like_a_card(const char *word)
 }
 
 /* Adds the card's name, which unlike its index never moves to another card. */
-static int resolve(const char *word, const struct cluster_node *host, strings *names, struct error *err)
+static int resolve(const char *word, const struct cluster_node *node, strings *names, struct error *err)
 {
     CLEANUP(strings_clear) strings known = {0};
     CLEANUP_FREE char *clean = printable(word);
@@ -46,11 +46,11 @@ static int resolve(const char *word, const struct cluster_node *host, strings *n
         error_format(err, 0, "\"%s\" is not a card", clean);
         return error_hint(err, "name one as gpu-0, by its index or by its UUID; a node goes after --node");
     }
-    if (!host) {
+    if (!node) {
         strings_add_once(names, word);
         return 0;
     }
-    VEC_FOREACH(card, &host->cards) {
+    VEC_FOREACH(card, &node->gpus.cards) {
         if (covers(word, card)) {
             strings_add_once(names, card->name);
             return 0;
@@ -60,11 +60,11 @@ static int resolve(const char *word, const struct cluster_node *host, strings *n
 
     CLEANUP_FREE char *list = format_list(&known, CARDS_NAMED_MAX);
 
-    error_format(err, 0, "%s offers no card \"%s\"", host->name, clean);
+    error_format(err, 0, "%s offers no card \"%s\"", node->name, clean);
     return error_hint(err, "its cards are %s", list);
 }
 
-static int resolve_all(const strings *cards, const struct cluster_node *host, strings *names,
+static int resolve_all(const strings *cards, const struct cluster_node *node, strings *names,
                        struct error *err)
 {
     VEC_FOREACH(operand, cards) {
@@ -75,7 +75,7 @@ static int resolve_all(const strings *cards, const struct cluster_node *host, st
         VEC_FOREACH(word, &words)
             if (streq(*word, ALL))
                 strings_add_once(names, ALL);
-            else if (resolve(*word, host, names, err) < 0)
+            else if (resolve(*word, node, names, err) < 0)
                 return -1;
     }
     if (!cards->count)
@@ -83,47 +83,47 @@ static int resolve_all(const strings *cards, const struct cluster_node *host, st
     return 0;
 }
 
-/* What others wrote stays as it is, where it names no card that is offered. */
-static strings names_in(const char *value, const struct cluster_node *host)
+/* The cards that the annotation names. A word that names no offered card is kept as it is. */
+static strings names_in(const char *value, const struct cluster_node *node)
 {
     CLEANUP(strings_clear) strings words = strings_split(value ? value : "", ",");
     strings names = {0};
     ERROR(unknown);
 
     VEC_FOREACH(word, &words)
-        if (resolve(*word, host, &names, &unknown) < 0)
+        if (resolve(*word, node, &names, &unknown) < 0)
             strings_add_once(&names, *word);
     return names;
 }
 
-int drain_value_with(const char *value, const struct cluster_node *host, const strings *cards, char **out,
+int drain_value_with(const char *value, const struct cluster_node *node, const strings *cards, char **out,
                      struct error *err)
 {
-    CLEANUP(strings_clear) strings names = names_in(value, host);
+    CLEANUP(strings_clear) strings names = names_in(value, node);
 
-    if (resolve_all(cards, host, &names, err) < 0)
+    if (resolve_all(cards, node, &names, err) < 0)
         return -1;
     *out =
         drain_value_is_all(value) || strings_contain(&names, ALL) ? xstrdup(ALL) : strings_join(&names, ",");
     return 0;
 }
 
-int drain_value_without(const char *value, const struct cluster_node *host, const strings *cards, char **out,
+int drain_value_without(const char *value, const struct cluster_node *node, const strings *cards, char **out,
                         struct error *err)
 {
-    CLEANUP(strings_clear) strings names = names_in(value, host), resumed = {0};
+    CLEANUP(strings_clear) strings names = names_in(value, node), resumed = {0};
 
     *out = NULL;
-    if (resolve_all(cards, host, &resumed, err) < 0)
+    if (resolve_all(cards, node, &resumed, err) < 0)
         return -1;
     if (strings_contain(&resumed, ALL))
         return 0;
     if (drain_value_is_all(value)) {
-        if (!host)
+        if (!node)
             return error_set(err,
                              "all cards are drained, and the node does not list them; resume all of them");
         strings_clear(&names);
-        VEC_FOREACH(card, &host->cards)
+        VEC_FOREACH(card, &node->gpus.cards)
             strings_add(&names, "%s", card->name);
     }
     VEC_FOREACH(name, &resumed)
@@ -144,9 +144,9 @@ strings drain_value_added(const char *before, const char *after)
 }
 
 /* Whether `now` still drains all that `value` did. */
-static bool still_holds(const char *value, const char *now, const struct cluster_node *host)
+static bool still_holds(const char *value, const char *now, const struct cluster_node *node)
 {
-    CLEANUP(strings_clear) strings asked = names_in(value, host), standing = names_in(now, host);
+    CLEANUP(strings_clear) strings asked = names_in(value, node), standing = names_in(now, node);
 
     VEC_FOREACH(name, &asked)
         if (!strings_contain(&standing, *name))
@@ -154,77 +154,76 @@ static bool still_holds(const char *value, const char *now, const struct cluster
     return true;
 }
 
-static bool has_answered(const json_t *node, const char *state)
+static bool has_answered(const json_t *object, const char *state)
 {
-    const char *acted_on = after_prefix(json_string_at(node, "drainState"), state);
+    const char *acted_on = after_prefix(json_string_at(object, "drainState"), state);
 
-    return acted_on && streq(acted_on, json_string_at(node, "drain"));
+    return acted_on && streq(acted_on, json_string_at(object, "drain"));
 }
 
-enum drain_stage drain_stage(const char *value, const json_t *node, const struct cluster_node *host)
+enum drain_stage drain_stage(const char *value, const json_t *object, const struct cluster_node *node)
 {
     CLEANUP_FREE char *asked = printable(value);
 
-    if (!still_holds(asked, json_string_at(node, "drain"), host))
-        return DRAIN_OVERRULED;
-    if (has_answered(node, "invalid: "))
+    if (!still_holds(asked, json_string_at(object, "drain"), node))
+        return DRAIN_CANCELLED;
+    if (has_answered(object, "invalid: "))
         return DRAIN_INVALID;
-    if (has_answered(node, "drained: "))
+    if (has_answered(object, "drained: "))
         return DRAIN_DONE;
-    for (size_t i = 0; host && i < host->cards.count; i++)
-        VEC_FOREACH(offer, &host->cards.items[i].shape->offers)
-            if (!offer->closed && covers(value, &host->cards.items[i]))
-                return DRAIN_UNHEARD;
-    return has_answered(node, "waiting: ") ? DRAIN_WAITING : DRAIN_UNHEARD;
+    for (size_t i = 0; node && i < node->gpus.cards.count; i++)
+        VEC_FOREACH(offer, &node->gpus.cards.items[i].offers->list)
+            if (!offer->closed && covers(value, &node->gpus.cards.items[i]))
+                return DRAIN_UNANSWERED;
+    return has_answered(object, "waiting: ") ? DRAIN_WAITING : DRAIN_UNANSWERED;
 }
 
-bool resume_is_done(const json_t *node, const struct cluster_node *host)
+bool resume_is_done(const json_t *object, const struct cluster_node *node)
 {
-    for (size_t i = 0; host && i < host->cards.count; i++)
-        VEC_FOREACH(offer, &host->cards.items[i].shape->offers)
+    for (size_t i = 0; node && i < node->gpus.cards.count; i++)
+        VEC_FOREACH(offer, &node->gpus.cards.items[i].offers->list)
             if (streq(offer->closed, "drained") &&
-                !covers(json_string_at(node, "drain"), &host->cards.items[i]))
+                !covers(json_string_at(object, "drain"), &node->gpus.cards.items[i]))
                 return false;
-    return !json_at(node, "drainState") || has_answered(node, "waiting: ") ||
-           has_answered(node, "drained: ") || has_answered(node, "invalid: ");
+    return !json_at(object, "drainState") || has_answered(object, "waiting: ") ||
+           has_answered(object, "drained: ") || has_answered(object, "invalid: ");
 }
 
-static void add_occupant(json_t *occupants, const char *namespace, const char *name, json_t *uid)
+static void add_user(json_t *users, const char *namespace, const char *name, json_t *uid)
 {
     CLEANUP_FREE char *key = xasprintf("%s/%s", namespace, name);
 
-    json_object_set_new(occupants, key,
+    json_object_set_new(users, key,
                         json_build("{s:s, s:s, s:O?}", "namespace", namespace, "name", name, "uid", uid));
 }
 
-json_t *drain_occupants(const char *value, const struct cluster_node *host, json_t *plugin_pods)
+json_t *drain_card_users(const char *value, const struct cluster_node *node, json_t *plugin_pods)
 {
-    json_t *occupants = json_object();
+    json_t *users = json_object();
 
-    JSON_FOREACH(pod, host ? NULL : plugin_pods)
-        add_occupant(occupants, json_string_at(pod, "metadata.namespace"),
-                     json_string_at(pod, "metadata.name"), json_at(pod, "uid"));
-    for (size_t c = 0; host && c < host->cards.count; c++) {
-        if (!covers(value, &host->cards.items[c]))
+    JSON_FOREACH(pod, node ? NULL : plugin_pods)
+        add_user(users, json_string_at(pod, "metadata.namespace"), json_string_at(pod, "metadata.name"),
+                 json_at(pod, "uid"));
+    for (size_t c = 0; node && c < node->gpus.cards.count; c++) {
+        if (!covers(value, &node->gpus.cards.items[c]))
             continue;
-        VEC_FOREACH(holding, &host->cards.items[c].holdings)
-            for (size_t i = 0; i < json_array_size(holding->holder->pods); i++)
-                add_occupant(occupants, holding->holder->namespace,
-                             json_string_value(json_array_get(holding->holder->pods, i)),
-                             json_array_get(holding->holder->uids, i));
+        VEC_FOREACH(hold, &node->gpus.cards.items[c].holds)
+            for (size_t i = 0; i < json_array_size(hold->holder->pods); i++)
+                add_user(users, hold->holder->namespace,
+                         json_string_value(json_array_get(hold->holder->pods, i)),
+                         json_array_get(hold->holder->uids, i));
     }
-    return occupants;
+    return users;
 }
 
 json_t *trim_plugin_pod(json_t *pod)
 {
-
     if (!pod_gpu_limit(pod) || pod_has_ended(pod))
         return NULL;
     return json_build("{s:o, s:O?}", "metadata", trim_metadata(pod), "uid", json_at(pod, "metadata.uid"));
 }
 
-json_t *trim_onlooker_claim(json_t *claim)
+json_t *trim_admin_claim(json_t *claim)
 {
     json_auto_t *pools = json_object(), *pods = json_array();
 
@@ -244,7 +243,7 @@ json_t *trim_onlooker_claim(json_t *claim)
     return json_build("{s:o, s:O, s:O}", "metadata", trim_metadata(claim), "pools", pools, "pods", pods);
 }
 
-strings drain_onlookers(const char *node, json_t *claims)
+strings drain_admin_pods(const char *node, json_t *claims)
 {
     strings pods = {0};
 

@@ -7,61 +7,62 @@
 #define BAR_CELLS_MIN 8
 #define BAR_CELLS_MAX 32
 
-char *picture_pod_name(const struct picture *picture, const char *namespace, const char *name)
+char *status_pod_name(const struct status_page *page, const char *namespace, const char *name)
 {
-    return streq(namespace, picture->style->home) ? xstrdup(name) : xasprintf("%s/%s", namespace, name);
+    return streq(namespace, page->style->home) ? xstrdup(name) : xasprintf("%s/%s", namespace, name);
 }
 
-strings picture_holder_names(const struct picture *picture, const struct holder *holder)
+strings status_holder_names(const struct status_page *page, const struct fit_holder *holder)
 {
     strings names = {0};
 
     JSON_FOREACH(pod, holder->pods)
-        VEC_PUSH(&names, picture_pod_name(picture, holder->namespace, json_string_value(pod)));
+        VEC_PUSH(&names, status_pod_name(page, holder->namespace, json_string_value(pod)));
     if (!names.count) {
-        CLEANUP_FREE char *claim = picture_pod_name(picture, holder->namespace, holder->claim);
+        CLEANUP_FREE char *claim = status_pod_name(page, holder->namespace, holder->claim);
 
         strings_add(&names, "claim %s", claim);
     }
     return names;
 }
 
-char *format_free(const struct room *room)
+char *format_free(const struct card_layout *layout)
 {
-    CLEANUP_FREE char *memory = format_memory(room->free_mib);
+    CLEANUP_FREE char *memory = format_memory(layout->free.rated_mib);
     struct text text = {0};
 
-    if (room->free_mib)
+    if (layout->free.rated_mib)
         text_add(&text, "%s", memory);
-    if (room->free_shares)
-        text_join(&text, "+", "%u share%s", room->free_shares, PLURAL(room->free_shares));
-    return text.data ? text.data : xstrdup(room->free_pieces ? "all" : "-");
+    if (layout->free.time_sliced_shares)
+        text_join(&text, "+", "%u share%s", layout->free.time_sliced_shares,
+                  PLURAL(layout->free.time_sliced_shares));
+    return text.data ? text.data : xstrdup(layout->free.pieces ? "all" : "-");
 }
 
-static void measure_card(struct picture *picture, const struct cluster_node *host,
-                         const struct cluster_card *card)
+static void measure_card(struct status_page *page, const struct cluster_node *node,
+                         const struct fit_card *card)
 {
-    CLEANUP(room_clear) struct room room = room_of(card);
-    CLEANUP_FREE char *free_room = format_free(&room);
-    struct columns *columns = &picture->columns;
-    struct totals *totals = &picture->totals;
+    CLEANUP(card_layout_clear) struct card_layout layout = card_layout_of(card);
+    CLEANUP_FREE char *free_room = format_free(&layout);
+    struct columns *columns = &page->columns;
+    struct totals *totals = &page->totals;
 
     columns->card = MAX(columns->card, (int)strlen(card->name));
     columns->free = MAX(columns->free, (int)strlen(free_room));
-    VEC_FOREACH(holding, &card->holdings) {
-        CLEANUP_FREE char *label = listed_label(holding->offer);
-        CLEANUP(strings_clear) strings names = picture_holder_names(picture, holding->holder);
+    VEC_FOREACH(hold, &card->holds) {
+        CLEANUP_FREE char *label = offer_label(hold->offer);
+        CLEANUP(strings_clear) strings names = status_holder_names(page, hold->holder);
 
         columns->piece = MAX(columns->piece, (int)strlen(label));
         VEC_FOREACH(name, &names)
             columns->pods = MAX(columns->pods, strlen(*name));
     }
     totals->cards++;
-    totals->memory_mib += card->shape->memory_mib;
-    if (host_trouble(host))
+    totals->memory_mib += layout.memory_mib;
+    if (node_trouble(node))
         return;
-    totals->free_mib += room.free_mib;
-    totals->largest_mib = MAX(totals->largest_mib, room.largest_mib);
+    totals->free_mib += layout.free.rated_mib;
+    totals->largest_mib = MAX(totals->largest_mib, layout.free.largest_request_mib);
 }
 
 size_t columns_before_piece(const struct columns *columns)
@@ -70,41 +71,41 @@ size_t columns_before_piece(const struct columns *columns)
            (columns->largest ? (size_t)columns->largest + 2 : 0);
 }
 
-static bool leaves_for_names(const struct picture *picture, size_t names)
+static bool leaves_for_names(const struct status_page *page, size_t names)
 {
-    const struct columns *columns = &picture->columns;
+    const struct columns *columns = &page->columns;
 
-    return !picture->style->width || columns_before_piece(columns) + (size_t)columns->piece + 2 +
-                                             MIN(MAX(columns->pods, strlen("POD")), names) <=
-                                         picture->style->width;
+    return !page->style->width || columns_before_piece(columns) + (size_t)columns->piece + 2 +
+                                          MIN(MAX(columns->pods, strlen("POD")), names) <=
+                                      page->style->width;
 }
 
 /* As the terminal narrows, the bar shrinks to two cells for each eighth, then names are cut, and only then
- * does the rest give way. */
-void picture_measure(struct picture *picture)
+ * do the other columns shrink or go. */
+void status_measure(struct status_page *page)
 {
-    struct columns *columns = &picture->columns;
+    struct columns *columns = &page->columns;
 
     *columns = (struct columns){.card = strlen("CARD"),
                                 .free = strlen("FREE"),
                                 .largest = strlen("LARGEST"),
                                 .piece = strlen("PIECE"),
                                 .bar = BAR_CELLS_MAX};
-    VEC_FOREACH(host, &picture->snapshot->hosts) {
-        size_t before = picture->totals.cards;
+    VEC_FOREACH(node, &page->snapshot->nodes) {
+        size_t before = page->totals.cards;
 
-        VEC_FOREACH(card, &host->cards)
-            if (scope_has_card(picture->scope, host, card))
-                measure_card(picture, host, card);
-        picture->totals.nodes += picture->totals.cards > before;
+        VEC_FOREACH(card, &node->gpus.cards)
+            if (scope_has_card(page->scope, node, card))
+                measure_card(page, node, card);
+        page->totals.nodes += page->totals.cards > before;
     }
-    while (columns->bar > 2L * BAR_CELLS_MIN && !leaves_for_names(picture, SIZE_MAX))
+    while (columns->bar > 2L * BAR_CELLS_MIN && !leaves_for_names(page, SIZE_MAX))
         columns->bar -= BAR_CELLS_MIN;
-    if (!leaves_for_names(picture, NAME_COLUMNS_MIN))
+    if (!leaves_for_names(page, NAME_COLUMNS_MIN))
         columns->bar = BAR_CELLS_MIN;
-    if (!leaves_for_names(picture, NAME_COLUMNS_MIN))
+    if (!leaves_for_names(page, NAME_COLUMNS_MIN))
         columns->largest = 0;
-    columns->terse = !leaves_for_names(picture, NAME_COLUMNS_MIN);
+    columns->terse = !leaves_for_names(page, NAME_COLUMNS_MIN);
     if (columns->terse)
         columns->piece = strlen("PIECE");
 }

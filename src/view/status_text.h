@@ -1,8 +1,9 @@
-/* The status as a picture: measured in picture_measure.c, then drawn in picture.c. All text that goes into it
- * is printable, so its length is its width. */
+/* Draws the status as text. status_columns.c measures the columns, and status_text.c draws them. All text in
+ * it is printable ASCII, so its length is its width. */
 #pragma once
 
-#include "core/cluster/room.h"
+#include "core/cluster/health.h"
+#include "view/card_layout.h"
 #include "view/status.h"
 
 #define NAME_COLUMNS_MIN 12
@@ -19,7 +20,7 @@ struct totals {
     uint64_t memory_mib, free_mib, largest_mib;
 };
 
-struct picture {
+struct status_page {
     const struct snapshot *snapshot;
     const struct status_scope *scope;
     const struct status_style *style;
@@ -29,12 +30,12 @@ struct picture {
 };
 
 /* Fills in the columns and the totals. */
-void picture_measure(struct picture *picture);
+void status_measure(struct status_page *page);
 size_t columns_before_piece(const struct columns *columns);
 
-/* Without the namespace that goes without saying. */
-char *picture_pod_name(const struct picture *picture, const char *namespace, const char *name);
+/* "NAMESPACE/NAME", or only the name in the style's home namespace. */
+char *status_pod_name(const struct status_page *page, const char *namespace, const char *name);
 /* Its pods or, if it has none, the claim itself. */
-strings picture_holder_names(const struct picture *picture, const struct holder *holder);
+strings status_holder_names(const struct status_page *page, const struct fit_holder *holder);
 /* "30Gi", "3 shares" or "-". */
-char *format_free(const struct room *room);
+char *format_free(const struct card_layout *layout);

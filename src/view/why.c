@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "core/api/pod.h"
 #include "core/cluster/trimmed_objects.h"
+#include "core/dra/claim.h"
 
 #define WHY_VERSION 1
 
@@ -13,7 +14,7 @@ static const char *const verdict_words[] = {
     [VERDICT_NOT_PREPARED] = "not-prepared",
     [VERDICT_NO_CLAIM] = "no-claim",
     [VERDICT_NO_CARDS] = "no-cards",
-    [VERDICT_HOPELESS] = "never-fits",
+    [VERDICT_NEVER_FITS] = "never-fits",
     [VERDICT_NODES_RULED_OUT] = "nodes-ruled-out",
     [VERDICT_CLOSED] = "closed",
     [VERDICT_FRAGMENTED] = "fragmented",
@@ -36,11 +37,11 @@ json_t *pod_claim_names(const json_t *pod)
 }
 
 /* The message of the latest event with that reason. */
-static const char *event_message(const struct evidence *evidence, const char *reason)
+static const char *event_message(const struct why_input *input, const char *reason)
 {
     const char *message = NULL, *latest = "";
 
-    JSON_FOREACH(event, evidence->events) {
+    JSON_FOREACH(event, input->events) {
         const char *time = json_string_at(event, "lastTimestamp");
 
         if (streq(json_string_at(event, "reason"), reason) && (!time || strcmp(time, latest) >= 0)) {
@@ -51,16 +52,16 @@ static const char *event_message(const struct evidence *evidence, const char *re
     return message;
 }
 
-void why_quote_scheduler(const struct evidence *evidence, struct answer *answer)
+void why_quote_scheduler(const struct why_input *input, struct why_answer *answer)
 {
-    const char *message = json_string_at(object_condition(evidence->pod, "PodScheduled"), "message");
+    const char *message = json_string_at(object_condition(input->pod, "PodScheduled"), "message");
 
     if (!message) {
         text_add(&answer->text, " The scheduler has not given its answer yet.");
         return;
     }
 
-    /* What follows these says that it found nothing to take from other pods. */
+    /* From any of these on, the message only says that preemption would not help. */
     static const char *const tails[] = {" no new claims to", " still not schedulable", " preemption:"};
     size_t length = strlen(message);
 
@@ -73,17 +74,17 @@ void why_quote_scheduler(const struct evidence *evidence, struct answer *answer)
     text_add(&answer->text, " The scheduler says: %.*s", (int)length, message);
 }
 
-static bool lacks_claim(const struct evidence *evidence)
+static bool lacks_claim(const struct why_input *input)
 {
-    JSON_FOREACH(reference, json_at(evidence->pod, "spec.resourceClaims"))
-        if (!json_object_get(evidence->claims, json_string_at(reference, "name")))
+    JSON_FOREACH(reference, json_at(input->pod, "spec.resourceClaims"))
+        if (!json_object_get(input->claims, json_string_at(reference, "name")))
             return true;
     return false;
 }
 
-static void explain_unrewritten(const struct evidence *evidence, struct answer *answer)
+static void explain_unrewritten(const struct why_input *input, struct why_answer *answer)
 {
-    const char *limit = pod_gpu_limit(evidence->pod), *node = json_string_at(evidence->pod, "spec.nodeName");
+    const char *limit = pod_gpu_limit(input->pod), *node = json_string_at(input->pod, "spec.nodeName");
 
     answer->verdict = VERDICT_OTHER;
     if (limit) {
@@ -92,7 +93,7 @@ static void explain_unrewritten(const struct evidence *evidence, struct answer *
             " asks for %s, which the webhook did not rewrite: the name is in webhook.leave, or the pod is "
             "older than gpucarve.",
             limit);
-    } else if (json_at(evidence->pod, "spec.resourceClaims") && !node) {
+    } else if (json_at(input->pod, "spec.resourceClaims") && !node) {
         text_add(&answer->text, " waits, and has claims that gpucarve did not write.");
     } else {
         answer->verdict = VERDICT_NO_REQUEST;
@@ -102,12 +103,12 @@ static void explain_unrewritten(const struct evidence *evidence, struct answer *
     if (node)
         text_add(&answer->text, " It is on %s, where a device plugin serves it.", node);
     else
-        why_quote_scheduler(evidence, answer);
+        why_quote_scheduler(input, answer);
 }
 
-static void explain_missing_claim(const struct evidence *evidence, struct answer *answer)
+static void explain_missing_claim(const struct why_input *input, struct why_answer *answer)
 {
-    const char *failure = event_message(evidence, "FailedResourceClaimCreation");
+    const char *failure = event_message(input, "FailedResourceClaimCreation");
     const char *quota = failure ? strstr(failure, "exceeded quota") : NULL;
 
     answer->verdict = VERDICT_NO_CLAIM;
@@ -117,60 +118,73 @@ static void explain_missing_claim(const struct evidence *evidence, struct answer
         text_add(&answer->text, "; its claim has not been made yet.");
 }
 
-static void explain_start(const struct evidence *evidence, struct answer *answer)
+static void explain_start(const struct why_input *input, struct why_answer *answer)
 {
-    const char *failure = event_message(evidence, "FailedPrepareDynamicResources");
+    const char *failure = event_message(input, "FailedPrepareDynamicResources");
 
-    if (failure && streq(json_string_at(evidence->pod, "status.phase"), "Pending") &&
-        !streq(json_string_at(object_condition(evidence->pod, "PodReadyToStartContainers"), "status"),
-               "True")) {
+    if (failure && streq(json_string_at(input->pod, "status.phase"), "Pending") &&
+        !streq(json_string_at(object_condition(input->pod, "PodReadyToStartContainers"), "status"), "True")) {
         answer->verdict = VERDICT_NOT_PREPARED;
         text_add(&answer->text, " It has not started: %s", failure);
     }
 }
 
-static void explain(const struct evidence *evidence, const struct pod_request *pod_request,
-                    struct answer *answer)
+/* The controller's options may have changed since the pod was admitted, so its own claims say what it
+ * selects. */
+static struct fit_pod fit_pod_of(const struct why_input *input, const struct pod_request *pod_request)
 {
-    CLEANUP(ask_clear) struct ask ask = ask_of(pod_request);
-    CLEANUP_FREE char *asked = format_ask(&ask);
+    struct fit_pod pod = fit_pod_make(pod_request, false);
+    const char *name;
+    json_t *claim;
 
-    if (pod_has_ended(evidence->pod)) {
+    json_object_foreach(input->claims, name, claim)
+        if (claim_spec_is_flat(json_at(claim, "spec")))
+            fit_pod_flatten(&pod, name);
+    return pod;
+}
+
+static void explain(const struct why_input *input, const struct pod_request *pod_request,
+                    struct why_answer *answer)
+{
+    CLEANUP(fit_pod_clear) struct fit_pod pod = fit_pod_of(input, pod_request);
+    CLEANUP_FREE char *asked = format_requests(&pod);
+
+    if (pod_has_ended(input->pod)) {
         answer->verdict = VERDICT_ENDED;
         text_add(&answer->text, "%s%s%s has ended, so it holds no GPU.", *asked ? " asked for " : "", asked,
                  *asked ? ", and" : "");
         return;
     }
-    if (json_string_at(evidence->pod, "spec.nodeName"))
-        why_granted(evidence, pod_request, answer);
+    if (json_string_at(input->pod, "spec.nodeName"))
+        why_granted(input, pod_request, answer);
     if (answer->verdict == VERDICT_GRANTED) {
-        explain_start(evidence, answer);
+        explain_start(input, answer);
         return;
     }
     if (!*asked) {
-        explain_unrewritten(evidence, answer);
+        explain_unrewritten(input, answer);
         return;
     }
     text_add(&answer->text, " asks for %s", asked);
     if (pod_request->annotations.group)
         text_add(&answer->text, " for group \"%s\"", pod_request->annotations.group);
-    if (lacks_claim(evidence))
-        explain_missing_claim(evidence, answer);
+    if (lacks_claim(input))
+        explain_missing_claim(input, answer);
     else
-        why_waiting(evidence, &ask, answer);
+        why_waiting(input, &pod, answer);
 }
 
-struct answer why_answer(const struct evidence *evidence)
+struct why_answer why_explain(const struct why_input *input)
 {
-    struct answer answer = {.pieces = json_array(), .waits_for = json_array()};
+    struct why_answer answer = {.pieces = json_array(), .waits_for = json_array()};
     CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
     ERROR(damaged);
 
-    /* Without a sound record, it is a pod like any other that has claims. */
-    if (pod_request_parse(pod_request_text(evidence->pod), &pod_request, &damaged) < 0)
+    /* If the annotation is missing or damaged, treat the pod like any other that has claims. */
+    if (pod_request_parse(pod_request_text(input->pod), &pod_request, &damaged) < 0)
         pod_request_clear(&pod_request);
-    text_add(&answer.text, "%s", json_string_at(evidence->pod, "metadata.name"));
-    explain(evidence, &pod_request, &answer);
+    text_add(&answer.text, "%s", json_string_at(input->pod, "metadata.name"));
+    explain(input, &pod_request, &answer);
 
     CLEANUP_FREE char *line = one_line(answer.text.data), *clean = printable(line);
 
@@ -179,14 +193,14 @@ struct answer why_answer(const struct evidence *evidence)
     return answer;
 }
 
-void answer_clear(struct answer *answer)
+void why_answer_clear(struct why_answer *answer)
 {
     text_clear(&answer->text);
     json_decref(TAKE(answer->pieces));
     json_decref(TAKE(answer->waits_for));
 }
 
-json_t *answer_to_json(const struct answer *answer, const json_t *pod)
+json_t *why_answer_to_json(const struct why_answer *answer, const json_t *pod)
 {
     return json_build("{s:i, s:O?, s:O?, s:O?, s:s, s:s, s:O, s:O}", "version", WHY_VERSION, "namespace",
                       json_at(pod, "metadata.namespace"), "pod", json_at(pod, "metadata.name"), "node",

@@ -1,16 +1,17 @@
-/* What a pod got, or why it waits. docs/status.md lists the verdicts. */
+/* Explains what a pod got, or why it waits. docs/status.md lists the verdicts. */
 #pragma once
 
-#include "core/cluster/ask.h"
+#include "core/cluster/request_text.h"
+#include "core/cluster/snapshot.h"
 
-enum verdict {
+enum why_verdict {
     VERDICT_NO_REQUEST,
     VERDICT_ENDED,
     VERDICT_GRANTED,
     VERDICT_NOT_PREPARED,
     VERDICT_NO_CLAIM,
     VERDICT_NO_CARDS,
-    VERDICT_HOPELESS,
+    VERDICT_NEVER_FITS,
     VERDICT_NODES_RULED_OUT,
     VERDICT_CLOSED,
     VERDICT_FRAGMENTED,
@@ -18,33 +19,33 @@ enum verdict {
     VERDICT_OTHER,
 };
 
-struct evidence {
+struct why_input {
     const json_t *pod;
-    json_t *events; /* the pod's, or NULL */
-    json_t *claims; /* the pod's by their names in it, whole; those that do not exist are missing */
-    const struct snapshot *snapshot; /* its nodes are digests for placement */
-    bool blind;                      /* the fleet lacks the claims of other namespaces */
+    json_t *events;                  /* the pod's, or NULL */
+    json_t *claims;                  /* the pod's ResourceClaims that exist, by its own names for them */
+    const struct snapshot *snapshot; /* its Nodes come from trim_node_for_placement */
+    bool forbidden;                  /* the user may not list all claims or ResourceSlices */
 };
 
-struct answer {
-    enum verdict verdict;
+struct why_answer {
+    enum why_verdict verdict;
     struct text text;  /* one or two sentences */
     json_t *pieces;    /* that it holds */
     json_t *waits_for; /* pods whose end would make room */
 };
 
-struct answer why_answer(const struct evidence *evidence);
-void answer_clear(struct answer *answer);
-json_t *answer_to_json(const struct answer *answer, const json_t *pod);
+struct why_answer why_explain(const struct why_input *input);
+void why_answer_clear(struct why_answer *answer);
+json_t *why_answer_to_json(const struct why_answer *answer, const json_t *pod);
 
 /* The names of the pod's ResourceClaims, by its own names for them. Null stands for one that is yet to be
  * made.
  */
 json_t *pod_claim_names(const json_t *pod);
 
-/* The two halves of why_answer. Each adds to the text, which so far names the pod. */
-void why_granted(const struct evidence *evidence, const struct pod_request *pod_request,
-                 struct answer *answer);
-void why_waiting(const struct evidence *evidence, const struct ask *ask, struct answer *answer);
+/* The two halves of why_explain. Each adds to the text, which starts as the pod's name. */
+void why_granted(const struct why_input *input, const struct pod_request *pod_request,
+                 struct why_answer *answer);
+void why_waiting(const struct why_input *input, const struct fit_pod *pod, struct why_answer *answer);
 /* Adds what the scheduler last said of the pod. */
-void why_quote_scheduler(const struct evidence *evidence, struct answer *answer);
+void why_quote_scheduler(const struct why_input *input, struct why_answer *answer);

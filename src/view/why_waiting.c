@@ -1,167 +1,135 @@
-/* Why a pod that has its claims has no node. Each question supposes a little more than the one before. */
+/* Explains why a pod that has its claims is not scheduled. core/fit decides, and this file finds the words.
+ */
 #include "view/why.h"
 
 #include "base/format.h"
 #include "core/cluster/node_filter.h"
-#include "core/cluster/room.h"
-#include "core/cluster/trial.h"
 #include "core/cluster/unschedulable.h"
-
-#include <sys/param.h>
+#include "core/fit/find.h"
 
 #define NAMED_MAX 3
+#define CANNOT_TELL "gpucarve cannot tell whether a node can serve that"
 
-struct inquiry {
-    const struct evidence *evidence;
+struct waiting {
+    const struct why_input *input;
     const struct snapshot *snapshot;
-    const struct ask *ask;
-    struct answer *answer;
+    const struct fit_pod *pod;
+    struct why_answer *answer;
 };
 
-static bool is_eligible(const struct inquiry *inquiry, const struct cluster_node *host)
+static bool is_eligible(const struct waiting *waiting, const struct cluster_node *node)
 {
-    return host->complete && pod_may_use_node(inquiry->evidence->pod, host->node);
+    return node->complete && pod_may_use_node(waiting->input->pod, node->object);
 }
 
-static const struct cluster_node *first_to_fit(const struct inquiry *inquiry, struct supposition supposition)
+static bool fits_on(const struct waiting *waiting, const struct cluster_node *node,
+                    struct fit_options options)
 {
-    VEC_FOREACH(host, &inquiry->snapshot->hosts)
-        if (is_eligible(inquiry, host) && trial_fits(inquiry->snapshot, host, inquiry->ask, &supposition))
-            return host;
+    return fit_search(&node->gpus, waiting->pod, options, NULL) == SEARCH_FOUND;
+}
+
+static const struct cluster_node *first_to_fit(const struct waiting *waiting, struct fit_options options)
+{
+    VEC_FOREACH(node, &waiting->snapshot->nodes)
+        if (is_eligible(waiting, node) && fits_on(waiting, node, options))
+            return node;
     return NULL;
 }
 
-/* The least memory that a piece for the want would take of this card; 0 if it has none for it. */
-static uint64_t least_piece_mib(const struct ask *ask, const struct want *want,
-                                const struct cluster_card *card)
+static void name_pods(const struct waiting *waiting, const struct fit_holder *holder, strings *names)
 {
-    uint64_t least = 0;
-
-    VEC_FOREACH(offer, &card->shape->offers)
-        if (!offer->closed && want_selects(ask, want, offer) && (!least || offer->rated_mib < least))
-            least = offer->rated_mib;
-    return least;
-}
-
-/* Whether the free memory of the cards that could serve it adds up to what it would take. */
-static bool enough_is_free(const struct inquiry *inquiry)
-{
-    const struct ask *ask = inquiry->ask;
-    const struct want *want = ask->wants.items;
-    uint64_t free_mib = 0, piece_mib = UINT64_MAX;
-
-    VEC_FOREACH(host, &inquiry->snapshot->hosts)
-        VEC_FOREACH(card, &host->cards) {
-            uint64_t least = is_eligible(inquiry, host) && !ask_rules_out(ask, card)
-                                 ? least_piece_mib(ask, want, card)
-                                 : 0;
-            CLEANUP(room_clear) struct room room = least ? room_of(card) : (struct room){0};
-
-            free_mib += room.free_mib;
-            piece_mib = least ? MIN(piece_mib, least) : piece_mib;
-        }
-    return ask->wants.count == 1 && free_mib / want->request->count >= piece_mib;
-}
-
-static bool is_among(const holders *list, const struct holder *holder)
-{
-    VEC_FOREACH(each, list)
-        if (*each == holder)
-            return true;
-    return false;
-}
-
-static void name_pods(const struct inquiry *inquiry, const struct holder *holder, strings *names)
-{
-    bool at_home = streq(holder->namespace, json_string_at(inquiry->evidence->pod, "metadata.namespace"));
+    bool at_home = streq(holder->namespace, json_string_at(waiting->input->pod, "metadata.namespace"));
 
     JSON_FOREACH(pod, holder->pods) {
         CLEANUP_FREE char *name =
             xasprintf("%s%s%s", at_home ? "" : holder->namespace, at_home ? "" : "/", json_string_value(pod));
 
         if (strings_add_once(names, name))
-            json_array_append_new(inquiry->answer->waits_for,
+            json_array_append_new(waiting->answer->waits_for,
                                   json_build("{s:s, s:O}", "namespace", holder->namespace, "pod", pod));
     }
 }
 
-static void tell_obstacles(const struct inquiry *inquiry, const struct cluster_node *host,
-                           const holders *obstacles)
+static void name_blockers(const struct waiting *waiting, const struct cluster_node *node,
+                          const fit_holders *blockers)
 {
     CLEANUP(strings_clear) strings cards = {0}, pods = {0};
-    struct text *text = &inquiry->answer->text;
+    struct text *text = &waiting->answer->text;
 
-    VEC_FOREACH(card, &host->cards)
-        VEC_FOREACH(holding, &card->holdings)
-            if (is_among(obstacles, holding->holder)) {
+    VEC_FOREACH(card, &node->gpus.cards)
+        VEC_FOREACH(hold, &card->holds)
+            if (fit_holders_contain(blockers, hold->holder)) {
                 strings_add_once(&cards, card->name);
-                name_pods(inquiry, holding->holder, &pods);
+                name_pods(waiting, hold->holder, &pods);
             }
 
     CLEANUP_FREE char *card_names = format_list(&cards, NAMED_MAX),
                       *pod_names = format_list(&pods, NAMED_MAX);
 
-    text_add(text, ": %s of %s free%s up when ", card_names, host->name, cards.count == 1 ? "s" : "");
+    text_add(text, ": %s of %s free%s up when ", card_names, node->name, cards.count == 1 ? "s" : "");
     if (pods.count)
         text_add(text, "pod%s %s end%s.", PLURAL(pods.count), pod_names, pods.count == 1 ? "s" : "");
     else
-        text_add(text, "claim %s/%s is released.", obstacles->items[0]->namespace,
-                 obstacles->items[0]->claim);
+        text_add(text, "claim %s/%s is released.", blockers->items[0]->namespace, blockers->items[0]->claim);
 }
 
-static void explain_busy(const struct inquiry *inquiry)
+static void explain_busy(const struct waiting *waiting)
 {
-    struct answer *answer = inquiry->answer;
+    struct why_answer *answer = waiting->answer;
     const struct cluster_node *nearest = NULL;
-    holders fewest = {0};
+    struct fit_supply supply = {0};
+    fit_holders fewest = {0};
 
-    VEC_FOREACH(host, &inquiry->snapshot->hosts) {
-        if (fewest.count == 1 || !is_eligible(inquiry, host) ||
-            !trial_fits(inquiry->snapshot, host, inquiry->ask, &(struct supposition){.all_free = true}))
+    VEC_FOREACH(node, &waiting->snapshot->nodes) {
+        if (!is_eligible(waiting, node))
+            continue;
+        fit_supply_add(&supply, &node->gpus, waiting->pod);
+        if (fewest.count == 1 || !fits_on(waiting, node, (struct fit_options){.ignore_holds = true}))
             continue;
 
-        holders obstacles = trial_obstacles(inquiry->snapshot, host, inquiry->ask);
+        fit_holders blockers = fit_blockers(&node->gpus, waiting->pod);
 
-        if (!fewest.count || obstacles.count < fewest.count) {
+        if (!fewest.count || blockers.count < fewest.count) {
             VEC_FREE(&fewest);
-            fewest = TAKE(obstacles);
-            nearest = host;
+            fewest = TAKE(blockers);
+            nearest = node;
         }
-        VEC_FREE(&obstacles);
+        VEC_FREE(&blockers);
     }
 
     answer->verdict = VERDICT_FRAGMENTED;
-    if (first_to_fit(inquiry, (struct supposition){.any_placement = true})) {
+    if (first_to_fit(waiting, (struct fit_options){.mix_ranks = true})) {
         text_add(&answer->text, "; enough cards have room, but not at the same placement");
-    } else if (enough_is_free(inquiry)) {
+    } else if (fit_supply_is_enough(&supply, waiting->pod)) {
         text_add(&answer->text, "; enough is free, but not in %s",
-                 inquiry->ask->wants.items[0].request->count == 1 ? "one piece" : "such pieces on one node");
+                 waiting->pod->requests.items->request->count == 1 ? "one piece" : "such pieces on one node");
     } else {
         answer->verdict = VERDICT_BUSY;
         text_add(&answer->text, "; too little is free");
     }
     if (fewest.count)
-        tell_obstacles(inquiry, nearest, &fewest);
+        name_blockers(waiting, nearest, &fewest);
     VEC_FREE(&fewest);
 }
 
-static const char *why_closed(const struct ask *ask, const struct cluster_card *card)
+static const char *why_closed(const struct fit_pod *pod, const struct fit_card *card)
 {
-    VEC_FOREACH(want, &ask->wants)
-        VEC_FOREACH(offer, &card->shape->offers)
-            if (offer->closed && want_selects(ask, want, offer))
+    VEC_FOREACH(request, &pod->requests)
+        VEC_FOREACH(offer, &card->offers->list)
+            if (offer->closed && filter_selects(&request->filter, card->offers, offer))
                 return offer->closed;
     return NULL;
 }
 
-/* Names the cards that are closed for the first reason that it meets. */
-static void tell_closed(const struct inquiry *inquiry, const struct cluster_node *host, const char *lead)
+/* Cards may be closed for different reasons. This names those that have the same reason as the first. */
+static void name_closed_cards(const struct waiting *waiting, const struct cluster_node *node,
+                              const char *lead)
 {
     CLEANUP(strings_clear) strings cards = {0};
     const char *reason = NULL;
 
-    VEC_FOREACH(card, &host->cards) {
-        const char *its = ask_rules_out(inquiry->ask, card) ? NULL : why_closed(inquiry->ask, card);
+    VEC_FOREACH(card, &node->gpus.cards) {
+        const char *its = fit_pod_mismatch(waiting->pod, card) ? NULL : why_closed(waiting->pod, card);
 
         reason = reason ? reason : its;
         if (its && streq(its, reason))
@@ -170,70 +138,109 @@ static void tell_closed(const struct inquiry *inquiry, const struct cluster_node
 
     CLEANUP_FREE char *names = format_list(&cards, NAMED_MAX);
 
-    text_add(&inquiry->answer->text, "%s%s of %s could serve it, but %s closed (%s).", lead, names,
-             host->name, cards.count == 1 ? "is" : "are", reason ? reason : "no reason is given");
+    text_add(&waiting->answer->text, "%s%s of %s could serve it, but %s closed (%s).", lead, names,
+             node->name, cards.count == 1 ? "is" : "are", reason ? reason : "no reason is given");
 }
 
-static void defer_to_scheduler(const struct inquiry *inquiry, enum verdict verdict, const char *finding,
+static void defer_to_scheduler(const struct waiting *waiting, enum why_verdict verdict, const char *reason,
                                const char *node)
 {
-    inquiry->answer->verdict = verdict;
-    text_add(&inquiry->answer->text, "; %s%s.", finding, node);
-    why_quote_scheduler(inquiry->evidence, inquiry->answer);
+    waiting->answer->verdict = verdict;
+    text_add(&waiting->answer->text, "; %s%s.", reason, node);
+    why_quote_scheduler(waiting->input, waiting->answer);
 }
 
 /* The claim is allocated already: it is a group's, whose first member chose the node, or its card has yet to
  * be attached to one. */
-static bool explain_allocated(const struct inquiry *inquiry)
+static bool explain_allocated(const struct waiting *waiting)
 {
     const char *name;
     json_t *claim;
 
-    json_object_foreach(inquiry->evidence->claims, name, claim)
+    json_object_foreach(waiting->input->claims, name, claim)
         JSON_FOREACH(result, json_at(claim, "status.allocation.devices.results")) {
             const char *pool = json_string_at(result, "pool");
 
             if (!pool || !streq(json_string_at(result, "driver"), DRIVER_NAME))
                 continue;
-            inquiry->answer->verdict = VERDICT_OTHER;
+            waiting->answer->verdict = VERDICT_OTHER;
             if (json_at(result, "bindingConditions"))
-                text_add(&inquiry->answer->text,
+                text_add(&waiting->answer->text,
                          "; it was given %s, and waits for that card to be attached to its node.", pool);
             else
-                defer_to_scheduler(inquiry, VERDICT_OTHER, "its claim already holds that on ", pool);
+                defer_to_scheduler(waiting, VERDICT_OTHER, "its claim already holds that on ", pool);
             return true;
         }
     return false;
 }
 
-void why_waiting(const struct evidence *evidence, const struct ask *ask, struct answer *answer)
+/* No node that the pod may use could serve it, even if that node were idle. */
+static void explain_ruled_out(const struct waiting *waiting)
 {
-    const struct inquiry inquiry = {evidence, evidence->snapshot, ask, answer};
-    CLEANUP_FREE char *hopeless = why_unschedulable(evidence->snapshot, ask);
-    const struct cluster_node *host;
+    VEC_FOREACH(node, &waiting->snapshot->nodes)
+        if (node->complete &&
+            fits_on(waiting, node, (struct fit_options){.ignore_closed = true, .ignore_holds = true})) {
+            defer_to_scheduler(
+                waiting, VERDICT_NODES_RULED_OUT,
+                "no node that could serve it passes its node selector, affinity and tolerations", "");
+            return;
+        }
+    /* A node is still publishing its offers, or the pod needs several attachable cards. */
+    defer_to_scheduler(waiting, VERDICT_OTHER, CANNOT_TELL, "");
+}
 
-    if (explain_allocated(&inquiry))
+static void explain_best_node(const struct waiting *waiting)
+{
+    const struct cluster_node *best_node = NULL;
+    enum fit_result best = FIT_NO_SUCH_CARD;
+
+    VEC_FOREACH(node, &waiting->snapshot->nodes) {
+        if (best == FIT_FITS || !is_eligible(waiting, node))
+            continue;
+
+        enum fit_result result = fit_find(&node->gpus, waiting->pod, (struct fit_options){0}, NULL);
+
+        if (result < best) {
+            best = result;
+            best_node = node;
+        }
+    }
+
+    if (!best_node || best == FIT_TOO_LARGE) {
+        explain_ruled_out(waiting);
+    } else if (best == FIT_FITS) {
+        defer_to_scheduler(waiting, VERDICT_OTHER, "that is free on ", best_node->name);
+    } else if (best == FIT_GAVE_UP) {
+        defer_to_scheduler(waiting, VERDICT_OTHER, CANNOT_TELL, "");
+    } else if (best == FIT_CLOSED) {
+        waiting->answer->verdict = VERDICT_CLOSED;
+        name_closed_cards(waiting, best_node, "; ");
+    } else {
+        const struct cluster_node *closed =
+            first_to_fit(waiting, (struct fit_options){.ignore_closed = true});
+
+        explain_busy(waiting);
+        if (closed)
+            name_closed_cards(waiting, closed, " Also, ");
+    }
+}
+
+void why_waiting(const struct why_input *input, const struct fit_pod *pod, struct why_answer *answer)
+{
+    const struct waiting waiting = {input, input->snapshot, pod, answer};
+    CLEANUP_FREE char *never = unschedulable_reason(input->snapshot, pod);
+
+    if (explain_allocated(&waiting))
         return;
-    if (hopeless) {
-        answer->verdict = VERDICT_HOPELESS;
-        text_add(&answer->text, "; %s.", hopeless);
-    } else if (evidence->blind) {
-        defer_to_scheduler(&inquiry, VERDICT_OTHER, "you may not see what the cards hold", "");
-    } else if (!snapshot_card_count(evidence->snapshot)) {
+    if (never) {
+        answer->verdict = VERDICT_NEVER_FITS;
+        text_add(&answer->text, "; %s.", never);
+    } else if (input->forbidden) {
+        defer_to_scheduler(&waiting, VERDICT_OTHER, "you may not see what the cards hold", "");
+    } else if (!snapshot_card_count(input->snapshot)) {
         answer->verdict = VERDICT_NO_CARDS;
         text_add(&answer->text, "; no node offers a card yet. If one should, run \"gpucarve doctor\".");
-    } else if ((host = first_to_fit(&inquiry, (struct supposition){0}))) {
-        defer_to_scheduler(&inquiry, VERDICT_OTHER, "that is free on ", host->name);
-    } else if (first_to_fit(&inquiry, (struct supposition){.all_free = true})) {
-        explain_busy(&inquiry);
-        if ((host = first_to_fit(&inquiry, (struct supposition){.all_open = true})))
-            tell_closed(&inquiry, host, " Also, ");
-    } else if ((host = first_to_fit(&inquiry, (struct supposition){.all_open = true, .all_free = true}))) {
-        answer->verdict = VERDICT_CLOSED;
-        tell_closed(&inquiry, host, "; ");
     } else {
-        defer_to_scheduler(&inquiry, VERDICT_NODES_RULED_OUT,
-                           "no node that could serve it passes its node selector, affinity and tolerations",
-                           "");
+        explain_best_node(&waiting);
     }
 }

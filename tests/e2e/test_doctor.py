@@ -38,7 +38,7 @@ def write(root, path, text):
     (root / path).write_text(text)
 
 
-def test_a_sound_node_passes_and_each_fault_of_the_cluster_is_found(
+def test_a_healthy_node_passes_and_each_fault_of_the_cluster_is_found(
     cluster, controller, node, ns, doctor, tmp_path
 ):
     node.boot("h100-80gb:1")
@@ -72,8 +72,8 @@ def test_a_sound_node_passes_and_each_fault_of_the_cluster_is_found(
     assert f"the same cards: pod {ns.name}/beside on {NODE} => uninstall it" in faults["nvidia-plugin"]
     assert gpucarve(cluster, "doctor", check=False).returncode == 1
 
-    mended = {"gpucarve.deviceclass.resource.k8s.io/devices": "2"}
-    ns.api.patch("resourcequotas", "old", {"spec": {"hard": mended}})
+    fixed = {"gpucarve.deviceclass.resource.k8s.io/devices": "2"}
+    ns.api.patch("resourcequotas", "old", {"spec": {"hard": fixed}})
     assert "quotas" not in doctor()
     ns.api.delete("resourcequotas", "old")
 
@@ -135,6 +135,10 @@ def test_it_reads_the_runtime_s_configuration_even_with_no_cluster(doctor, tmp_p
         "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n",
     )
     assert runtime_faults() == {}
+
+    inline = 'options = { BinaryName = "nvidia-container-runtime" }'
+    write(tmp_path, config, f"version = 3\n[{CRI}.containerd.runtimes.runc]\n{inline}\n")
+    assert f"skipped: cannot tell from /{config}: line 3 " in runtime_faults()["default-runtime"]
 
 
 @pytest.mark.skipif(kubernetes_minor() >= 36, reason="DRAPrioritizedList cannot be turned off")

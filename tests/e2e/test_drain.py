@@ -169,7 +169,7 @@ def test_a_node_that_serves_the_device_plugin_api_is_drained_too(cluster, node, 
     assert "0 problems, 0 warnings" in gpucarve(cluster, "doctor").stdout
 
     slip = gpucarve(cluster, "drain", "gpu-9", "--node", NODE, check=False)
-    assert slip.returncode == 1 and 'has no card "gpu-9", so the order is taken back' in slip.stderr
+    assert slip.returncode == 1 and 'has no card "gpu-9", so the drain is withdrawn' in slip.stderr
     assert "gpucarve.io/drain" not in node.get()["metadata"]["annotations"]
 
     gpucarve(cluster, "drain", "--node", NODE, "--evict", "--force")

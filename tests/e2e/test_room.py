@@ -28,7 +28,7 @@ def wait_leftovers(node, expected):
 
 def test_requests_that_cannot_be_met_hold_up_no_other_pod(cluster, new_fake_node, ns):
     new_fake_node().boot("h100-80gb:8")
-    hopeless = [
+    impossible = [
         [{GPU: 9, MEMORY: "10Gi"}],
         [{GPU: 9}],
         [{MEMORY: "100Gi"}],
@@ -39,7 +39,7 @@ def test_requests_that_cannot_be_met_hold_up_no_other_pod(cluster, new_fake_node
         [{GPU: 5, MEMORY: "10Gi"}, {GPU: 4}],
     ]
     logged = len(cluster.log("kube-scheduler"))
-    pods = [pod_of(ns, *limits) for limits in hopeless]
+    pods = [pod_of(ns, *limits) for limits in impossible]
     ns.create({MEMORY: "10Gi"}).wait_scheduled()
     for pod in pods:
         assert "cannot allocate all claims" in pod.wait_unschedulable()
@@ -92,13 +92,13 @@ def try_on_each(ns, nodes, limits):
 
 def test_the_room_changes_no_verdict(new_fake_node, ns):
     """Two mixed nodes are equally full, and only one says how much room it has."""
-    told, untold = new_fake_node(), new_fake_node()
+    with_room, without_room = new_fake_node(), new_fake_node()
     rules = policy({"match": {"product": "T4"}, "timeSlicing": {"replicas": 2}})
-    for node, workarounds in ((told, "on"), (untold, "off")):
+    for node, workarounds in ((with_room, "on"), (without_room, "off")):
         node.boot("h100-80gb:3,l4:1,t4:1", policy=rules, options=[f"--workarounds={workarounds}"])
         hold(node, ns, ["gpu-2-mig-4g40gb-5-0", "gpu-2-mig-2g20gb-14-4"])
-    wait_leftovers(told, "20,15")
-    assert "leftoverGiB" not in untold.offers()["gpu-0"]
+    wait_leftovers(with_room, "20,15")
+    assert "leftoverGiB" not in without_room.offers()["gpu-0"]
 
     sized = [{GPU: count, MEMORY: size} for count in (1, 2) for size in ("10Gi", "20Gi", "40Gi")]
     others = [*sized, {GPU: 1}, {"nvidia.com/gpu.shared": 2}, {"nvidia.com/mig-3g.40gb": 2}]
@@ -106,7 +106,7 @@ def test_the_room_changes_no_verdict(new_fake_node, ns):
     draw = random.Random(1)
     pods += [[{GPU: draw.choice((1, 2))}, *draw.choices(others, k=2)] for _ in range(6)]
 
-    verdicts = {str(limits): try_on_each(ns, (told, untold), limits) for limits in pods}
+    verdicts = {str(limits): try_on_each(ns, (with_room, without_room), limits) for limits in pods}
     assert {*verdicts.values()} == {(True, True), (False, False)}, verdicts
 
 

@@ -1,6 +1,6 @@
 """gpucarve status, on what the real scheduler has placed."""
 
-# ruff: noqa: RUF001 (the picture has a multiplication sign)
+# ruff: noqa: RUF001 (the output has a multiplication sign)
 
 import fcntl
 import json
@@ -29,7 +29,7 @@ cards:
   timeSlicing: {replicas: 4}
 """
 
-PICTURE = """\
+EXPECTED = """\
 {node}  2 × NVIDIA H100 80GB HBM3, healthy
   CARD                                         FREE  LARGEST  PIECE       POD
   gpu-0  ███ ░░░░░░░░░░░░████████████████      30Gi     20Gi  10Gi slice  {ours}/notebook-7c9d8f6b5d-x2v7q
@@ -85,28 +85,28 @@ def test_it_draws_each_card_with_its_pieces_pods_and_room(cluster, new_fake_node
     place(other, "ci", {GPU + ".shared": 1})
     ns.create({MEMORY: "100Gi"}, name="big")
 
-    def picture(*options, **env):
+    def text_of(*options, **env):
         return gpucarve(cluster, "status", *options, env=env).stdout
 
-    assert picture() == PICTURE.format(node=node.name, ours=ns.name, theirs=other.name)
-    assert picture(LANG="C").isascii()
-    assert "gpu-3" not in picture("-n", ns.name)
-    assert " trainer\n" in picture("-n", ns.name)
-    assert "Waiting" not in picture(node.name)
+    assert text_of() == EXPECTED.format(node=node.name, ours=ns.name, theirs=other.name)
+    assert text_of(LANG="C").isascii()
+    assert "gpu-3" not in text_of("-n", ns.name)
+    assert " trainer\n" in text_of("-n", ns.name)
+    assert "Waiting" not in text_of(node.name)
     assert 'no node "nowhere"' in gpucarve(cluster, "status", "nowhere", check=False).stderr
 
     for columns in (120, 80, 60, 40):
         coloured = on_terminal(cluster, "status", columns=columns)
         plain = ESCAPE.sub("", coloured)
         assert plain != coloured
-        assert plain == picture(COLUMNS=str(columns))
+        assert plain == text_of(COLUMNS=str(columns))
         assert max(map(len, plain.splitlines())) <= columns
     assert on_terminal(cluster, "status", columns=40, env={"NO_COLOR": "1"}) == plain
 
     status = gpucarve_json(cluster, "status")
-    (host,) = status.pop("nodes")
+    (shown,) = status.pop("nodes")
     assert status == {"version": 1, "waiting": [{"namespace": ns.name, "pod": "big", "asksFor": "100Gi"}]}
-    assert host["cards"][1] == {
+    assert shown["cards"][1] == {
         "name": "gpu-1",
         "index": 1,
         "uuid": node.offers()["gpu-1"]["uuid"],
@@ -116,6 +116,8 @@ def test_it_draws_each_card_with_its_pieces_pods_and_room(cluster, new_fake_node
         "healthDetail": None,
         "memoryMiB": 80 * GIB,
         "freeMiB": 40 * GIB,
+        "freeUsableMiB": 40448,
+        "largestUsableMiB": 40448,
         "largestMiB": 40 * GIB,
         "freeTimeSlicedShares": 0,
         "pieces": [
@@ -136,7 +138,7 @@ def test_it_draws_each_card_with_its_pieces_pods_and_room(cluster, new_fake_node
     }
 
     # The scheduler agrees with the largest request that is said to fit, to the MiB.
-    for card in host["cards"][:3]:
+    for card in shown["cards"][:3]:
         only = {"gpucarve.io/uuid": card["uuid"]}
         ns.create({MEMORY: f"{card['largestMiB'] + 1}Mi"}, annotations=only).wait_unschedulable()
         ns.create({MEMORY: f"{card['largestMiB']}Mi"}, annotations=only).wait_scheduled()

@@ -1,4 +1,4 @@
-"""gpucarve why, and the webhook's warning, held against what the real scheduler does."""
+"""gpucarve why, and the webhook's warning, compared with what the real scheduler does."""
 
 import json
 
@@ -13,11 +13,11 @@ MEMORY = "nvidia.com/gpu_memory"
 
 @pytest.fixture
 def why(cluster, ns):
-    def ask(pod, *options):
+    def explain(pod, *options):
         answer = gpucarve_json(cluster, "why", pod.name, "-n", ns.name, *options)
         return answer["verdict"], answer["message"].removeprefix(pod.name)
 
-    return ask
+    return explain
 
 
 def placed(ns, limits=None, **template):
@@ -146,12 +146,12 @@ def test_kubectl_apply_warns_of_just_those_requests_that_the_scheduler_never_ser
 
     def manifests(cases):
         items = [
-            ns.manifest(limits, annotations={f"gpucarve.io/{k}": v for k, v in wishes.items()})
-            for limits, wishes, *_ in cases
+            ns.manifest(limits, annotations={f"gpucarve.io/{k}": v for k, v in annotations.items()})
+            for limits, annotations, *_ in cases
         ]
         return {"apiVersion": "v1", "kind": "List", "items": items}
 
-    hopeless = [
+    impossible = [
         ({GPU: 5}, {}, "5 whole cards; no node has more than 4"),
         ({GPU: 5, MEMORY: "10Gi"}, {}, "no node has more than 4 that could serve"),
         ({MEMORY: "46Gi"}, {"product": "L40S"}, "the largest piece of its choice is 45Gi"),
@@ -176,8 +176,8 @@ def test_kubectl_apply_warns_of_just_those_requests_that_the_scheduler_never_ser
         ({"nvidia.com/mig-4g.40gb": 5}, {}, "no node has more than 4"),
         ({GPU + ".shared": 1}, {}, "offers nvidia.com/gpu.shared, only nvidia.com/gpu"),
     ]
-    never = manifests(hopeless)
-    for line, (*_, reason) in zip(warning(never).splitlines(), hopeless, strict=True):
+    never = manifests(impossible)
+    for line, (*_, reason) in zip(warning(never).splitlines(), impossible, strict=True):
         assert reason in line
 
     possible = manifests(

@@ -13,11 +13,11 @@
 
 DEFINE_JSON_MUTATOR
 
-static json_t *sound_digests(void)
+static json_t *valid_resource_slices(void)
 {
-    static json_t *digests;
+    static json_t *objects;
 
-    if (!digests) {
+    if (!objects) {
         CLEANUP(offering_clear) struct offering offering = {0};
         ERROR(err);
 
@@ -25,18 +25,18 @@ static json_t *sound_digests(void)
 
         json_auto_t *published = pool_resource_slices("n", &offering.catalog, POOL_COMBINED);
 
-        digests = json_array();
+        objects = json_array();
         JSON_FOREACH(resource_slice, published)
-            json_array_append_new(digests, trim_resource_slice(resource_slice));
+            json_array_append_new(objects, trim_resource_slice(resource_slice));
     }
-    return json_copy(digests);
+    return json_copy(objects);
 }
 
-static json_t *with(json_t *digests, json_t *(*digest)(json_t *), json_t *object)
+static json_t *with(json_t *objects, json_t *(*trim)(json_t *), json_t *object)
 {
     if (json_is_object(object))
-        json_array_append_new(digests, digest(object));
-    return digests;
+        json_array_append_new(objects, trim(object));
+    return objects;
 }
 
 static void try_why(const json_t *input, const struct snapshot *snapshot)
@@ -48,12 +48,12 @@ static void try_why(const json_t *input, const struct snapshot *snapshot)
     json_object_foreach(names, key, name)
         json_object_set(claims, key, json_at(input, "claim"));
 
-    struct answer answer = why_answer(&(struct evidence){
+    struct why_answer answer = why_explain(&(struct why_input){
         .pod = pod, .events = json_at(input, "events"), .claims = claims, .snapshot = snapshot});
 
     REQUIRE(is_printable(answer.text.data));
-    json_decref(answer_to_json(&answer, pod));
-    answer_clear(&answer);
+    json_decref(why_answer_to_json(&answer, pod));
+    why_answer_clear(&answer);
 }
 
 static void try_cgroups(const json_t *input)
@@ -74,15 +74,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     CLEANUP(snapshot_clear)
     struct snapshot snapshot = snapshot_make((struct snapshot_objects){
-        .resource_slices = with(sound_digests(), trim_resource_slice, json_at(input, "slice")),
+        .resource_slices = with(valid_resource_slices(), trim_resource_slice, json_at(input, "slice")),
         .claims = with(json_array(), trim_claim, json_at(input, "claim")),
         .nodes = with(json_array(), trim_node_for_placement, json_at(input, "node")),
         .waiting_pods = with(json_array(), trim_waiting_pod, json_at(input, "pod")),
     });
-    CLEANUP_FREE char *picture = status_draw(&snapshot, &(struct status_scope){0},
-                                             &(struct status_style){.home = "ns", .width = size % 120});
+    CLEANUP_FREE char *text = status_draw(&snapshot, &(struct status_scope){0},
+                                          &(struct status_style){.home = "ns", .width = size % 120});
 
-    REQUIRE(is_printable(picture));
+    REQUIRE(is_printable(text));
     json_decref(status_to_json(&snapshot, &(struct status_scope){0}));
     try_why(input, &snapshot);
     try_cgroups(input);

@@ -1,4 +1,4 @@
-/* The doctor's judgements, and the rest of the views that needs no cards. */
+/* The checks of doctor, and the parts of the other views that need no cards. */
 #include "base/format.h"
 #include "controller/webhook/webhook_config.h"
 #include "core/cluster/node_filter.h"
@@ -18,15 +18,43 @@ TEST(settings_are_found_however_the_file_is_laid_out)
     json_auto_t *expected =
         quoted("{'version': ['2'], 'imports': ['a#b', 'c'], 'plugins.x.y.enable_cdi': ['true'], "
                "'plugins.x.y.sub.key': ['v'], 'list.open': ['end']}");
+    ERROR(err);
 
-    settings_scan(settings,
+    assert_ok(settings_scan(
+                  settings,
                   "version=2 # enable_cdi = false\r\n#imports = []\nimports = [\n 'a#b', # one\n \"c\",\n]\n"
-                  "= \n]\n  [ plugins . 'x.y' ]\n\tenable_cdi = false\nenable_cdi = true\nsub.key = "
-                  "\"v\"\n[[list]]\nopen = \"end");
-    json_object_del(settings, "");
+                  "\n  [ plugins . 'x.y' ]\n\tenable_cdi = false\nenable_cdi = true\nsub.key = "
+                  "\"v\"\n[[list]]\nopen = \"end\"",
+                  &err),
+              &err);
     assert_true(json_equal(settings, expected));
     assert_string_equal(settings_value(settings, "enable_cdi"), "true");
     assert_null(settings_value(settings, "cdi"));
+}
+
+TEST(toml_that_is_not_plain_is_refused_and_never_guessed_at)
+{
+    static const char *const lines[] = {
+        "options = { BinaryName = 'nvidia-container-runtime' }",
+        "BinaryName = \"\"\"\nnvidia-container-runtime\"\"\"",
+        "note = '''\nenable_cdi = true\n'''",
+        "BinaryName = \"nvidia\\u002dcontainer-runtime\"",
+        "\"Binary\\u004eame\" = 'x'",
+        "imports = [\"\"\"a\"\"\"]",
+        "runtimes = [{name = 'x'}]",
+        "open = \"end",
+        "= 1",
+        "[table",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        CLEANUP_FREE char *file = xasprintf("version = 2\n%s\n", lines[i]);
+        json_auto_t *settings = json_object();
+        ERROR(err);
+
+        assert_int_equal(settings_scan(settings, file, &err), -1);
+        assert_contains(err.message, "line 2 has TOML that doctor does not read");
+    }
 }
 
 TEST(cdi_and_the_default_runtime_are_judged_by_each_runtime_s_defaults)
@@ -48,6 +76,10 @@ TEST(cdi_and_the_default_runtime_are_judged_by_each_runtime_s_defaults)
         {RUNTIME_CONTAINERD, NULL,
          "version = 3\n" CRI ".containerd.runtimes.runc.options]\nBinaryName = 'nvidia-container-runtime'",
          LEVEL_OK, LEVEL_PROBLEM},
+        {RUNTIME_CONTAINERD, NULL,
+         "version = 3\n" CRI
+         ".containerd]\nruntimes . \"runc\".options.BinaryName = 'nvidia-container-runtime'",
+         LEVEL_OK, LEVEL_PROBLEM},
         {RUNTIME_CRIO, "cri-o://1.34.0", "[crio.runtime]\ndefault_runtime = 'crun'", LEVEL_OK, LEVEL_OK},
         {RUNTIME_CRIO, "cri-o://1.34.0", "[crio.runtime]\ndefault_runtime = 'nvidia'", LEVEL_OK,
          LEVEL_PROBLEM},
@@ -56,8 +88,9 @@ TEST(cdi_and_the_default_runtime_are_judged_by_each_runtime_s_defaults)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CLEANUP(report_clear) report findings = {0};
         json_auto_t *settings = json_object();
+        ERROR(err);
 
-        settings_scan(settings, cases[i].file);
+        assert_ok(settings_scan(settings, cases[i].file, &err), &err);
         check_runtime(&findings,
                       &(struct runtime_facts){cases[i].runtime, "file", cases[i].version, settings, NULL});
         assert_int_equal(findings.items[0].level, cases[i].cdi);
@@ -123,9 +156,9 @@ TEST(a_node_is_eligible_by_selector_affinity_and_tolerations)
         json_auto_t *pod = quoted("{'spec': {%s}}", cases[i].pod);
         json_auto_t *node =
             quoted("{'metadata': {'name': 'n', 'labels': {'size': '8'}}, 'spec': {%s}}", cases[i].node);
-        json_auto_t *digest = trim_node_for_placement(node);
+        json_auto_t *trimmed = trim_node_for_placement(node);
 
-        assert_int_equal(pod_may_use_node(pod, digest), cases[i].eligible);
+        assert_int_equal(pod_may_use_node(pod, trimmed), cases[i].eligible);
     }
 }
 
@@ -139,9 +172,9 @@ TEST(why_passes_on_a_failed_prepare_without_its_escape_codes)
     json_auto_t *events = quoted(
         "[{'reason': 'FailedPrepareDynamicResources', 'lastTimestamp': '2', 'message': 'in use\\u001b[2J'}, "
         "{'reason': 'FailedPrepareDynamicResources', 'lastTimestamp': '1', 'message': 'older'}]");
-    CLEANUP(answer_clear)
-    struct answer answer =
-        why_answer(&(struct evidence){pod, events, claims, &(struct snapshot){.pools = NULL}, false});
+    CLEANUP(why_answer_clear)
+    struct why_answer answer =
+        why_explain(&(struct why_input){pod, events, claims, &(struct snapshot){.pools = NULL}, false});
 
     assert_int_equal(answer.verdict, VERDICT_NOT_PREPARED);
     assert_string_equal(answer.text.data, "p got gpu-0 of node. It has not started: in use?[2J");
@@ -170,18 +203,18 @@ TEST(the_gpu_operator_s_leftover_label_is_named_on_our_nodes_only)
         {"theirs", "all-disabled", "other"},
     };
     CLEANUP(report_clear) report findings = {0};
-    json_t *digests = json_array();
+    json_t *trimmed = json_array();
 
     for (size_t i = 0; i < COUNT_OF(nodes); i++) {
         json_auto_t *node = quoted("{'metadata': {'name': '%s', 'labels': {'nvidia.com/mig.config': '%s'}, "
                                    "'annotations': {'%s': ''}}}",
                                    nodes[i][0], nodes[i][1], nodes[i][2]);
 
-        json_array_append_new(digests, trim_node(node));
+        json_array_append_new(trimmed, trim_node(node));
     }
 
     CLEANUP(snapshot_clear)
-    struct snapshot snapshot = snapshot_make((struct snapshot_objects){.nodes = digests});
+    struct snapshot snapshot = snapshot_make((struct snapshot_objects){.nodes = trimmed});
 
     check_cards(&findings, &snapshot, NULL);
     assert_int_equal(findings.count, 1);
@@ -220,6 +253,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(settings_are_found_however_the_file_is_laid_out),
+        cmocka_unit_test(toml_that_is_not_plain_is_refused_and_never_guessed_at),
         cmocka_unit_test(cdi_and_the_default_runtime_are_judged_by_each_runtime_s_defaults),
         cmocka_unit_test(a_scheduler_that_lacks_the_api_server_s_gate_is_a_problem),
         cmocka_unit_test(a_node_is_eligible_by_selector_affinity_and_tolerations),

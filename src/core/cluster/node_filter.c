@@ -1,14 +1,17 @@
 #include "core/cluster/node_filter.h"
 
+#include "base/quantity.h"
 #include "core/cluster/trimmed_objects.h"
+
+#include <sys/param.h>
 
 json_t *trim_node_for_placement(json_t *node)
 {
-    json_t *digest = trim_node(node);
+    json_t *trimmed = trim_node(node);
 
-    json_object_set(digest, "labels", json_at(node, "metadata.labels"));
-    json_object_set(digest, "taints", json_at(node, "spec.taints"));
-    return digest;
+    json_object_set(trimmed, "labels", json_at(node, "metadata.labels"));
+    json_object_set(trimmed, "taints", json_at(node, "spec.taints"));
+    return trimmed;
 }
 
 static bool requirement_holds(const json_t *requirement, const char *value)
@@ -77,4 +80,68 @@ bool pod_may_use_node(const json_t *pod, const json_t *node)
         if (term_holds(term, node))
             return true;
     return !terms;
+}
+
+static double amount_of(const json_t *quantity)
+{
+    const char *text = json_string_value(quantity);
+    struct quantity parsed;
+    ERROR(ignored);
+
+    if (!text)
+        return json_number_value(quantity);
+    if (has_suffix(text, "m"))
+        return strtod(text, NULL) / 1000;
+    return quantity_parse(text, &parsed, &ignored) < 0 ? 0 : (double)parsed.value;
+}
+
+/* Adds `amounts`, and `beside` them, to `total`; or, with `at_least`, raises `total` to their sum. */
+static void add_amounts(json_t *total, json_t *amounts, const json_t *beside, bool at_least)
+{
+    const char *name;
+    json_t *amount;
+
+    json_object_foreach(amounts, name, amount) {
+        double more = amount_of(amount) + amount_of(json_object_get(beside, name));
+        double before = amount_of(json_object_get(total, name));
+
+        json_object_set_new(total, name, json_real(at_least ? MAX(before, more) : before + more));
+    }
+}
+
+/* As the scheduler counts them: an init container runs beside only the sidecars that come before it. */
+json_t *pod_resources(const json_t *spec)
+{
+    json_t *total = json_build("{s:i}", "pods", 1);
+    json_auto_t *sidecars = json_object(), *peak = json_object();
+
+    JSON_FOREACH(container, json_at(spec, "initContainers"))
+        if (streq(json_string_at(container, "restartPolicy"), "Always"))
+            add_amounts(sidecars, json_at(container, "resources.requests"), NULL, false);
+        else
+            add_amounts(peak, json_at(container, "resources.requests"), sidecars, true);
+    JSON_FOREACH(container, json_at(spec, "containers"))
+        add_amounts(total, json_at(container, "resources.requests"), NULL, false);
+    add_amounts(total, sidecars, NULL, false);
+    add_amounts(total, peak, NULL, true);
+    add_amounts(total, json_at(spec, "resources.requests"), NULL, true);
+    add_amounts(total, json_at(spec, "overhead"), NULL, false);
+    return total;
+}
+
+bool resources_fit(json_t *allocatable, const json_t *used, const json_t *more)
+{
+    const char *name;
+    json_t *limit;
+
+    json_object_foreach(allocatable, name, limit)
+        if (amount_of(json_object_get(used, name)) + amount_of(json_object_get(more, name)) >
+            amount_of(limit) + 1e-6)
+            return false;
+    return true;
+}
+
+void resources_add(json_t *used, json_t *more)
+{
+    add_amounts(used, more, NULL, false);
 }

@@ -1,4 +1,5 @@
-/* Whether a pod may run on a node at all, GPUs aside. */
+/* The scheduler's filters that have nothing to do with GPUs: whether a pod may run on a node, and whether its
+ * CPU and memory fit there. */
 #pragma once
 
 #include "base/json.h"
@@ -6,6 +7,13 @@
 /* As trim_node, with "labels" and "taints" too. */
 json_t *trim_node_for_placement(json_t *node);
 
-/* By its node selector, required node affinity and tolerations, and the node's being cordoned. With NULL for
- * `node`, which is such a digest, nothing is known against it. */
+/* Checks the pod's node selector, required node affinity and tolerations, and whether the node is cordoned.
+ * `node` comes from trim_node_for_placement. If it is NULL, the answer is true. */
 bool pod_may_use_node(const json_t *pod, const json_t *node);
+
+/* What a pod with this spec takes of a node's allocatable resources: an object of numbers by resource name.
+ */
+json_t *pod_resources(const json_t *spec);
+/* Whether `more` fits beside `used`. Resources that `allocatable` does not name are not counted. */
+bool resources_fit(json_t *allocatable, const json_t *used, const json_t *more);
+void resources_add(json_t *used, json_t *more);

@@ -1,26 +1,25 @@
 #include "core/cluster/placeholder_count.h"
 
-#include "base/quantity.h"
 #include "core/admission/admission.h"
 #include "core/api/pod.h"
 #include "core/cluster/node_filter.h"
-#include "core/cluster/trial.h"
 #include "core/cluster/trimmed_objects.h"
+#include "core/fit/search.h"
 
-#include <sys/param.h>
-
-struct applicant {
-    const json_t *pod;
+struct waiting_pod {
+    const json_t *object;
     struct pod_request pod_request;
-    double weight;
+    uint64_t size_mib; /* a rough total, which only orders the pods */
 };
 
-/* A node that is imagined. */
-struct bin {
+/* A node that the autoscaler would have to add. */
+struct new_node {
     const struct node_kind *kind;
-    struct cluster_node host;
-    json_t *used; /* of what is allocatable */
+    struct fit_node gpus;
+    json_t *used; /* of its allocatable resources */
 };
+
+typedef VEC(struct new_node) new_nodes;
 
 static void node_kind_clear(struct node_kind *kind)
 {
@@ -36,53 +35,6 @@ void node_kinds_clear(node_kinds *kinds)
     VEC_CLEAR(kinds, node_kind_clear);
 }
 
-static double amount_of(const json_t *quantity)
-{
-    const char *text = json_string_value(quantity);
-    struct quantity parsed;
-    ERROR(ignored);
-
-    if (!text)
-        return json_number_value(quantity);
-    if (has_suffix(text, "m"))
-        return strtod(text, NULL) / 1000;
-    return quantity_parse(text, &parsed, &ignored) < 0 ? 0 : (double)parsed.value;
-}
-
-/* Adds `amounts`, and `beside` them, to `total`; or, with `at_least`, raises `total` to their sum. */
-static void add_amounts(json_t *total, json_t *amounts, const json_t *beside, bool at_least)
-{
-    const char *name;
-    json_t *amount;
-
-    json_object_foreach(amounts, name, amount) {
-        double more = amount_of(amount) + amount_of(json_object_get(beside, name));
-        double before = amount_of(json_object_get(total, name));
-
-        json_object_set_new(total, name, json_real(at_least ? MAX(before, more) : before + more));
-    }
-}
-
-/* As the scheduler reckons them: an init container runs alone, but for the sidecars before it. */
-static json_t *requests_of(const json_t *spec)
-{
-    json_t *total = json_build("{s:i}", "pods", 1);
-    json_auto_t *sidecars = json_object(), *peak = json_object();
-
-    JSON_FOREACH(container, json_at(spec, "initContainers"))
-        if (streq(json_string_at(container, "restartPolicy"), "Always"))
-            add_amounts(sidecars, json_at(container, "resources.requests"), NULL, false);
-        else
-            add_amounts(peak, json_at(container, "resources.requests"), sidecars, true);
-    JSON_FOREACH(container, json_at(spec, "containers"))
-        add_amounts(total, json_at(container, "resources.requests"), NULL, false);
-    add_amounts(total, sidecars, NULL, false);
-    add_amounts(total, peak, NULL, true);
-    add_amounts(total, json_at(spec, "resources.requests"), NULL, true);
-    add_amounts(total, json_at(spec, "overhead"), NULL, false);
-    return total;
-}
-
 json_t *placeholder_trim_pod(json_t *pod)
 {
     json_t *spec = json_at(pod, "spec");
@@ -94,91 +46,94 @@ json_t *placeholder_trim_pod(json_t *pod)
     if (!ended && !json_at(kept, "node") && !json_at(pod, "metadata.deletionTimestamp") &&
         pod_request_text(pod) && !json_string_length(json_at(pod, "status.nominatedNodeName")) &&
         streq(json_string_at(object_condition(pod, "PodScheduled"), "reason"), "Unschedulable"))
-        json_object_update_new(kept, json_build("{s:b,s:s,s:o,s:{s:O*,s:O*,s:O*}}", "waiting", true, "record",
-                                                pod_request_text(pod), "requests", requests_of(spec), "spec",
-                                                "nodeSelector", json_at(spec, "nodeSelector"), "affinity",
-                                                json_at(spec, "affinity"), "tolerations",
-                                                json_at(spec, "tolerations")));
+        json_object_update_new(
+            kept,
+            json_build("{s:b,s:s,s:O*,s:o,s:{s:O*,s:O*,s:O*}}", "waiting", true, "record",
+                       pod_request_text(pod), "claims", json_at(spec, "resourceClaims"), "requests",
+                       pod_resources(spec), "spec", "nodeSelector", json_at(spec, "nodeSelector"), "affinity",
+                       json_at(spec, "affinity"), "tolerations", json_at(spec, "tolerations")));
     return kept;
 }
 
-/* Roughly in cards. It only orders the pods. */
-static double weight_of(const struct pod_request *pod_request)
+static uint64_t total_mib(const struct pod_request *pod_request)
 {
-    double weight = 0;
+    uint64_t total = 0;
 
     VEC_FOREACH(entry, &pod_request->containers)
-        VEC_FOREACH(request, &entry->asked.wanted) {
-            const uint64_t *size = request->size.of;
-            double part =
-                MAX((double)size[MEASURE_MEMORY] / (80 * MIB_PER_GIB),
-                    MAX((double)size[MEASURE_COMPUTE] / 100, (double)size[MEASURE_FRACTION] / WHOLE_PPM));
-
-            weight += request->count * (size_is_set(&request->size) ? part : 1);
-        }
-    return weight;
+        VEC_FOREACH(request, &entry->asked.wanted)
+            total += request->count * request_piece_mib(request);
+    return total;
 }
 
-static int compare_weights(const void *left, const void *right)
+static int compare_largest_first(const void *left, const void *right)
 {
-    const struct applicant *a = left, *b = right;
+    const struct waiting_pod *a = left, *b = right;
 
-    return a->weight < b->weight   ? 1
-           : a->weight > b->weight ? -1
-                                   : strcmp(json_string_at(a->pod, "uid"), json_string_at(b->pod, "uid"));
+    if (a->size_mib != b->size_mib)
+        return COMPARE(b->size_mib, a->size_mib);
+    return strcmp(json_string_at(a->object, "uid"), json_string_at(b->object, "uid"));
 }
 
-static struct bin bin_open(const struct node_kind *kind)
+/* A template is named by the hash of its spec, so its name shows whether the claim was written flat. */
+static struct fit_pod fit_pod_of(const struct waiting_pod *waiting)
 {
-    struct bin bin = {.kind = kind, .host.complete = true, .used = json_object()};
+    struct fit_pod pod = fit_pod_make(&waiting->pod_request, false);
 
-    VEC_FOREACH(host, &kind->snapshot.hosts)
-        VEC_FOREACH(card, &host->cards)
-            VEC_PUSH(&bin.host.cards, *card);
-    return bin;
+    JSON_FOREACH(reference, json_at(waiting->object, "claims")) {
+        const struct container_entry *owner =
+            pod_request_owner(&waiting->pod_request, json_string_at(reference, "name"));
+        json_auto_t *flat =
+            owner ? claim_template_make(&waiting->pod_request, owner, (struct claim_options){.flat = true})
+                  : NULL;
+
+        if (flat && streq(json_string_at(flat, "metadata.name"), claim_template_named_by(reference)))
+            fit_pod_flatten(&pod, owner->claim);
+    }
+    return pod;
 }
 
-static void bin_clear(struct bin *bin)
+static struct new_node new_node_of(const struct node_kind *kind)
 {
-    VEC_FOREACH(card, &bin->host.cards)
-        VEC_FREE(&card->holdings);
-    VEC_FREE(&bin->host.cards);
-    json_decref(bin->used);
+    return (struct new_node){kind, fit_node_copy(&kind->snapshot.nodes.items->gpus), json_object()};
 }
 
-static bool bin_take(struct bin *bin, const json_t *pod, const struct ask *ask)
+static void new_node_clear(struct new_node *node)
 {
-    json_t *asked = json_at(pod, "requests"), *most;
-    const char *name;
+    fit_node_clear(&node->gpus);
+    json_decref(node->used);
+}
 
-    json_object_foreach(bin->kind->allocatable, name, most)
-        if (amount_of(json_object_get(bin->used, name)) + amount_of(json_object_get(asked, name)) >
-            amount_of(most) + 1e-6)
-            return false;
-    if (!pod_may_use_node(pod, bin->kind->node) || !trial_place(&bin->host, ask))
+static bool place_on(struct new_node *node, const json_t *object, const struct fit_pod *pod)
+{
+    json_t *resources = json_at(object, "requests");
+    fit_placements placements = {0};
+
+    if (!resources_fit(node->kind->allocatable, node->used, resources) ||
+        !pod_may_use_node(object, node->kind->node) ||
+        fit_search(&node->gpus, pod, (struct fit_options){0}, &placements) != SEARCH_FOUND)
         return false;
-    add_amounts(bin->used, asked, NULL, false);
+    fit_hold(&node->gpus, &placements, NULL);
+    resources_add(node->used, resources);
+    VEC_FREE(&placements);
     return true;
 }
 
-typedef VEC(struct bin) bins;
-
-/* The kind of the node on which it went, or NULL. */
-static const struct node_kind *place(const node_kinds *kinds, bins *open, const struct applicant *applicant,
-                                     struct shortage *out)
+/* Gives the kind of the node that took the pod, or NULL. */
+static const struct node_kind *place(const node_kinds *kinds, new_nodes *added,
+                                     const struct waiting_pod *waiting, struct shortage *out)
 {
-    CLEANUP(ask_clear) struct ask ask = ask_of(&applicant->pod_request);
+    CLEANUP(fit_pod_clear) struct fit_pod pod = fit_pod_of(waiting);
 
-    VEC_FOREACH(bin, open)
-        if (bin_take(bin, applicant->pod, &ask))
-            return bin->kind;
+    VEC_FOREACH(node, added)
+        if (place_on(node, waiting->object, &pod))
+            return node->kind;
     VEC_FOREACH(kind, kinds) {
-        CLEANUP(bin_clear) struct bin bin = bin_open(kind);
-        unsigned *nodes = &out[kind - kinds->items].nodes;
+        CLEANUP(new_node_clear) struct new_node node = new_node_of(kind);
+        unsigned *count = &out[kind - kinds->items].nodes;
 
-        if (*nodes < kind->most && bin_take(&bin, applicant->pod, &ask)) {
-            ++*nodes;
-            VEC_PUSH(open, TAKE(bin));
+        if (*count < kind->most && place_on(&node, waiting->object, &pod)) {
+            ++*count;
+            VEC_PUSH(added, TAKE(node));
             return kind;
         }
     }
@@ -187,29 +142,29 @@ static const struct node_kind *place(const node_kinds *kinds, bins *open, const 
 
 void placeholder_count(const node_kinds *kinds, json_t *waiting, struct shortage *out)
 {
-    VEC(struct applicant) applicants = {0};
-    bins open = {0};
+    VEC(struct waiting_pod) pods = {0};
+    new_nodes added = {0};
 
-    JSON_FOREACH(pod, waiting) {
+    JSON_FOREACH(object, waiting) {
         CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
         ERROR(ignored);
 
-        if (pod_request_parse(json_string_at(pod, "record"), &pod_request, &ignored) < 0)
+        if (pod_request_parse(json_string_at(object, "record"), &pod_request, &ignored) < 0)
             continue;
 
-        double weight = weight_of(&pod_request);
+        uint64_t size_mib = total_mib(&pod_request);
 
-        VEC_PUSH(&applicants, {pod, TAKE(pod_request), weight});
+        VEC_PUSH(&pods, {object, TAKE(pod_request), size_mib});
     }
-    VEC_SORT(&applicants, compare_weights);
+    VEC_SORT(&pods, compare_largest_first);
 
-    VEC_FOREACH(applicant, &applicants) {
-        const struct node_kind *kind = place(kinds, &open, applicant, out);
+    VEC_FOREACH(pod, &pods) {
+        const struct node_kind *kind = place(kinds, &added, pod, out);
 
         if (kind)
-            strings_add(&out[kind - kinds->items].pods, "%s", json_string_at(applicant->pod, "uid"));
-        pod_request_clear(&applicant->pod_request);
+            strings_add(&out[kind - kinds->items].pods, "%s", json_string_at(pod->object, "uid"));
+        pod_request_clear(&pod->pod_request);
     }
-    VEC_FREE(&applicants);
-    VEC_CLEAR(&open, bin_clear);
+    VEC_FREE(&pods);
+    VEC_CLEAR(&added, new_node_clear);
 }

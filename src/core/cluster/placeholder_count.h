@@ -1,7 +1,8 @@
-/* How many new nodes the waiting pods need. No I/O. */
+/* Counts the new nodes that the waiting pods need. */
 #pragma once
 
-#include "core/cluster/ask.h"
+#include "core/cluster/snapshot.h"
+#include "core/request/pod_request.h"
 
 /* A kind of node that the autoscaler can add. */
 struct node_kind {

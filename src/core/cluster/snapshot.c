@@ -24,25 +24,28 @@ static json_t *sort_into_pools(json_t *resource_slices)
 {
     json_t *pools = json_object();
 
-    JSON_FOREACH(digest, resource_slices) {
-        json_t *pool = json_ensure(pools, text_at(digest, "pool"), json_array());
-        json_int_t lead =
-            json_integer_at(digest, "generation") - json_integer_at(json_array_get(pool, 0), "generation");
+    JSON_FOREACH(resource_slice, resource_slices) {
+        json_t *pool = json_ensure(pools, text_at(resource_slice, "pool"), json_array());
+        json_int_t lead = json_integer_at(resource_slice, "generation") -
+                          json_integer_at(json_array_get(pool, 0), "generation");
 
         if (lead > 0)
             json_array_clear(pool);
         if (lead >= 0)
-            json_array_append(pool, digest);
+            json_array_append(pool, resource_slice);
     }
     return pools;
 }
 
-/* `known` has the position of each of the fleet's shapes, by the IDs of its blocks. */
-static const struct shape *shape_for(struct snapshot *snapshot, json_t *known, const json_t *card)
+/* `known` has the position of each of the snapshot's offer sets, by the card's name and the IDs of its
+ * blocks. */
+static const struct offers *offers_for(struct snapshot *snapshot, json_t *known, const char *name,
+                                       const json_t *card)
 {
     json_t *offers = json_at(card, "offers"), *counters = json_at(card, "counters");
     CLEANUP(text_clear) struct text key = {0};
 
+    text_add(&key, "%s ", name);
     JSON_FOREACH(block, offers)
         text_add(&key, "%s", json_string_value(json_array_get(block, 0)));
     if (counters)
@@ -50,65 +53,65 @@ static const struct shape *shape_for(struct snapshot *snapshot, json_t *known, c
 
     const json_t *position = json_object_get(known, key.data);
 
-    if (position && snapshot->shapes.items)
-        return snapshot->shapes.items[json_integer_value(position)];
-    json_object_set_new(known, key.data, json_integer((json_int_t)snapshot->shapes.count));
-    return *VEC_PUSH(&snapshot->shapes, shape_new(offers, counters));
+    if (position && snapshot->offer_sets.items)
+        return &snapshot->offer_sets.items[json_integer_value(position)]->offers;
+    json_object_set_new(known, key.data, json_integer((json_int_t)snapshot->offer_sets.count));
+    return &(*VEC_PUSH(&snapshot->offer_sets, published_offers_new(name, offers, counters)))->offers;
 }
 
 static int compare_cards(const void *left, const void *right)
 {
-    const struct cluster_card *a = left, *b = right;
+    const struct fit_card *a = left, *b = right;
 
     return a->index != b->index ? COMPARE(a->index, b->index) : strcmp(a->name, b->name);
 }
 
-static int compare_hosts(const void *a, const void *b)
+static int compare_nodes(const void *a, const void *b)
 {
     return strverscmp(((const struct cluster_node *)a)->name, ((const struct cluster_node *)b)->name);
 }
 
-static struct cluster_node read_host(struct snapshot *snapshot, json_t *shapes, const char *pool,
-                                     json_t *digests)
+static struct cluster_node read_node(struct snapshot *snapshot, json_t *known_offers, const char *pool,
+                                     json_t *pool_slices)
 {
-    struct cluster_node host = {
+    struct cluster_node node = {
         .name = pool,
-        .complete =
-            (json_int_t)json_array_size(digests) == json_integer_at(json_array_get(digests, 0), "count"),
+        .complete = (json_int_t)json_array_size(pool_slices) ==
+                    json_integer_at(json_array_get(pool_slices, 0), "count"),
     };
     json_auto_t *merged = json_object();
     const char *name;
     json_t *part;
 
-    JSON_FOREACH(digest, digests) {
-        host.foreign |= json_true_at(digest, "foreign");
-        json_object_foreach(json_at(digest, "cards"), name, part)
+    JSON_FOREACH(resource_slice, pool_slices) {
+        node.attachable |= json_true_at(resource_slice, "attachable");
+        node.foreign |= json_true_at(resource_slice, "foreign");
+        json_object_foreach(json_at(resource_slice, "cards"), name, part)
             merge_card(merged, name, part);
     }
-    JSON_FOREACH(digest, digests)
-        json_object_foreach(json_at(digest, "cards"), name, part)
+    JSON_FOREACH(resource_slice, pool_slices)
+        json_object_foreach(json_at(resource_slice, "cards"), name, part)
             if (json_at(json_object_get(merged, name), "part") == part)
-                VEC_PUSH(&host.cards, {.name = name,
-                                       .uuid = text_at(part, "uuid"),
-                                       .product = text_at(part, "product"),
-                                       .architecture = text_at(part, "architecture"),
-                                       .driver_version = text_at(part, "driver"),
-                                       .index = (unsigned)json_integer_at(part, "index"),
-                                       .shape = shape_for(snapshot, shapes, json_object_get(merged, name))});
-    VEC_SORT(&host.cards, compare_cards);
-    return host;
+                VEC_PUSH(&node.gpus.cards,
+                         {.name = name,
+                          .uuid = text_at(part, "uuid"),
+                          .product = text_at(part, "product"),
+                          .architecture = text_at(part, "architecture"),
+                          .driver_version = text_at(part, "driver"),
+                          .index = (unsigned)json_integer_at(part, "index"),
+                          .offers = offers_for(snapshot, known_offers, name, json_object_get(merged, name))});
+    VEC_SORT(&node.gpus.cards, compare_cards);
+    return node;
 }
 
-static void add_holding(struct cluster_node *host, const char *device, const struct holder *holder)
+static void add_hold(struct cluster_node *node, const char *device, const struct fit_holder *holder)
 {
-    VEC_FOREACH(card, &host->cards) {
-        const char *suffix = after_prefix(device, card->name);
+    VEC_FOREACH(card, &node->gpus.cards) {
+        const struct offer *offer =
+            after_prefix(device, card->name) ? offers_find(card->offers, device) : NULL;
 
-        if (!suffix)
-            continue;
-        VEC_FOREACH(offer, &card->shape->offers)
-            if (streq(offer->suffix, suffix))
-                VEC_PUSH(&card->holdings, {offer, holder});
+        if (offer)
+            fit_card_hold(card, offer, holder);
     }
 }
 
@@ -119,28 +122,28 @@ static void read_claims(struct snapshot *snapshot)
                                       json_at(claim, "pods"), json_at(claim, "uids")});
     for (size_t i = 0; i < snapshot->holders.count; i++)
         JSON_FOREACH(device, json_at(json_array_get(snapshot->objects.claims, i), "devices")) {
-            struct cluster_node *host = snapshot_node(snapshot, json_string_value(json_array_get(device, 0)));
+            struct cluster_node *node = snapshot_node(snapshot, json_string_value(json_array_get(device, 0)));
 
-            if (host)
-                add_holding(host, json_string_value(json_array_get(device, 1)), &snapshot->holders.items[i]);
+            if (node)
+                add_hold(node, json_string_value(json_array_get(device, 1)), &snapshot->holders.items[i]);
         }
 }
 
 struct snapshot snapshot_make(struct snapshot_objects objects)
 {
     struct snapshot snapshot = {.objects = objects, .pools = sort_into_pools(objects.resource_slices)};
-    json_auto_t *shapes = json_object();
+    json_auto_t *known_offers = json_object();
     const char *pool;
-    json_t *digests;
+    json_t *pool_slices;
 
-    json_object_foreach(snapshot.pools, pool, digests)
-        VEC_PUSH(&snapshot.hosts, read_host(&snapshot, shapes, pool, digests));
-    VEC_SORT(&snapshot.hosts, compare_hosts);
-    JSON_FOREACH(node, objects.nodes) {
-        struct cluster_node *host = snapshot_node(&snapshot, text_at(node, "metadata.name"));
+    json_object_foreach(snapshot.pools, pool, pool_slices)
+        VEC_PUSH(&snapshot.nodes, read_node(&snapshot, known_offers, pool, pool_slices));
+    VEC_SORT(&snapshot.nodes, compare_nodes);
+    JSON_FOREACH(object, objects.nodes) {
+        struct cluster_node *node = snapshot_node(&snapshot, text_at(object, "metadata.name"));
 
-        if (host)
-            host->node = node;
+        if (node)
+            node->object = object;
     }
     read_claims(&snapshot);
     return snapshot;
@@ -148,16 +151,13 @@ struct snapshot snapshot_make(struct snapshot_objects objects)
 
 void snapshot_clear(struct snapshot *snapshot)
 {
-    VEC_FOREACH(host, &snapshot->hosts) {
-        VEC_FOREACH(card, &host->cards)
-            VEC_FREE(&card->holdings);
-        VEC_FREE(&host->cards);
-    }
-    VEC_FOREACH(shape, &snapshot->shapes)
-        shape_free(*shape);
-    VEC_FREE(&snapshot->hosts);
+    VEC_FOREACH(node, &snapshot->nodes)
+        fit_node_clear(&node->gpus);
+    VEC_FOREACH(published, &snapshot->offer_sets)
+        published_offers_free(*published);
+    VEC_FREE(&snapshot->nodes);
     VEC_FREE(&snapshot->holders);
-    VEC_FREE(&snapshot->shapes);
+    VEC_FREE(&snapshot->offer_sets);
     json_decref(snapshot->objects.resource_slices);
     json_decref(snapshot->objects.claims);
     json_decref(snapshot->objects.nodes);
@@ -168,17 +168,17 @@ void snapshot_clear(struct snapshot *snapshot)
 
 struct cluster_node *snapshot_node(const struct snapshot *snapshot, const char *name)
 {
-    if (!snapshot->hosts.count)
+    if (!snapshot->nodes.count)
         return NULL;
-    return bsearch(&(struct cluster_node){.name = name}, snapshot->hosts.items, snapshot->hosts.count,
-                   sizeof(struct cluster_node), compare_hosts);
+    return bsearch(&(struct cluster_node){.name = name}, snapshot->nodes.items, snapshot->nodes.count,
+                   sizeof(struct cluster_node), compare_nodes);
 }
 
 size_t snapshot_card_count(const struct snapshot *snapshot)
 {
     size_t count = 0;
 
-    VEC_FOREACH(host, &snapshot->hosts)
-        count += host->cards.count;
+    VEC_FOREACH(node, &snapshot->nodes)
+        count += node->gpus.cards.count;
     return count;
 }

@@ -46,7 +46,8 @@ const char *pod_gpu_limit(const json_t *pod)
     return NULL;
 }
 
-/* Takes over `value`. The table is only a cache: it forgets the blocks that nothing else holds. */
+/* Interns `value`, and takes it over. The table is only a cache, which drops the blocks that nothing else
+ * refers to. */
 static json_t *block_of(json_t *value)
 {
     static json_t *blocks;
@@ -75,7 +76,7 @@ static json_t *attribute(const json_t *device, const char *name)
     return json_is_string(value) ? json_printable(json_string_value(value)) : json_incref(value);
 }
 
-/* It leaves out all that differs between like cards, and all that changes as pods come and go. */
+/* Leaves out what differs between cards of one model and config, and what changes as pods come and go. */
 static json_t *trim_offer(const json_t *device, const char *suffix)
 {
     static const char *const names[] = {"profile", "sharing", "shares", "resourceName",
@@ -147,9 +148,10 @@ json_t *trim_resource_slice(json_t *resource_slice)
             json_object_set_new(card_named_in(cards, name, &suffix), "counters",
                                 block_of(json_incref(json_at(set, "counters"))));
 
-    return json_build("{s:o, s:o, s:I, s:I, s:b, s:o}", "metadata", trim_metadata(resource_slice), "pool",
-                      json_printable(pool), "generation", json_integer_at(spec, "pool.generation"), "count",
-                      json_integer_at(spec, "pool.resourceSliceCount"), "foreign", foreign, "cards", cards);
+    return json_build("{s:o, s:o, s:I, s:I, s:b, s:b, s:o}", "metadata", trim_metadata(resource_slice),
+                      "pool", json_printable(pool), "generation", json_integer_at(spec, "pool.generation"),
+                      "count", json_integer_at(spec, "pool.resourceSliceCount"), "foreign", foreign,
+                      "attachable", !json_at(spec, "nodeName"), "cards", cards);
 }
 
 json_t *trim_claim(json_t *claim)
@@ -200,13 +202,13 @@ json_t *trim_waiting_pod(json_t *pod)
 json_t *objects_in_order(json_t *by_key)
 {
     CLEANUP(strings_clear) strings keys = {0};
-    json_t *digests = json_array(), *digest;
+    json_t *objects = json_array(), *object;
     const char *key;
 
-    json_object_foreach(by_key, key, digest)
+    json_object_foreach(by_key, key, object)
         VEC_PUSH(&keys, xstrdup(key));
     strings_sort(&keys);
     VEC_FOREACH(sorted, &keys)
-        json_array_append(digests, json_object_get(by_key, *sorted));
-    return digests;
+        json_array_append(objects, json_object_get(by_key, *sorted));
+    return objects;
 }

@@ -1,12 +1,14 @@
-/* Digests: the little of each API object that a view needs. They suit an informer's `keep`, and each gives
- * NULL for an object that is of no interest. Their text is printable, and they never change once made. */
+/* Trims API objects to the few fields that the snapshot and the views need. Each trim_ function can be an
+ * informer's `keep`, and gives NULL for an object that is of no interest. The text in a trimmed object is
+ * printable, and the object never changes. */
 #pragma once
 
 #include "base/json.h"
 
-/* {"metadata": {"name"}, "pool", "generation", "count", "foreign", "cards": {NAME: CARD}}, where a CARD has
- * "uuid", "index", "product", "driver" and "architecture", and the blocks "offers" and "counters". A block is
- * [ID, VALUE]. Equal blocks share their memory, so a thousand like cards cost little more than one. */
+/* {"metadata": {"name"}, "pool", "generation", "count", "foreign", "attachable", "cards": {NAME: CARD}},
+ * where a CARD has "uuid", "index", "product", "driver" and "architecture", and the blocks "offers" and
+ * "counters". A block is [ID, VALUE]. Equal blocks share their memory, so a thousand equal cards cost little
+ * more than one. */
 json_t *trim_resource_slice(json_t *resource_slice);
 
 /* {"metadata": {"name", "namespace"}, "pods": [NAME], "uids": [UID], "devices": [[POOL, DEVICE]]}, of an
@@ -27,7 +29,7 @@ json_t *trim_metadata(const json_t *object);
 /* The pod's or node's condition of that type, or NULL. */
 json_t *object_condition(const json_t *object, const char *type);
 const char *object_annotation(const json_t *object, const char *key);
-/* The name of a GPU that some container has among its limits, as no rewritten pod does; or NULL. */
+/* A GPU resource name in some container's limits, or NULL. A rewritten pod has none. */
 const char *pod_gpu_limit(const json_t *pod);
-/* An informer's objects as a new array, in the order in which a list has them. */
+/* An informer's objects as a new array, in the order in which the API server lists them. */
 json_t *objects_in_order(json_t *by_key);

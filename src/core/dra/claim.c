@@ -2,12 +2,12 @@
 
 #include "base/quantity.h"
 #include "core/dra/device.h"
-#include "core/request/resource_names.h"
+#include "core/fit/filter.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 
-#define SUBREQUESTS_MAX 8
+#define SHARES_SUBREQUEST "shares"
 #define ATTRIBUTES "device.attributes[\"" DRIVER_NAME "\"]"
 
 /* Every condition is CEL on `a`, the device's attributes. */
@@ -26,57 +26,60 @@ static json_t *selector(const char *expression)
     return json_build("{s:{s:s}}", "cel", "expression", expression);
 }
 
-/* A request or subrequest. `first`, if it is not NULL, rules out most devices cheaply. */
-static json_t *ask(const struct request *request, unsigned count, const char *first, const char *condition)
+/* `first`, if it is not NULL, is a test that rules out most devices cheaply. */
+static void add_subrequest(json_t *subrequests, const char *kind, unsigned number, unsigned count,
+                           const char *first, const char *condition)
 {
     CLEANUP_FREE char *expression =
         xasprintf("cel.bind(a, " ATTRIBUTES ", %s%s%s)", first ? first : "", first ? " && " : "", condition);
-    json_t *selectors = json_build("[o]", selector(expression));
 
-    if (request->choice)
-        json_array_append_new(selectors, selector(request->choice));
-    return json_build("{s:s,s:s,s:i,s:o}", "deviceClassName", CLASS_NAME, "allocationMode", "ExactCount",
-                      "count", (int)count, "selectors", selectors);
+    json_array_append_new(subrequests,
+                          json_build("{s:s,s:s,s:i,s:[o],s:o}", "deviceClassName", CLASS_NAME,
+                                     "allocationMode", "ExactCount", "count", (int)count, "selectors",
+                                     selector(expression), "name", json_sprintf("%s-%u", kind, number)));
 }
 
-static void add_choice(json_t *choices, json_t *choice, const char *kind, unsigned number)
+static void require_size(struct text *condition, const struct offer_filter *filter)
 {
-    json_object_set_new(choice, "name", json_sprintf("%s-%u", kind, number));
-    json_array_append_new(choices, choice);
-}
-
-static void require_size(struct text *condition, const struct request *request, bool hardware)
-{
-    CLEANUP_FREE char *family = cel_string(request->resource_name);
+    CLEANUP_FREE char *family = cel_string(filter->resource_name);
     CLEANUP(text_clear) struct text too_little = {0};
 
     for (int m = 0; m < MEASURE_COUNT; m++) {
         const struct fit_attributes *names = &fit_attributes[m];
-        uint64_t wanted = request->size.of[m];
+        uint64_t amount = filter->size.of[m];
 
-        if (!wanted)
+        if (!amount)
             continue;
-        AND(condition, "a.?%s.orValue(0) >= %" PRIu64, names->up_to, wanted);
-        if (hardware)
+        AND(condition, "a.?%s.orValue(0) >= %" PRIu64, names->up_to, amount);
+        if (filter->hardware_range)
             text_join(&too_little, " || ", "a.?%s.orValue(a.?%s.orValue(0)) < %" PRIu64,
-                      names->hardware_above, names->above, wanted);
+                      names->hardware_above, names->above, amount);
         else
-            text_join(&too_little, " || ", "a.?%s.orValue(0) < %" PRIu64, names->above, wanted);
+            text_join(&too_little, " || ", "a.?%s.orValue(0) < %" PRIu64, names->above, amount);
     }
     AND(condition, "(%s)", too_little.data);
     AND(condition, "a.?family.orValue(\"" RESOURCE_GPU "\") == %s", family);
 }
 
-static void require_name(struct text *condition, const struct request *request)
+/* The CEL for filter_matches. */
+static void require_filter(struct text *condition, const struct offer_filter *filter)
 {
-    CLEANUP_FREE char *name = cel_string(request->resource_name);
+    static const char *const sharing_tests[] = {
+        [FILTER_NOT_SHARED] = "== \"none\"", [FILTER_MPS] = "== \"mps\"", [FILTER_NOT_MPS] = "!= \"mps\""};
+    CLEANUP_FREE char *name = cel_string(filter->resource_name);
 
-    AND(condition, "a.?resourceName.orValue(\"\") == %s", name);
+    if (size_is_set(&filter->size))
+        require_size(condition, filter);
+    else
+        AND(condition, "a.?resourceName.orValue(\"\") == %s", name);
+    if (filter->sharing != FILTER_ANY_SHARING)
+        AND(condition, "a.sharing %s", sharing_tests[filter->sharing]);
 }
 
 /* Before it gives up on one request, the scheduler tries every other way to serve the pod's earlier ones. So
  * a request by count matches nothing on a node that is short of room for the rest of the pod. These
- * conditions may let a hopeless pod through, but must never stop one that fits. */
+ * conditions may pass a pod that does not fit, but must never stop one that does, so core/fit can ignore
+ * them. */
 static void require_room(struct text *condition, const struct request *request, const requests *pod)
 {
     const struct request *hardest = NULL; /* of those that are not counted in `total` */
@@ -101,92 +104,79 @@ static void require_room(struct text *condition, const struct request *request, 
         howmany(hardest->size.of[MEASURE_MEMORY], 1024), MIN(total, CLAIM_PIECES_MAX));
 }
 
-/* Left to itself, the scheduler tries cards in any order, and breaks up those that could have stayed whole.
- */
-static void choose_one(json_t *choices, const struct request *request, const char *condition, bool in_order)
+/* Before Kubernetes 1.36 the scheduler tries cards in random order, and breaks up cards that could have
+ * stayed whole. With `in_order`, a subrequest for each card fixes the order. */
+static void add_one_piece(json_t *subrequests, const char *condition, bool in_order)
 {
     if (!in_order) {
-        add_choice(choices, ask(request, 1, NULL, condition), "any", 0);
+        add_subrequest(subrequests, "any", 0, 1, NULL, condition);
         return;
     }
     for (unsigned index = 0; index < SUBREQUESTS_MAX; index++) {
         CLEANUP_FREE char *card =
             xasprintf("a.index %s %u", index + 1 < SUBREQUESTS_MAX ? "==" : ">=", index);
 
-        add_choice(choices, ask(request, 1, card, condition), "card", index);
+        add_subrequest(subrequests, "card", index, 1, card, condition);
     }
 }
 
-/* A card has one offer of each rank for a size, so pieces of one rank are on different cards. */
-static void choose_several(json_t *choices, const struct request *request, const char *condition)
+/* The CEL for alternative_matches. The tests of published room only make a refusal faster. */
+static void add_alternative(json_t *subrequests, const struct filter_alternative *alternative,
+                            const char *condition, bool in_order)
 {
-    for (unsigned rank = 0; rank < SUBREQUESTS_MAX; rank++) {
-        CLEANUP_FREE char *placement =
-            xasprintf("a.?rank.orValue(0) == %u && a.?cardsWithRoom.orValue(%u) >= %u", rank, request->count,
-                      request->count);
+    unsigned value = alternative->value, count = alternative->count;
+    CLEANUP_FREE char *test = NULL;
 
-        add_choice(choices, ask(request, request->count, placement, condition), "placement", rank);
+    switch (alternative->kind) {
+    case ALTERNATIVE_ANY:
+        add_one_piece(subrequests, condition, in_order);
+        break;
+    case ALTERNATIVE_SINGLE:
+        test = xasprintf("%s && a.?shares.orValue(1) == 1", condition);
+        add_one_piece(subrequests, test, in_order);
+        break;
+    case ALTERNATIVE_NOT_SHARED:
+        test = xasprintf("a.sharing == \"none\" && a.?piecesWithRoom.orValue(%u) >= %u", count, count);
+        add_subrequest(subrequests, "pieces", count, count, test, condition);
+        break;
+    case ALTERNATIVE_SHARES:
+        test = xasprintf("a.?shares.orValue(0) == %u", value);
+        add_subrequest(subrequests, SHARES_SUBREQUEST, value, count, test, condition);
+        break;
+    case ALTERNATIVE_RANK:
+        test =
+            xasprintf("a.?rank.orValue(0) == %u && a.?cardsWithRoom.orValue(%u) >= %u", value, count, count);
+        add_subrequest(subrequests, "placement", value, count, test, condition);
+        break;
     }
 }
 
-/* A count means so many cards or slices, or so many equal shares of one, as each node's policy has it. */
-static void choose_by_count(json_t *choices, const struct request *request, const char *condition, bool flat)
+static json_t *subrequests_for(const struct request *request, const struct claim_options *options, bool alone)
 {
-    bool only_shares = has_suffix(request->resource_name, ".shared") || request->isolation == ISOLATION_MPS;
-    bool may_be_shares = !flat && request->count <= CLAIM_SHARES_MAX && request->isolation == ISOLATION_ANY;
-    CLEANUP_FREE char *shares = xasprintf("a.?shares.orValue(0) == %u", request->count);
-    CLEANUP_FREE char *pieces = xasprintf("a.sharing == \"none\" && a.?piecesWithRoom.orValue(%u) >= %u",
-                                          request->count, request->count);
-
-    if (!only_shares)
-        add_choice(choices, ask(request, request->count, pieces, condition), "pieces", request->count);
-    if (only_shares || may_be_shares)
-        add_choice(choices, ask(request, 1, shares, condition), "shares", request->count);
-}
-
-static json_t *choices_for(const struct request *request, const struct claim_options *options, bool alone)
-{
-    CLEANUP(text_clear) struct text condition = {0};
+    struct offer_filter filter = fit_filter(
+        request, (struct filter_context){.alone = alone, .in_group = options->group, .flat = options->flat});
     bool sized = size_is_set(&request->size);
-    /* A container can talk to one MPS daemon, and then sees no other device. */
-    bool hardware = request->isolation == ISOLATION_HARDWARE || (sized && (request->count > 1 || !alone));
-    json_t *choices = json_array();
+    bool cuts_card = sized || after_prefix(request->resource_name, "nvidia.com/mig-");
+    CLEANUP(text_clear) struct text condition = {0};
+    json_t *subrequests = json_array();
 
-    if (sized)
-        require_size(&condition, request, hardware);
-    else
-        require_name(&condition, request);
-
-    if (hardware || (options->group && !sized))
-        AND(&condition, "a.sharing == \"none\"");
-    else if (request->isolation == ISOLATION_MPS)
-        AND(&condition, "a.sharing == \"mps\"");
-    else if (!alone)
-        AND(&condition, "a.sharing != \"mps\"");
-
+    require_filter(&condition, &filter);
     if (!sized)
         require_room(&condition, request, &options->pod);
-
-    if (request->count > 1 && sized) {
-        choose_several(choices, request, condition.data);
-    } else if (request->count > 1) {
-        choose_by_count(choices, request, condition.data, options->flat);
-    } else {
-        bool cuts = sized || after_prefix(request->resource_name, "nvidia.com/mig-");
-
-        if (!sized)
-            AND(&condition, "a.?shares.orValue(1) == 1");
-        choose_one(choices, request, condition.data, cuts && options->workarounds);
-    }
-    return choices;
+    for (unsigned i = 0; i < filter.alternative_count; i++)
+        add_alternative(subrequests, &filter.alternatives[i], condition.data,
+                        cuts_card && options->workarounds);
+    JSON_FOREACH(subrequest, request->choice ? subrequests : NULL)
+        json_array_append_new(json_at(subrequest, "selectors"), selector(request->choice));
+    return subrequests;
 }
 
-static json_t *device_request(const char *name, json_t *choices)
+static json_t *device_request(const char *name, json_t *subrequests)
 {
-    json_t *first = json_array_get(choices, 0);
+    json_t *first = json_array_get(subrequests, 0);
 
-    if (json_array_size(choices) > 1)
-        return json_build("{s:s,s:O}", "name", name, "firstAvailable", choices);
+    if (json_array_size(subrequests) > 1)
+        return json_build("{s:s,s:O}", "name", name, "firstAvailable", subrequests);
     json_object_del(first, "name");
     return json_build("{s:s,s:O}", "name", name, "exactly", first);
 }
@@ -212,20 +202,29 @@ static void add_config(json_t *devices, const char *name, const struct request *
                                      "parameters", parameters));
 }
 
-json_t *claim_spec(const requests *wanted, const struct claim_options *options)
+json_t *claim_spec(const requests *container, const struct claim_options *options)
 {
     json_t *list = json_array(), *devices = json_build("{s:o}", "requests", list);
 
-    VEC_FOREACH(request, wanted) {
+    VEC_FOREACH(request, container) {
         size_t position = json_array_size(list);
         CLEANUP_FREE char *name =
             position ? xasprintf("gpu-%zu", position + 1) : xstrdup(CLAIM_GROUP_REQUEST);
-        json_auto_t *choices = choices_for(request, options, wanted->count == 1);
+        json_auto_t *subrequests = subrequests_for(request, options, container->count == 1);
 
-        json_array_append_new(list, device_request(name, choices));
+        json_array_append_new(list, device_request(name, subrequests));
         add_config(devices, name, request, options->group);
     }
     return json_build("{s:o}", "devices", devices);
+}
+
+bool claim_spec_is_flat(const json_t *spec)
+{
+    JSON_FOREACH(request, json_at(spec, "devices.requests"))
+        JSON_FOREACH(subrequest, json_at(request, "firstAvailable"))
+            if (after_prefix(json_string_at(subrequest, "name"), SHARES_SUBREQUEST "-"))
+                return false;
+    return true;
 }
 
 json_t *claim_device_classes(bool extended_resource)

@@ -1,4 +1,6 @@
-/* The claims and classes that gpucarve generates. They select on the attributes of core/dra/device.h. */
+/* Writes the ResourceClaims and DeviceClasses that gpucarve generates. A claim prints the filters of
+ * core/fit/filter.h as CEL over the attributes of core/dra/device.h. Templates are named by a hash of their
+ * spec, so the text of the CEL must not change. */
 #pragma once
 
 #include "base/json.h"
@@ -6,8 +8,10 @@
 #include "core/request/request.h"
 
 struct claim_options {
-    bool workarounds; /* for the scheduler before Kubernetes 1.36; they need subrequests */
-    bool flat;        /* no subrequests but for several sized pieces, as Kueue needs; no count means shares */
+    bool workarounds; /* fix the order of the cards, for a scheduler before Kubernetes 1.36 */
+    /* Use subrequests only for several sized pieces, since Kueue does not support them. A count above 1 then
+     * means shares only if nothing else could serve the request. */
+    bool flat;
     const char *group; /* the claim is this group's one piece, run under MPS; or NULL */
     requests pod;      /* what all the pod's claims ask for, this one included */
 };
@@ -17,7 +21,9 @@ struct claim_options {
 #define CLAIM_GROUP_REQUEST "gpu"
 
 /* The `spec` of a ResourceClaim for all that one container asks for. Equal requests give equal JSON. */
-json_t *claim_spec(const requests *wanted, const struct claim_options *options);
+json_t *claim_spec(const requests *container, const struct claim_options *options);
+/* Whether such a spec selects the same offers as one that was written with `flat`. */
+bool claim_spec_is_flat(const json_t *spec);
 
 /* An array of every DeviceClass that the controller keeps. `extended_resource` maps nvidia.com/gpu to one. */
 json_t *claim_device_classes(bool extended_resource);

@@ -58,7 +58,7 @@ static bool is_resource_name(const char *name)
     return name && resource_name_is_valid(name);
 }
 
-static bool shares_are_sound(const struct share_config *shares)
+static bool shares_are_valid(const struct share_config *shares)
 {
     uint64_t last_mib = 0;
 
@@ -82,19 +82,19 @@ bool template_config_is_valid(const struct card_config *config, const struct car
 
         if (!profile || slice->start >= UNITS_MAX || !(profile->starts >> slice->start & 1) ||
             taken & placement_units(profile, slice->start) || !is_resource_name(slice->resource_name) ||
-            !shares_are_sound(&slice->shares))
+            !shares_are_valid(&slice->shares))
             return false;
         taken |= placement_units(profile, slice->start);
     }
-    return is_resource_name(config->resource_name) && shares_are_sound(&config->shares) &&
+    return is_resource_name(config->resource_name) && shares_are_valid(&config->shares) &&
            config->memory_mib <= MEMORY_MAX_MIB;
 }
 
 static void drop_slices(struct card *card)
 {
-    struct card holder = {.slices = TAKE(card->slices)};
+    struct card owner = {.slices = TAKE(card->slices)};
 
-    card_clear(&holder);
+    card_clear(&owner);
 }
 
 int template_read_plan(const json_t *json, struct inventory *inventory, card_configs *adapted,

@@ -1,4 +1,4 @@
-/* A node that does not exist yet, in the forms that autoscalers read. */
+/* Describes a node that does not exist yet, in the forms that autoscalers read. */
 #pragma once
 
 #include "core/dra/resource_slices.h"
@@ -12,12 +12,12 @@ int template_read_card(const json_t *json, struct card *out, struct error *err);
 /* Whether a policy could have made it for that card. */
 bool template_config_is_valid(const struct card_config *config, const struct card *card);
 /* All of that output, as a new node of the same kind would be: healthy, and with only those slices that its
- * plans keep. The caller clears both results, also on failure. */
+ * card configs keep. The caller clears both results, also on failure. */
 int template_read_plan(const json_t *json, struct inventory *inventory, card_configs *adapted,
                        struct error *err);
 
-/* Makes `card` as it will be once `plan` is in force, with made-up values for all that is its own. Devices
- * have a limit on attributes, so what is absent would change which others are published. */
+/* Makes `card` as it will be once `config` is in force, with made-up UUIDs and addresses. They cannot be left
+ * out: a device has a limit on attributes, so a missing one would change which others are published. */
 void template_furnish(struct card *card, const struct card_config *config);
 
 /* A List. The made-up UUIDs stay, since claims may compare them; PCI and NUMA attributes are left out. */

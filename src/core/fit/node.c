@@ -10,6 +10,15 @@ struct fit_card fit_card_of(const struct offers *offers)
     return card;
 }
 
+struct fit_card fit_card_idle(const struct fit_card *card)
+{
+    struct fit_card idle = *card;
+
+    idle.used = (struct usage){0};
+    memset(&idle.holds, 0, sizeof(idle.holds));
+    return idle;
+}
+
 void fit_card_clear(struct fit_card *card)
 {
     VEC_FREE(&card->holds);
@@ -19,6 +28,12 @@ void fit_card_hold(struct fit_card *card, const struct offer *offer, const struc
 {
     VEC_PUSH(&card->holds, {offer, holder});
     usage_add(&card->used, &offer->usage);
+}
+
+void fit_usage_subtract(struct usage *sum, const struct usage *part)
+{
+    for (unsigned i = 0; i < COUNTERS_MAX; i++)
+        sum->of[i] -= part->of[i];
 }
 
 bool fit_has_room(const struct fit_card *card, const struct offer *offer)
@@ -41,9 +56,9 @@ struct fit_node fit_node_copy(const struct fit_node *node)
     struct fit_node copy = {0};
 
     VEC_FOREACH(card, &node->cards) {
-        struct fit_card *twin = VEC_PUSH(&copy.cards, *card);
+        struct fit_card *twin = VEC_PUSH(&copy.cards, fit_card_idle(card));
 
-        memset(&twin->holds, 0, sizeof(twin->holds));
+        twin->used = card->used;
         VEC_FOREACH(hold, &card->holds)
             VEC_PUSH(&twin->holds, *hold);
     }
@@ -69,8 +84,7 @@ void fit_release(struct fit_node *node, const struct fit_holder *holder)
 
             if (hold->holder != holder)
                 continue;
-            for (unsigned counter = 0; counter < COUNTERS_MAX; counter++)
-                card->used.of[counter] -= hold->offer->usage.of[counter];
+            fit_usage_subtract(&card->used, &hold->offer->usage);
             VEC_REMOVE(&card->holds, hold);
         }
 }

@@ -45,8 +45,12 @@ typedef VEC(struct fit_placement) fit_placements;
 
 /* A card on which the offers that are marked `held` are held. */
 struct fit_card fit_card_of(const struct offers *offers);
+/* A copy on which nothing is held. */
+struct fit_card fit_card_idle(const struct fit_card *card);
 void fit_card_clear(struct fit_card *card);
 void fit_card_hold(struct fit_card *card, const struct offer *offer, const struct fit_holder *holder);
+/* Undoes usage_add. */
+void fit_usage_subtract(struct usage *sum, const struct usage *part);
 
 /* Whether the offer is not held and overlaps nothing that is. It may be closed. */
 bool fit_has_room(const struct fit_card *card, const struct offer *offer);

@@ -1,4 +1,4 @@
-/* A typed request: so many pieces, by name or by size. */
+/* A typed request for a number of pieces, by resource name or by size. */
 #pragma once
 
 #include "base/vec.h"
@@ -23,5 +23,7 @@ struct request {
 
 typedef VEC(struct request) requests;
 
-/* An order in which those that are hardest to place come first. */
+/* Roughly how large one piece is, taking a card as 80 GiB. It is only good for ordering requests. */
+uint64_t request_piece_mib(const struct request *request);
+/* For qsort: the requests that are hardest to place come first. */
 int request_compare(const struct request *a, const struct request *b);
