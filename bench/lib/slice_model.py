@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import yaml
-
 from e2e.harness import BUILD, run
 
 CARDS = 8

@@ -72,7 +72,7 @@ def random_limits(draw, names):
             {GPU: count},
             {draw.choice(names): count},
             {draw.choice(names): draw.randint(1, 3)},
-            {name: 1 for name in draw.choices(names, k=2)},
+            dict.fromkeys(draw.choices(names, k=2), 1),
             {MEMORY: f"{gib}Gi"},
             {GPU: count, MEMORY: f"{gib}Gi"},
             {draw.choice(names): 1, MEMORY: f"{gib}Gi"},
