@@ -204,11 +204,11 @@ MISTAKES = [
 ]
 
 
-@pytest.mark.parametrize(("policy", "line", "mend"), MISTAKES, ids=[mend for *_, mend in MISTAKES])
-def test_a_mistake_gets_its_line_and_the_likely_mend(plan, policy, line, mend):
+@pytest.mark.parametrize(("policy", "line", "hint"), MISTAKES, ids=[hint for *_, hint in MISTAKES])
+def test_a_mistake_gets_its_line_and_the_likely_hint(plan, policy, line, hint):
     error = plan.error("h100-80gb,l4", policy)
     assert error.startswith(f"gpucarve plan: p.yaml:{line}: ")
-    assert mend in error
+    assert hint in error
 
 
 IDLE = [

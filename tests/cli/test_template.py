@@ -53,12 +53,12 @@ def test_tags_hold_the_resources_and_the_labels():
     assert tags[TAG + "label/nvidia.com/cuda.runtime-version.full"] == "12.8"
 
 
-@pytest.mark.parametrize(("release", "split", "room"), [("1.34", 0, 1), ("1.35", 1, 1), ("1.36", 1, 0)])
-def test_resource_slices_suit_the_release(release, split, room):
+@pytest.mark.parametrize(("release", "split"), [("1.34", False), ("1.35", True), ("1.36", True)])
+def test_resource_slices_suit_the_release(release, split):
     items = template("resourceslices", "--gpus", "h100-80gb:8", "--kubernetes", release)["items"]
     assert {item["spec"]["pool"]["resourceSliceCount"] for item in items} == {len(items)}
     assert any("devices" not in item["spec"] for item in items) == split
-    assert ("cardsWithRoom" in json.dumps(items)) == room
+    assert "cardsWithRoom" in json.dumps(items)
 
 
 @pytest.mark.parametrize(
