@@ -10,7 +10,7 @@
 struct claim_options {
     bool workarounds; /* fix the order of the cards, for a scheduler before Kubernetes 1.36 */
     /* Use subrequests only for several sized pieces, since Kueue does not support them. A count above 1 then
-     * means shares only if nothing else could serve the request. */
+     * means shares only under a name that ends in ".shared", or with MPS isolation. */
     bool flat;
     const char *group; /* the claim is this group's one piece, run under MPS; or NULL */
     requests pod;      /* what all the pod's claims ask for, this one included */
