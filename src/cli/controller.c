@@ -31,7 +31,7 @@ static int read_duties(struct error *err)
     } times[] = {
         {"fabric-deadline", fabric_deadline, 1, &options.fabric.times.deadline_ms},
         {"fabric-grace", fabric_grace, 0, &options.fabric.times.grace_ms},
-        {"fabric-retry", fabric_retry, 1, &options.fabric.times.shun_ms},
+        {"fabric-retry", fabric_retry, 1, &options.fabric.times.retry_ms},
         {"fabric-poll", fabric_poll, 1, &options.fabric.poll_ms},
         {"lease", lease, 2, &options.lease_ms},
     };

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "controller/loops/claim_templates.h"
 #include "controller/loops/leader_loops.h"
-#include "controller/webhook/cluster_objects.h"
+#include "controller/webhook/installation.h"
 #include "controller/webhook/webhook.h"
 #include "controller/webhook/webhook_config.h"
 #include "kube/version.h"
@@ -19,7 +19,7 @@ struct controller {
     struct timer *version_timer; /* NULL if the version does not matter */
     unsigned version_failures;
     bool options_known, has_been_ready;
-    struct server *server;
+    struct https_server *server;
     struct installation *installation;
     struct stock stock;
     struct sweeper *sweeper;
@@ -34,7 +34,7 @@ static void controller_clear(struct controller *controller)
     sweeper_free(controller->sweeper);
     stock_close(&controller->stock);
     installation_free(controller->installation);
-    server_free(controller->server);
+    https_server_free(controller->server);
     timer_free(controller->version_timer);
     kube_free(controller->kube);
     loop_free(controller->loop);
@@ -75,9 +75,9 @@ static void answer_readiness(struct controller *controller, struct evhttp_reques
     controller->has_been_ready |= controller->options_known && stock_is_known(&controller->stock) &&
                                   installation_settled(controller->installation);
     if (controller->has_been_ready)
-        server_reply(http, HTTP_OK, "text/plain", "ok\n");
+        https_reply(http, HTTP_OK, "text/plain", "ok\n");
     else
-        server_reply(http, HTTP_SERVUNAVAIL, "text/plain", "not yet in step with the API server\n");
+        https_reply(http, HTTP_SERVUNAVAIL, "text/plain", "not yet in step with the API server\n");
 }
 
 static void on_request(struct evhttp_request *http, void *context)
@@ -94,7 +94,7 @@ static void on_request(struct evhttp_request *http, void *context)
     else if (streq(path, "/readyz"))
         answer_readiness(controller, http);
     else
-        server_reply(http, HTTP_NOTFOUND, "text/plain", "there is no such path\n");
+        https_reply(http, HTTP_NOTFOUND, "text/plain", "there is no such path\n");
 }
 
 static void on_stock_change(void *context)
@@ -117,7 +117,7 @@ int controller_run(const struct controller_options *options, struct error *err)
     };
 
     if (kube_new(self.loop, options->kubeconfig, NULL, &self.kube, err) < 0 ||
-        server_new(self.loop, options->listen, on_request, &self, &self.server, err) < 0 ||
+        https_server_new(self.loop, options->listen, on_request, &self, &self.server, err) < 0 ||
         installation_new(self.loop, self.kube, options, self.server, &self.installation, err) < 0)
         return -1;
     if (!self.options_known) {

@@ -6,18 +6,18 @@
 #define HOST "gpucarve-controller.gpucarve.svc"
 #define LIFETIME_S 9000
 
-static struct keyring rotated(const struct keyring *keyring, const char *host, int64_t lifetime_s)
+static struct cert_set rotated(const struct cert_set *certs, const char *host, int64_t lifetime_s)
 {
-    struct keyring next = {0};
+    struct cert_set next = {0};
     ERROR(err);
 
-    assert_ok(keyring_rotate(keyring, host, lifetime_s, &next, &err), &err);
+    assert_ok(cert_set_rotate(certs, host, lifetime_s, &next, &err), &err);
     return next;
 }
 
-static bool trusts(const struct keyring *trusting, const struct keyring *serving)
+static bool trusts(const struct cert_set *trusting, const struct cert_set *serving)
 {
-    CLEANUP_FREE char *encoded = keyring_bundle(trusting);
+    CLEANUP_FREE char *encoded = cert_set_bundle(trusting);
     CLEANUP_FREE char *bundle = base64_decode(encoded);
 
     assert_null(strstr(bundle, "PRIVATE"));
@@ -26,9 +26,9 @@ static bool trusts(const struct keyring *trusting, const struct keyring *serving
 
 TEST(replicas_that_are_one_rotation_apart_trust_each_other)
 {
-    CLEANUP(keyring_clear) struct keyring first = rotated(&(struct keyring){0}, HOST, LIFETIME_S);
-    CLEANUP(keyring_clear) struct keyring second = rotated(&first, HOST, LIFETIME_S);
-    CLEANUP(keyring_clear) struct keyring third = rotated(&second, HOST, LIFETIME_S);
+    CLEANUP(cert_set_clear) struct cert_set first = rotated(&(struct cert_set){0}, HOST, LIFETIME_S);
+    CLEANUP(cert_set_clear) struct cert_set second = rotated(&first, HOST, LIFETIME_S);
+    CLEANUP(cert_set_clear) struct cert_set third = rotated(&second, HOST, LIFETIME_S);
 
     assert_true(trusts(&first, &second) && trusts(&second, &first));
     assert_false(trusts(&third, &first));
@@ -36,11 +36,11 @@ TEST(replicas_that_are_one_rotation_apart_trust_each_other)
 
 TEST(it_is_due_after_a_third_of_the_lifetime_or_before_the_current_one_expires)
 {
-    CLEANUP(keyring_clear) struct keyring first = rotated(&(struct keyring){0}, HOST, LIFETIME_S);
-    CLEANUP(keyring_clear) struct keyring longer = rotated(&first, HOST, 100L * LIFETIME_S);
+    CLEANUP(cert_set_clear) struct cert_set first = rotated(&(struct cert_set){0}, HOST, LIFETIME_S);
+    CLEANUP(cert_set_clear) struct cert_set longer = rotated(&first, HOST, 100L * LIFETIME_S);
 
-    assert_in_range((time_t)keyring_due(&first) - time(NULL), 2990, 3000);
-    assert_in_range((time_t)keyring_due(&longer) - time(NULL), 7490, 7500);
+    assert_in_range((time_t)cert_set_due(&first) - time(NULL), 2990, 3000);
+    assert_in_range((time_t)cert_set_due(&longer) - time(NULL), 7490, 7500);
 }
 
 TEST(a_secret_is_read_only_if_it_is_sound_and_for_this_host)
@@ -48,16 +48,16 @@ TEST(a_secret_is_read_only_if_it_is_sound_and_for_this_host)
     static const char *const hosts[] = {HOST, "192.0.2.1", "2001:db8::1"};
 
     for (size_t i = 0; i < COUNT_OF(hosts); i++) {
-        CLEANUP(keyring_clear) struct keyring made = rotated(&(struct keyring){0}, hosts[i], LIFETIME_S);
-        json_auto_t *data = keyring_data(&made);
-        CLEANUP(keyring_clear) struct keyring read = keyring_read(data, hosts[i]);
+        CLEANUP(cert_set_clear) struct cert_set made = rotated(&(struct cert_set){0}, hosts[i], LIFETIME_S);
+        json_auto_t *data = cert_set_data(&made);
+        CLEANUP(cert_set_clear) struct cert_set read = cert_set_read(data, hosts[i]);
 
         assert_string_equal(read.pem[GENERATION_NEXT], made.pem[GENERATION_NEXT]);
-        assert_null(keyring_read(data, "other.example.com").pem[GENERATION_CURRENT]);
+        assert_null(cert_set_read(data, "other.example.com").pem[GENERATION_CURRENT]);
 
         made.pem[GENERATION_NEXT][strlen(made.pem[GENERATION_NEXT]) - 100] = '\0';
-        json_auto_t *truncated = keyring_data(&made);
-        assert_null(keyring_read(truncated, hosts[i]).pem[GENERATION_CURRENT]);
+        json_auto_t *truncated = cert_set_data(&made);
+        assert_null(cert_set_read(truncated, hosts[i]).pem[GENERATION_CURRENT]);
     }
 }
 

@@ -14,7 +14,7 @@
 struct tracked {
     struct fabric *fabric;
     char *uuid, *node;
-    struct fabric_memory memory;
+    struct fabric_card_state state;
     struct program_call *call;
     unsigned failures;
     unsigned lists_before; /* how many lists had been begun when its last call ended */
@@ -77,7 +77,7 @@ static void on_listed(const char *output, const struct error *failure, void *con
     fabric->list = list;
     fabric->listed = true;
     VEC_FOREACH(each, &fabric->cards)
-        (*each)->memory.unsure &= (*each)->lists_before == fabric->lists;
+        (*each)->state.needs_list &= (*each)->lists_before == fabric->lists;
 }
 
 static void list_if_due(struct fabric *fabric)
@@ -95,49 +95,49 @@ static void on_called(UNUSED const char *output, const struct error *failure, vo
 {
     struct tracked *card = context;
     struct fabric *fabric = card->fabric;
-    struct fabric_memory *memory = &card->memory;
-    bool attaching = TAKE(memory->calling) == CALL_ATTACH;
+    struct fabric_card_state *state = &card->state;
+    bool attaching = TAKE(state->calling) == CALL_ATTACH;
 
     if (failure)
         log_warning("cannot %s %s: %s", attaching ? "attach" : "detach", card->uuid, failure->message);
     else
         log_info("%s is %s %s", card->uuid, attaching ? "attached to" : "detached from", card->node);
     if (failure && attaching)
-        fabric_shun(memory, card->node, failure->message, now_ms() + fabric->options->times.shun_ms);
+        fabric_avoid_node(state, card->node, failure->message, now_ms() + fabric->options->times.retry_ms);
 
     card->call = NULL;
     card->failures = failure ? card->failures + 1 : 0;
     card->lists_before = fabric->lists;
-    memory->detach_failed = failure && !attaching;
-    memory->unsure = true;
-    memory->next_call_at = now_ms() + backoff_ms(card->failures, TICK_MS, CALL_RETRY_MAX_MS);
+    state->detach_failed = failure && !attaching;
+    state->needs_list = true;
+    state->next_call_at = now_ms() + backoff_ms(card->failures, TICK_MS, CALL_RETRY_MAX_MS);
     fabric->list_at_ms = 0;
     wake(fabric);
 }
 
-static void start_call(struct tracked *card, const struct fabric_move *move)
+static void start_call(struct tracked *card, const struct fabric_step *step)
 {
     struct fabric *fabric = card->fabric;
-    json_auto_t *input = json_build("{s:s,s:s}", "uuid", card->uuid, "node", move->call_node);
+    json_auto_t *input = json_build("{s:s,s:s}", "uuid", card->uuid, "node", step->call_node);
 
-    log_info("%s %s %s %s", move->call == CALL_ATTACH ? "attaching" : "detaching", card->uuid,
-             move->call == CALL_ATTACH ? "to" : "from", move->call_node);
-    replace_string(&card->node, move->call_node);
-    card->memory.calling = move->call;
+    log_info("%s %s %s %s", step->call == CALL_ATTACH ? "attaching" : "detaching", card->uuid,
+             step->call == CALL_ATTACH ? "to" : "from", step->call_node);
+    replace_string(&card->node, step->call_node);
+    card->state.calling = step->call;
     card->call =
-        program_call(fabric->loop, fabric->options->program, move->call == CALL_ATTACH ? "attach" : "detach",
+        program_call(fabric->loop, fabric->options->program, step->call == CALL_ATTACH ? "attach" : "detach",
                      input, fabric->options->times.deadline_ms, on_called, card);
 }
 
 /* Two cards are never next at once, so a successor waits until the cluster shows that the last one is not. */
-static void choose_next(struct fabric *fabric, const struct fabric_move *moves)
+static void choose_next(struct fabric *fabric, const struct fabric_step *steps)
 {
     unsigned first = 0;
 
     VEC_FOREACH(card, &fabric->list.cards) {
-        const struct fabric_move *move = &moves[card - fabric->list.cards.items];
+        const struct fabric_step *step = &steps[card - fabric->list.cards.items];
 
-        if (move->holder || move->closed || card->config.excluded)
+        if (step->holder || step->closed || card->config.excluded)
             continue;
         if (card->card.number == fabric->next)
             return;
@@ -146,34 +146,34 @@ static void choose_next(struct fabric *fabric, const struct fabric_move *moves)
     fabric->next = fabric->next || fabric->publishing ? 0 : first;
 }
 
-static void publish(struct fabric *fabric, const struct fabric_move *moves)
+static void publish(struct fabric *fabric, const struct fabric_step *steps)
 {
     VEC(struct fabric_listing) listings = {0};
 
-    choose_next(fabric, moves);
+    choose_next(fabric, steps);
     VEC_FOREACH(card, &fabric->list.cards) {
-        const struct fabric_move *move = &moves[listings.count];
+        const struct fabric_step *step = &steps[listings.count];
         enum fabric_index unused = card->card.number == fabric->next ? FABRIC_INDEX_NEXT : FABRIC_INDEX_SPARE;
 
         VEC_PUSH(&listings, {.list = &fabric->list,
                              .card = card,
-                             .config = move->holder ? &move->order.config : &card->config,
-                             .hostnames = &move->hostnames,
-                             .closed = move->closed,
-                             .index = move->holder ? FABRIC_INDEX_IN_USE : unused,
+                             .config = step->holder ? &step->order.config : &card->config,
+                             .hostnames = &step->hostnames,
+                             .closed = step->closed,
+                             .index = step->holder ? FABRIC_INDEX_IN_USE : unused,
                              .layout = fabric->layout});
     }
     fabric->publishing = !fabric_publish(fabric->publisher, listings.items, listings.count);
     VEC_FREE(&listings);
 }
 
-static void write_orders(struct fabric *fabric, const struct fabric_move *moves)
+static void write_orders(struct fabric *fabric, const struct fabric_step *steps)
 {
     const char *name;
     json_t *node;
 
     json_object_foreach(informer_objects(fabric->nodes), name, node) {
-        json_auto_t *orders = fabric_orders_for(node, &fabric->list, moves);
+        json_auto_t *orders = fabric_orders_for(node, &fabric->list, steps);
         const json_t *given = json_at(node, "orders");
 
         if (given ? json_equal(orders, given) : !json_object_size(orders))
@@ -215,12 +215,12 @@ static void write_verdict(struct fabric *fabric, const struct fabric_claim *clai
                  claim->refusal ? claim->refusal : "");
 }
 
-static void play_round(struct fabric *fabric)
+static void run_round(struct fabric *fabric)
 {
     CLEANUP(fabric_claims_clear) fabric_claims claims = fabric_claims_read(informer_objects(fabric->claims));
     struct fabric_round round = {informer_objects(fabric->nodes), &claims, &fabric->options->times, now_ms()};
     size_t count = fabric->list.cards.count;
-    CLEANUP_FREE struct fabric_move *moves = xcalloc(count + 1, sizeof(*moves));
+    CLEANUP_FREE struct fabric_step *steps = xcalloc(count + 1, sizeof(*steps));
 
     VEC_FOREACH(claim, &claims)
         refuse_if_unlisted(&fabric->list, claim);
@@ -228,16 +228,16 @@ static void play_round(struct fabric *fabric)
         const struct fabric_card *card = &fabric->list.cards.items[i];
         struct tracked *tracked = track(fabric, card->card.uuid);
 
-        moves[i] = fabric_decide(card, &tracked->memory, &round);
-        if (moves[i].call)
-            start_call(tracked, &moves[i]);
+        steps[i] = fabric_decide(card, &tracked->state, &round);
+        if (steps[i].call)
+            start_call(tracked, &steps[i]);
     }
-    publish(fabric, moves);
-    write_orders(fabric, moves);
+    publish(fabric, steps);
+    write_orders(fabric, steps);
     VEC_FOREACH(claim, &claims)
         write_verdict(fabric, claim);
     for (size_t i = 0; i < count; i++)
-        fabric_move_clear(&moves[i]);
+        fabric_step_clear(&steps[i]);
 }
 
 static void on_wake(void *context)
@@ -249,7 +249,7 @@ static void on_wake(void *context)
         return;
     list_if_due(fabric);
     if (fabric->listed && informer_objects(fabric->nodes) && informer_objects(fabric->claims))
-        play_round(fabric);
+        run_round(fabric);
 }
 
 struct fabric *fabric_new(struct event_base *loop, struct kube *kube, const struct leader *leader,
@@ -271,7 +271,7 @@ struct fabric *fabric_new(struct event_base *loop, struct kube *kube, const stru
 static void tracked_free(struct tracked **card)
 {
     program_call_cancel((*card)->call);
-    fabric_memory_clear(&(*card)->memory);
+    fabric_card_state_clear(&(*card)->state);
     free((*card)->uuid);
     free((*card)->node);
     free(*card);

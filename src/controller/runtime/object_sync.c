@@ -9,8 +9,8 @@
 #define PAUSE_MS 500
 #define LONGEST_PAUSE_MS 30000
 
-struct kept {
-    struct keeper *keeper;
+struct synced_object {
+    struct object_sync *sync;
     char *name;
     json_t *wanted; /* NULL if it no longer is */
     json_t *sent;   /* what the last write asked for */
@@ -20,23 +20,23 @@ struct kept {
     int64_t not_before_ms;
 };
 
-struct keeper {
+struct object_sync {
     struct kube *kube;
     char *collection;
     struct informer *informer;
     struct timer *timer;
-    VEC(struct kept *) objects;
+    VEC(struct synced_object *) objects;
     void (*changed)(void *context);
     void *context;
 };
 
-static json_t *find_live(const struct kept *kept)
+static json_t *find_live(const struct synced_object *object)
 {
     const char *key;
     json_t *object;
 
-    json_object_foreach(informer_objects(kept->keeper->informer), key, object)
-        if (streq(json_string_at(object, "metadata.name"), kept->name))
+    json_object_foreach(informer_objects(object->sync->informer), key, object)
+        if (streq(json_string_at(object, "metadata.name"), object->name))
             return object;
     return NULL;
 }
@@ -51,18 +51,18 @@ static json_t *merge(json_t *live, json_t *wanted)
     return merged;
 }
 
-static bool in_order(const struct kept *kept)
+static bool is_in_sync(const struct synced_object *object)
 {
-    json_t *live = find_live(kept), *value;
+    json_t *live = find_live(object), *value;
     const char *key;
 
     if (!live)
         return false;
-    if (json_equal(kept->sent, kept->wanted) &&
-        streq(kept->stored, json_string_at(live, "metadata.resourceVersion")))
+    if (json_equal(object->sent, object->wanted) &&
+        streq(object->stored, json_string_at(live, "metadata.resourceVersion")))
         return true;
 
-    json_auto_t *merged = merge(live, kept->wanted);
+    json_auto_t *merged = merge(live, object->wanted);
     json_object_foreach(merged, key, value)
         /* The items of a list lack these two. */
         if (!streq(key, "apiVersion") && !streq(key, "kind") &&
@@ -73,125 +73,125 @@ static bool in_order(const struct kept *kept)
 
 static void on_written(json_t *reply, const struct error *failure, void *context)
 {
-    struct kept *kept = context;
-    const char *kind = json_string_at(kept->sent, "kind");
+    struct synced_object *object = context;
+    const char *kind = json_string_at(object->sent, "kind");
 
-    kept->writing = false;
-    kept->failures = failure ? kept->failures + 1 : 0;
-    kept->not_before_ms = now_ms() + backoff_ms(kept->failures, PAUSE_MS, LONGEST_PAUSE_MS);
-    replace_string(&kept->stored, json_string_at(reply, "metadata.resourceVersion"));
+    object->writing = false;
+    object->failures = failure ? object->failures + 1 : 0;
+    object->not_before_ms = now_ms() + backoff_ms(object->failures, PAUSE_MS, LONGEST_PAUSE_MS);
+    replace_string(&object->stored, json_string_at(reply, "metadata.resourceVersion"));
     if (!failure)
-        log_info("wrote %s %s", kind, kept->name);
+        log_info("wrote %s %s", kind, object->name);
     else if (failure->code != HTTP_STATUS_CONFLICT)
-        log_warning("cannot write %s %s: %s", kind, kept->name, failure->message);
-    timer_set_by(kept->keeper->timer, 0);
+        log_warning("cannot write %s %s: %s", kind, object->name, failure->message);
+    timer_set_by(object->sync->timer, 0);
 }
 
-static void write_object(struct kept *kept)
+static void write_object(struct synced_object *object)
 {
-    struct keeper *keeper = kept->keeper;
-    CLEANUP_FREE char *name = kube_path("/%s", kept->name);
-    json_t *live = find_live(kept);
-    CLEANUP_FREE char *path = xasprintf("%s%s", keeper->collection, live ? name : "");
+    struct object_sync *sync = object->sync;
+    CLEANUP_FREE char *name = kube_path("/%s", object->name);
+    json_t *live = find_live(object);
+    CLEANUP_FREE char *path = xasprintf("%s%s", sync->collection, live ? name : "");
 
-    kept->writing = true;
-    json_decref(kept->sent);
-    kept->sent = json_incref(kept->wanted);
-    kube_call(keeper->kube, live ? KUBE_PUT : KUBE_POST, path, merge(live, kept->wanted), on_written, kept);
+    object->writing = true;
+    json_decref(object->sent);
+    object->sent = json_incref(object->wanted);
+    kube_call(sync->kube, live ? KUBE_PUT : KUBE_POST, path, merge(live, object->wanted), on_written, object);
 }
 
 static void reconcile(void *context)
 {
-    struct keeper *keeper = context;
+    struct object_sync *sync = context;
 
-    if (!informer_objects(keeper->informer))
+    if (!informer_objects(sync->informer))
         return;
-    VEC_FOREACH(item, &keeper->objects) {
-        struct kept *kept = *item;
+    VEC_FOREACH(item, &sync->objects) {
+        struct synced_object *object = *item;
 
-        if (!kept->wanted || kept->writing || in_order(kept))
+        if (!object->wanted || object->writing || is_in_sync(object))
             continue;
-        if (now_ms() < kept->not_before_ms)
-            timer_set_by(keeper->timer, kept->not_before_ms - now_ms());
+        if (now_ms() < object->not_before_ms)
+            timer_set_by(sync->timer, object->not_before_ms - now_ms());
         else
-            write_object(kept);
+            write_object(object);
     }
 }
 
 static void on_change(void *context)
 {
-    struct keeper *keeper = context;
+    struct object_sync *sync = context;
 
-    if (keeper->changed)
-        keeper->changed(keeper->context);
-    timer_set_by(keeper->timer, 0);
+    if (sync->changed)
+        sync->changed(sync->context);
+    timer_set_by(sync->timer, 0);
 }
 
-struct keeper *keeper_new(struct event_base *loop, struct kube *kube, const char *collection,
-                          const char *only, void (*changed)(void *context), void *context)
+struct object_sync *object_sync_new(struct event_base *loop, struct kube *kube, const char *collection,
+                                    const char *only, void (*changed)(void *context), void *context)
 {
-    struct keeper *keeper = NEW(struct keeper, .kube = kube, .collection = xstrdup(collection),
-                                .changed = changed, .context = context);
+    struct object_sync *sync = NEW(struct object_sync, .kube = kube, .collection = xstrdup(collection),
+                                   .changed = changed, .context = context);
     CLEANUP_FREE char *query = only ? kube_path("?fieldSelector=metadata.name=%s", only) : xstrdup("");
     CLEANUP_FREE char *path = xasprintf("%s%s", collection, query);
 
-    keeper->timer = timer_new(loop, reconcile, keeper);
-    keeper->informer =
-        informer_new(kube, path, &(struct informer_handlers){.changed = on_change, .context = keeper});
-    return keeper;
+    sync->timer = timer_new(loop, reconcile, sync);
+    sync->informer =
+        informer_new(kube, path, &(struct informer_handlers){.changed = on_change, .context = sync});
+    return sync;
 }
 
-static void kept_free(struct kept **kept)
+static void synced_object_free(struct synced_object **object)
 {
-    free((*kept)->name);
-    json_decref((*kept)->wanted);
-    json_decref((*kept)->sent);
-    free((*kept)->stored);
-    free(*kept);
+    free((*object)->name);
+    json_decref((*object)->wanted);
+    json_decref((*object)->sent);
+    free((*object)->stored);
+    free(*object);
 }
 
-void keeper_free(struct keeper *keeper)
+void object_sync_free(struct object_sync *sync)
 {
-    if (!keeper)
+    if (!sync)
         return;
-    informer_free(keeper->informer);
-    timer_free(keeper->timer);
-    VEC_CLEAR(&keeper->objects, kept_free);
-    free(keeper->collection);
-    free(keeper);
+    informer_free(sync->informer);
+    timer_free(sync->timer);
+    VEC_CLEAR(&sync->objects, synced_object_free);
+    free(sync->collection);
+    free(sync);
 }
 
-static struct kept *kept_named(struct keeper *keeper, const char *name)
+static struct synced_object *find_or_add(struct object_sync *sync, const char *name)
 {
-    VEC_FOREACH(item, &keeper->objects)
+    VEC_FOREACH(item, &sync->objects)
         if (streq((*item)->name, name))
             return *item;
-    return *VEC_PUSH(&keeper->objects, NEW(struct kept, .keeper = keeper, .name = xstrdup(name)));
+    return *VEC_PUSH(&sync->objects, NEW(struct synced_object, .sync = sync, .name = xstrdup(name)));
 }
 
-void keeper_want(struct keeper *keeper, json_t *objects)
+void object_sync_want(struct object_sync *sync, json_t *objects)
 {
-    VEC_FOREACH(item, &keeper->objects)
+    VEC_FOREACH(item, &sync->objects)
         json_decref(TAKE((*item)->wanted));
     JSON_FOREACH(object, objects)
-        kept_named(keeper, json_string_at(object, "metadata.name"))->wanted = json_incref(object);
+        find_or_add(sync, json_string_at(object, "metadata.name"))->wanted = json_incref(object);
     json_decref(objects);
-    timer_set_by(keeper->timer, 0);
+    timer_set_by(sync->timer, 0);
 }
 
-bool keeper_settled(const struct keeper *keeper)
+bool object_sync_settled(const struct object_sync *sync)
 {
     bool any = false;
 
-    VEC_FOREACH(item, &keeper->objects) {
-        if ((*item)->wanted && !in_order(*item))
+    VEC_FOREACH(item, &sync->objects) {
+        if ((*item)->wanted && !is_in_sync(*item))
             return false;
         any |= (*item)->wanted != NULL;
     }
     return any;
 }
 
-json_t *keeper_objects(const struct keeper *keeper)
+json_t *object_sync_objects(const struct object_sync *sync)
 {
-    return informer_objects(keeper->informer);
+    return informer_objects(sync->informer);
 }

@@ -14,20 +14,20 @@ enum generation {
     GENERATION_COUNT,
 };
 
-struct keyring {
+struct cert_set {
     char *pem[GENERATION_COUNT]; /* as certificate_issue gives it; all NULL in an empty keyring */
 };
 
 /* From a Secret's `data`. It is empty unless all three are sound and for `host`. */
-struct keyring keyring_read(const json_t *data, const char *host);
-json_t *keyring_data(const struct keyring *keyring);
-void keyring_clear(struct keyring *keyring);
+struct cert_set cert_set_read(const json_t *data, const char *host);
+json_t *cert_set_data(const struct cert_set *certs);
+void cert_set_clear(struct cert_set *certs);
 
 /* When it is to be rotated, in seconds since 1970; 0 if it is empty. */
-double keyring_due(const struct keyring *keyring);
+double cert_set_due(const struct cert_set *certs);
 /* The keyring after a rotation, or a whole new one in place of an empty one. The caller clears `out`. */
-int keyring_rotate(const struct keyring *keyring, const char *host, int64_t lifetime_s, struct keyring *out,
-                   struct error *err);
+int cert_set_rotate(const struct cert_set *certs, const char *host, int64_t lifetime_s, struct cert_set *out,
+                    struct error *err);
 
 /* The three CAs, as a webhook's caBundle. */
-char *keyring_bundle(const struct keyring *keyring);
+char *cert_set_bundle(const struct cert_set *certs);

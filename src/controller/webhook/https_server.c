@@ -20,26 +20,26 @@
 
 /* It lives as long as its SSL object, which is how the server learns that libevent is done with it. */
 struct connection {
-    struct server *server; /* NULL once it no longer counts */
+    struct https_server *server; /* NULL once it no longer counts */
     SSL *ssl;
     size_t unfinished_bytes; /* received since its last complete request */
     TAILQ_ENTRY(connection) link;
 };
 
-struct server {
+struct https_server {
     struct evhttp *http;
     struct evconnlistener *listener;
     SSL_CTX *tls;
     int ssl_slot;                         /* where an SSL object holds its connection */
     TAILQ_HEAD(, connection) connections; /* the longest quiet first */
     size_t connection_count, unfinished_bytes;
-    server_request_fn *handle;
+    https_request_fn *handle;
     void *context;
 };
 
 static void forget(struct connection *connection)
 {
-    struct server *server = TAKE(connection->server);
+    struct https_server *server = TAKE(connection->server);
 
     if (!server)
         return;
@@ -66,7 +66,7 @@ static void on_ssl_freed(UNUSED void *ssl, void *connection, UNUSED CRYPTO_EX_DA
 static void on_bytes(UNUSED struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
     struct connection *connection = context, *largest = connection, *other;
-    struct server *server = connection->server;
+    struct https_server *server = connection->server;
 
     if (!server)
         return;
@@ -82,7 +82,7 @@ static void on_bytes(UNUSED struct evbuffer *input, const struct evbuffer_cb_inf
 
 static struct bufferevent *on_connection(struct event_base *loop, void *context)
 {
-    struct server *server = context;
+    struct https_server *server = context;
     struct connection *connection =
         NEW(struct connection, .server = server, .ssl = allocated(SSL_new(server->tls)));
     struct bufferevent *stream = allocated(bufferevent_openssl_socket_new(
@@ -99,7 +99,7 @@ static struct bufferevent *on_connection(struct event_base *loop, void *context)
 
 static void on_request(struct evhttp_request *request, void *context)
 {
-    struct server *server = context;
+    struct https_server *server = context;
     struct bufferevent *stream = evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
     struct connection *connection = SSL_get_ex_data(bufferevent_openssl_get_ssl(stream), server->ssl_slot);
 
@@ -137,16 +137,16 @@ static int listen_on(struct event_base *loop, const char *address, struct evconn
     return 0;
 }
 
-int server_new(struct event_base *loop, const char *address, server_request_fn *handle, void *context,
-               struct server **out, struct error *err)
+int https_server_new(struct event_base *loop, const char *address, https_request_fn *handle, void *context,
+                     struct https_server **out, struct error *err)
 {
     struct evconnlistener *listener;
 
     if (listen_on(loop, address, &listener, err) < 0)
         return -1;
 
-    struct server *server = *out =
-        NEW(struct server, .http = allocated(evhttp_new(loop)), .listener = listener,
+    struct https_server *server = *out =
+        NEW(struct https_server, .http = allocated(evhttp_new(loop)), .listener = listener,
             .ssl_slot = SSL_get_ex_new_index(0, NULL, NULL, NULL, on_ssl_freed), .handle = handle,
             .context = context);
 
@@ -161,7 +161,7 @@ int server_new(struct event_base *loop, const char *address, server_request_fn *
     return 0;
 }
 
-void server_free(struct server *server)
+void https_server_free(struct https_server *server)
 {
     if (!server)
         return;
@@ -172,14 +172,14 @@ void server_free(struct server *server)
     free(server);
 }
 
-void server_use(struct server *server, SSL_CTX *tls)
+void https_server_set_tls(struct https_server *server, SSL_CTX *tls)
 {
     SSL_CTX_free(server->tls);
     server->tls = tls;
     evconnlistener_enable(server->listener);
 }
 
-void server_reply(struct evhttp_request *request, int status, const char *content_type, const char *body)
+void https_reply(struct evhttp_request *request, int status, const char *content_type, const char *body)
 {
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", content_type);
     evbuffer_add(evhttp_request_get_output_buffer(request), body, strlen(body));

@@ -36,7 +36,7 @@ static void reply(struct evhttp_request *http, json_t *answer)
 {
     CLEANUP_FREE char *body = json_print(answer);
 
-    server_reply(http, HTTP_OK, "application/json", body);
+    https_reply(http, HTTP_OK, "application/json", body);
     json_decref(answer);
 }
 
@@ -50,7 +50,7 @@ static bool receive(struct evhttp_request *http, struct review *out)
 
     evbuffer_drain(body, length);
     if (result < 0)
-        server_reply(http, HTTP_BADREQUEST, "text/plain", err.message);
+        https_reply(http, HTTP_BADREQUEST, "text/plain", err.message);
     return result == 0;
 }
 
@@ -94,7 +94,7 @@ void webhook_review_pod(struct webhook *webhook, struct evhttp_request *http)
     ERROR(err);
 
     if (webhook->waiter_count == WAITING_MAX) {
-        server_reply(http, HTTP_SERVUNAVAIL, "text/plain", "too many pods wait for the API server");
+        https_reply(http, HTTP_SERVUNAVAIL, "text/plain", "too many pods wait for the API server");
         return;
     }
     if (!receive(http, &review))

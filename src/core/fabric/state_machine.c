@@ -10,10 +10,10 @@
 /* One card in one round. */
 struct step_inputs {
     const struct fabric_card *card;
-    struct fabric_memory *memory;
+    struct fabric_card_state *state;
     const struct fabric_round *round;
     const char *pool;
-    struct fabric_move *move;
+    struct fabric_step *step;
 
     struct fabric_report report; /* the holder's */
     bool answered;               /* and it is about the order that stands */
@@ -43,21 +43,21 @@ static json_t *entry_of(const struct step_inputs *s, const char *node, const cha
     return json_object_get(json_at(node_named(s, node), annotation), s->card->card.uuid);
 }
 
-void fabric_shun(struct fabric_memory *memory, const char *node, const char *why, int64_t until_ms)
+void fabric_avoid_node(struct fabric_card_state *state, const char *node, const char *why, int64_t until_ms)
 {
-    if (!memory->shunned)
-        memory->shunned = json_object();
-    json_object_set_new(memory->shunned, node, json_integer(until_ms));
-    replace_string(&memory->trouble, why);
+    if (!state->avoided)
+        state->avoided = json_object();
+    json_object_set_new(state->avoided, node, json_integer(until_ms));
+    replace_string(&state->avoid_reason, why);
 }
 
-static bool is_shunned(const struct step_inputs *s, const char *node)
+static bool is_avoided(const struct step_inputs *s, const char *node)
 {
     size_t others = 0;
     const char *name;
     json_t *until;
 
-    json_object_foreach(s->memory->shunned, name, until)
+    json_object_foreach(s->state->avoided, name, until)
         if (json_integer_value(until) > s->round->now_ms && (streq(name, node) || ++others == 2))
             return true;
     return false;
@@ -72,13 +72,13 @@ static const char *why_not_on(const struct step_inputs *s, const char *node)
         return "the node cannot reach it";
     if (drain_covers(json_string_at(node_named(s, node), "drain"), &s->card->card))
         return "it is drained";
-    return is_shunned(s, node) ? s->memory->trouble : NULL;
+    return is_avoided(s, node) ? s->state->avoid_reason : NULL;
 }
 
 static void give_order(struct step_inputs *s, const char *node, enum order_kind want)
 {
-    struct fabric_move *move = s->move;
-    struct fabric_order *order = &move->order;
+    struct fabric_step *step = s->step;
+    struct fabric_order *order = &step->order;
 
     if (!order->want) {
         CLEANUP(offers_clear) struct offers offers = offers_make(&s->card->card, &s->card->config);
@@ -87,14 +87,14 @@ static void give_order(struct step_inputs *s, const char *node, enum order_kind 
         order->offers = fabric_digest(&offers);
         order->memory_mib = s->card->card.memory_mib;
     }
-    move->holder = node;
+    step->holder = node;
     order->want = want;
     order->hold_ms = (uint64_t)(RELEASE_FRESH_MS + s->round->times->deadline_ms);
     replace_string(&order->turn, json_string_at(node_named(s, node), "metadata.resourceVersion"));
     s->answered = false;
-    if (want == ORDER_RELEASE && !streq(order->turn, s->memory->release_turn)) {
-        replace_string(&s->memory->release_turn, order->turn);
-        s->memory->release_ordered_at = s->round->now_ms;
+    if (want == ORDER_RELEASE && !streq(order->turn, s->state->release_turn)) {
+        replace_string(&s->state->release_turn, order->turn);
+        s->state->release_ordered_at = s->round->now_ms;
     }
 }
 
@@ -113,16 +113,16 @@ static void find_holder(struct step_inputs *s)
 
     json_object_foreach(s->round->nodes, name, node)
         if (has_order(s, name) && (!holder || streq(name, s->card->attached_to) ||
-                                   (streq(name, s->memory->holder) && !streq(holder, s->card->attached_to))))
+                                   (streq(name, s->state->holder) && !streq(holder, s->card->attached_to))))
             holder = name;
-    s->move->holder = holder;
-    fields_from_json(fabric_order_fields, entry_of(s, holder, "orders"), &s->move->order);
+    s->step->holder = holder;
+    fields_from_json(fabric_order_fields, entry_of(s, holder, "orders"), &s->step->order);
     fields_from_json(fabric_report_fields, entry_of(s, holder, "reports"), &s->report);
-    if (holder && !template_config_is_valid(&s->move->order.config, &s->card->card)) {
-        card_config_clear(&s->move->order.config);
-        s->move->order.config = card_config_copy(&s->card->config);
+    if (holder && !template_config_is_valid(&s->step->order.config, &s->card->card)) {
+        card_config_clear(&s->step->order.config);
+        s->step->order.config = card_config_copy(&s->card->config);
     }
-    s->answered = holder && streq(s->report.turn, s->move->order.turn);
+    s->answered = holder && streq(s->report.turn, s->step->order.turn);
 }
 
 static void count_claims(struct step_inputs *s, const char *node)
@@ -143,25 +143,25 @@ static int64_t time_while(const struct step_inputs *s, bool condition, int64_t *
 
 static bool is_settled(const struct step_inputs *s)
 {
-    return !s->memory->calling && !s->memory->unsure;
+    return !s->state->calling && !s->state->needs_list;
 }
 
 static bool may_call(const struct step_inputs *s)
 {
-    return is_settled(s) && s->round->now_ms >= s->memory->next_call_at;
+    return is_settled(s) && s->round->now_ms >= s->state->next_call_at;
 }
 
 static void call(struct step_inputs *s, enum fabric_call verb, const char *node)
 {
-    s->move->call = may_call(s) ? verb : CALL_NONE;
-    s->move->call_node = node;
+    s->step->call = may_call(s) ? verb : CALL_NONE;
+    s->step->call_node = node;
 }
 
 static void set_free(struct step_inputs *s)
 {
-    fabric_order_clear(&s->move->order);
-    s->move->order = (struct fabric_order){0};
-    s->move->holder = NULL;
+    fabric_order_clear(&s->step->order);
+    s->step->order = (struct fabric_order){0};
+    s->step->holder = NULL;
 }
 
 /* Attached with no order: by hand, or by a call that outlived its deadline, or the Node has been deleted. One
@@ -175,14 +175,14 @@ static void decide_stray(struct step_inputs *s)
         return;
     if (node_named(s, node))
         give_order(s, node, s->admitted + s->waiting ? ORDER_SERVE : ORDER_RELEASE);
-    else if (time_while(s, !s->admitted, &s->memory->idle_since) >= s->round->times->grace_ms &&
+    else if (time_while(s, !s->admitted, &s->state->idle_since) >= s->round->times->grace_ms &&
              strings_contain(&s->card->nodes, node))
         call(s, CALL_DETACH, node);
 }
 
 static void decide_free(struct step_inputs *s)
 {
-    s->memory->idle_since = s->memory->waiting_since = 0;
+    s->state->idle_since = s->state->waiting_since = 0;
     VEC_FOREACH(claim, s->round->claims)
         if (!claim->refusal && fabric_claim_count(claim, s->pool) && node_named(s, claim->node) &&
             (claim->admitted || !why_not_on(s, claim->node))) {
@@ -193,13 +193,13 @@ static void decide_free(struct step_inputs *s)
 
 static bool is_ready(const struct step_inputs *s)
 {
-    return s->move->order.want == ORDER_SERVE && s->answered && s->report.presence == PRESENCE_READY &&
-           streq(s->card->attached_to, s->move->holder) && is_settled(s);
+    return s->step->order.want == ORDER_SERVE && s->answered && s->report.presence == PRESENCE_READY &&
+           streq(s->card->attached_to, s->step->holder) && is_settled(s);
 }
 
-static void notice_trouble(struct step_inputs *s, bool overdue)
+static void check_for_failure(struct step_inputs *s, bool overdue)
 {
-    const char *holder = s->move->holder, *detail = s->answered && s->report.why ? s->report.why : NULL;
+    const char *holder = s->step->holder, *detail = s->answered && s->report.why ? s->report.why : NULL;
     CLEANUP_FREE char *why = NULL;
 
     if (s->answered && s->report.presence == PRESENCE_UNUSABLE && !why_not_on(s, holder))
@@ -209,20 +209,20 @@ static void notice_trouble(struct step_inputs *s, bool overdue)
     else if (overdue)
         why = xasprintf("%s has not found it in time: %s", holder, detail ? detail : "it is absent");
     if (why)
-        fabric_shun(s->memory, holder, why, s->round->now_ms + s->round->times->shun_ms);
+        fabric_avoid_node(s->state, holder, why, s->round->now_ms + s->round->times->retry_ms);
 }
 
 static void decide_serving(struct step_inputs *s)
 {
     const struct fabric_times *times = s->round->times;
-    const char *holder = s->move->holder;
-    int64_t waited_ms = time_while(s, s->waiting && !is_ready(s), &s->memory->waiting_since);
+    const char *holder = s->step->holder;
+    int64_t waited_ms = time_while(s, s->waiting && !is_ready(s), &s->state->waiting_since);
     bool idle = !s->admitted && !s->waiting && !s->report.busy;
-    int64_t idle_ms = time_while(s, idle, &s->memory->idle_since);
+    int64_t idle_ms = time_while(s, idle, &s->state->idle_since);
 
-    notice_trouble(s, !s->memory->calling && waited_ms >= (s->answered ? 2 : 1) * times->deadline_ms);
+    check_for_failure(s, !s->state->calling && waited_ms >= (s->answered ? 2 : 1) * times->deadline_ms);
     if (streq(s->card->attached_to, holder)) {
-        if (idle && may_call(s) && (idle_ms >= times->grace_ms || is_shunned(s, holder)))
+        if (idle && may_call(s) && (idle_ms >= times->grace_ms || is_avoided(s, holder)))
             give_order(s, holder, ORDER_RELEASE);
     } else if (idle && is_settled(s)) {
         set_free(s);
@@ -233,30 +233,30 @@ static void decide_serving(struct step_inputs *s)
 }
 
 /* A detach can succeed and leave the card where it is. The node, with NVML closed, cannot wait for ever. */
-static void notice_futile_detach(struct step_inputs *s)
+static void check_detach_progress(struct step_inputs *s)
 {
-    struct fabric_memory *memory = s->memory;
+    struct fabric_card_state *state = s->state;
     int64_t now_ms = s->round->now_ms;
 
-    if (memory->detaching_since && now_ms - memory->detaching_since >= s->round->times->deadline_ms &&
-        streq(s->card->attached_to, s->move->holder) && !memory->detach_failed) {
-        memory->detach_failed = true;
-        memory->next_call_at = now_ms + s->round->times->shun_ms;
+    if (state->detaching_since && now_ms - state->detaching_since >= s->round->times->deadline_ms &&
+        streq(s->card->attached_to, s->step->holder) && !state->detach_failed) {
+        state->detach_failed = true;
+        state->next_call_at = now_ms + s->round->times->retry_ms;
     }
 }
 
 static void decide_releasing(struct step_inputs *s)
 {
-    const char *holder = s->move->holder;
-    bool fresh = streq(s->move->order.turn, s->memory->release_turn) &&
-                 s->round->now_ms - s->memory->release_ordered_at < RELEASE_FRESH_MS;
+    const char *holder = s->step->holder;
+    bool fresh = streq(s->step->order.turn, s->state->release_turn) &&
+                 s->round->now_ms - s->state->release_ordered_at < RELEASE_FRESH_MS;
 
     if (!is_settled(s))
         return;
-    notice_futile_detach(s);
+    check_detach_progress(s);
     if (!streq(s->card->attached_to, holder))
         set_free(s);
-    else if (s->admitted || s->memory->detach_failed || (s->waiting && !why_not_on(s, holder)))
+    else if (s->admitted || s->state->detach_failed || (s->waiting && !why_not_on(s, holder)))
         give_order(s, holder, ORDER_SERVE);
     else if (s->answered && s->report.presence == PRESENCE_RELEASED && !fresh)
         give_order(s, holder, ORDER_RELEASE);
@@ -266,7 +266,7 @@ static void decide_releasing(struct step_inputs *s)
 
 static void judge_claims(const struct step_inputs *s)
 {
-    const char *place = s->card->attached_to ? s->card->attached_to : s->move->holder;
+    const char *place = s->card->attached_to ? s->card->attached_to : s->step->holder;
 
     VEC_FOREACH(claim, s->round->claims) {
         size_t count = fabric_claim_count(claim, s->pool);
@@ -281,63 +281,63 @@ static void judge_claims(const struct step_inputs *s)
     }
 }
 
-static void choose_audience(const struct step_inputs *s)
+static void choose_hostnames(const struct step_inputs *s)
 {
-    struct fabric_move *move = s->move;
-    const char *place = s->card->attached_to ? s->card->attached_to : move->holder;
+    struct fabric_step *step = s->step;
+    const char *place = s->card->attached_to ? s->card->attached_to : step->holder;
 
     VEC_FOREACH(node, &s->card->nodes)
         if ((!place || streq(*node, place)) && !why_not_on(s, *node))
-            strings_add_once(&move->hostnames, json_string_at(node_named(s, *node), "hostname"));
-    strings_sort(&move->hostnames);
-    if (move->order.want == ORDER_RELEASE)
-        move->closed = "it is being detached";
-    else if (!move->hostnames.count)
-        move->closed = place ? why_not_on(s, place) : "no node can have it now";
+            strings_add_once(&step->hostnames, json_string_at(node_named(s, *node), "hostname"));
+    strings_sort(&step->hostnames);
+    if (step->order.want == ORDER_RELEASE)
+        step->closed = "it is being detached";
+    else if (!step->hostnames.count)
+        step->closed = place ? why_not_on(s, place) : "no node can have it now";
 }
 
-struct fabric_move fabric_decide(const struct fabric_card *card, struct fabric_memory *memory,
+struct fabric_step fabric_decide(const struct fabric_card *card, struct fabric_card_state *state,
                                  const struct fabric_round *round)
 {
     CLEANUP_FREE char *pool = fabric_card_pool(card);
-    struct fabric_move move = {0};
-    struct step_inputs s = {.card = card, .memory = memory, .round = round, .pool = pool, .move = &move};
+    struct fabric_step step = {0};
+    struct step_inputs s = {.card = card, .state = state, .round = round, .pool = pool, .step = &step};
 
     find_holder(&s);
-    count_claims(&s, move.holder);
-    if (move.order.want == ORDER_RELEASE) {
+    count_claims(&s, step.holder);
+    if (step.order.want == ORDER_RELEASE) {
         decide_releasing(&s);
-    } else if (move.holder) {
-        memory->detach_failed = false;
+    } else if (step.holder) {
+        state->detach_failed = false;
         decide_serving(&s);
     } else if (is_settled(&s)) {
-        memory->detach_failed = false;
+        state->detach_failed = false;
         (card->attached_to ? decide_stray : decide_free)(&s);
     }
-    time_while(&s, move.order.want == ORDER_RELEASE && (move.call || memory->detaching_since),
-               &memory->detaching_since);
+    time_while(&s, step.order.want == ORDER_RELEASE && (step.call || state->detaching_since),
+               &state->detaching_since);
     judge_claims(&s);
-    choose_audience(&s);
-    replace_string(&memory->holder, move.holder);
+    choose_hostnames(&s);
+    replace_string(&state->holder, step.holder);
     fabric_report_clear(&s.report);
-    return move;
+    return step;
 }
 
-void fabric_move_clear(struct fabric_move *move)
+void fabric_step_clear(struct fabric_step *step)
 {
-    fabric_order_clear(&move->order);
-    strings_clear(&move->hostnames);
+    fabric_order_clear(&step->order);
+    strings_clear(&step->hostnames);
 }
 
-void fabric_memory_clear(struct fabric_memory *memory)
+void fabric_card_state_clear(struct fabric_card_state *state)
 {
-    free(memory->holder);
-    free(memory->release_turn);
-    free(memory->trouble);
-    json_decref(memory->shunned);
+    free(state->holder);
+    free(state->release_turn);
+    free(state->avoid_reason);
+    json_decref(state->avoided);
 }
 
-json_t *fabric_orders_for(const json_t *node, const struct fabric_list *list, const struct fabric_move *moves)
+json_t *fabric_orders_for(const json_t *node, const struct fabric_list *list, const struct fabric_step *steps)
 {
     const char *name = json_string_at(node, "metadata.name"), *uuid;
     json_t *orders = json_object(), *order;
@@ -350,9 +350,9 @@ json_t *fabric_orders_for(const json_t *node, const struct fabric_list *list, co
     for (size_t i = 0; i < list->cards.count; i++) {
         const struct fabric_card *card = &list->cards.items[i];
 
-        if (streq(moves[i].holder, name))
+        if (streq(steps[i].holder, name))
             json_object_set_new(orders, card->card.uuid,
-                                fields_to_json(fabric_order_fields, &moves[i].order));
+                                fields_to_json(fabric_order_fields, &steps[i].order));
         else if (strings_contain(&card->nodes, name) || json_object_get(orders, card->card.uuid))
             json_object_set_new(orders, card->card.uuid, json_object());
     }

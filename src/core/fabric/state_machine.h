@@ -15,7 +15,7 @@
 struct fabric_times {
     int64_t deadline_ms; /* for a call; and as long again for the node to find the card */
     int64_t grace_ms;    /* from the last claim to the release */
-    int64_t shun_ms;     /* how long a card stays away from a node on which it failed */
+    int64_t retry_ms;    /* how long a card stays away from a node on which it failed */
 };
 
 enum fabric_call {
@@ -25,7 +25,7 @@ enum fabric_call {
 };
 
 /* What the leader keeps of a card. A time of 0 means none. */
-struct fabric_memory {
+struct fabric_card_state {
     char *holder;
     int64_t idle_since, waiting_since;
     char *release_turn; /* of the release that this leader ordered */
@@ -33,12 +33,12 @@ struct fabric_memory {
     int64_t detaching_since; /* the first call for the release that stands */
 
     enum fabric_call calling;
-    bool unsure; /* no list has been taken since the last call */
+    bool needs_list; /* no list has been taken since the last call */
     bool detach_failed;
     int64_t next_call_at;
 
-    json_t *shunned; /* until when, by node */
-    char *trouble;   /* the last reason for that */
+    json_t *avoided;    /* until when, by node */
+    char *avoid_reason; /* the last reason for that */
 };
 
 struct fabric_round {
@@ -48,7 +48,7 @@ struct fabric_round {
     int64_t now_ms;
 };
 
-struct fabric_move {
+struct fabric_step {
     const char *holder; /* the one node that has an order for the card; NULL if it is free */
     struct fabric_order order;
     enum fabric_call call; /* to make now */
@@ -60,14 +60,14 @@ struct fabric_move {
 json_t *fabric_node_trim(json_t *node);
 
 /* Also gives the round's claims their verdict on this card. The move points into its arguments. */
-struct fabric_move fabric_decide(const struct fabric_card *card, struct fabric_memory *memory,
+struct fabric_step fabric_decide(const struct fabric_card *card, struct fabric_card_state *state,
                                  const struct fabric_round *round);
-void fabric_move_clear(struct fabric_move *move);
+void fabric_step_clear(struct fabric_step *step);
 
 /* Keeps the card from `node` for a while, and from all nodes once it has failed on two. */
-void fabric_shun(struct fabric_memory *memory, const char *node, const char *why, int64_t until_ms);
-void fabric_memory_clear(struct fabric_memory *memory);
+void fabric_avoid_node(struct fabric_card_state *state, const char *node, const char *why, int64_t until_ms);
+void fabric_card_state_clear(struct fabric_card_state *state);
 
 /* The orders that a node should have, given a move for each card of the list. */
 json_t *fabric_orders_for(const json_t *node, const struct fabric_list *list,
-                          const struct fabric_move *moves);
+                          const struct fabric_step *steps);

@@ -10,7 +10,7 @@ struct installation;
 
 /* It gives `server` each certificate as it becomes the current one. All arguments must outlive it. */
 int installation_new(struct event_base *loop, struct kube *kube, const struct controller_options *options,
-                     struct server *server, struct installation **out, struct error *err);
+                     struct https_server *server, struct installation **out, struct error *err);
 /* For when the loop has stopped. Takes NULL. */
 void installation_free(struct installation *installation);
 

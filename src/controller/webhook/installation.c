@@ -1,4 +1,4 @@
-#include "controller/webhook/cluster_objects.h"
+#include "controller/webhook/installation.h"
 
 #include "base/log.h"
 #include "controller/runtime/object_sync.h"
@@ -18,18 +18,18 @@
 struct installation {
     const struct controller_options *options;
     struct kube *kube;
-    struct server *server;
+    struct https_server *server;
     char *host;
     char *owner_uid;           /* NULL while the ClusterRole is not known to exist */
     struct timer *owner_timer; /* NULL if there is to be no owner */
     unsigned owner_failures;
-    struct keeper *secret, *registration, *classes;
-    struct keyring keyring; /* the last sound one that the Secret held */
+    struct object_sync *secret, *registration, *classes;
+    struct cert_set certs; /* the last sound one that the Secret held */
     struct timer *rotation;
 };
 
 /* Takes over `objects`, and has them kept with their owner. */
-static void keep(const struct installation *installation, struct keeper *keeper, json_t *objects)
+static void keep(const struct installation *installation, struct object_sync *sync, json_t *objects)
 {
     const char *owner = installation->options->owner_cluster_role;
 
@@ -40,32 +40,32 @@ static void keep(const struct installation *installation, struct keeper *keeper,
         json_object_set_new(json_at(object, "metadata"), "ownerReferences",
                             json_build("[{s:s, s:s, s:s, s:s}]", "apiVersion", "rbac.authorization.k8s.io/v1",
                                        "kind", "ClusterRole", "name", owner, "uid", installation->owner_uid));
-    keeper_want(keeper, objects);
+    object_sync_want(sync, objects);
 }
 
 /* The version makes sure that of two replicas that rotate at once, only one succeeds. */
-static void keep_secret(struct installation *installation, const struct keyring *keyring, const json_t *live)
+static void keep_secret(struct installation *installation, const struct cert_set *certs, const json_t *live)
 {
     keep(installation, installation->secret,
          json_build("[{s:s, s:s, s:{s:s, s:O*}, s:o}]", "apiVersion", "v1", "kind", "Secret", "metadata",
                     "name", SECRET_NAME, "resourceVersion", json_at(live, "metadata.resourceVersion"), "data",
-                    keyring_data(keyring)));
+                    cert_set_data(certs)));
 }
 
 /* A Secret that is deleted or damaged gets the keyring back that it had, so that trust has no gap. */
-static void adopt_keyring(struct installation *installation, const json_t *live)
+static void adopt_certs(struct installation *installation, const json_t *live)
 {
-    CLEANUP(keyring_clear) struct keyring stored = keyring_read(json_at(live, "data"), installation->host);
+    CLEANUP(cert_set_clear) struct cert_set stored = cert_set_read(json_at(live, "data"), installation->host);
     const char *current = stored.pem[GENERATION_CURRENT];
 
     if (!current)
         return;
-    if (!streq(current, installation->keyring.pem[GENERATION_CURRENT])) {
-        server_use(installation->server, certificate_context(current));
+    if (!streq(current, installation->certs.pem[GENERATION_CURRENT])) {
+        https_server_set_tls(installation->server, certificate_context(current));
         log_info("serving a new certificate for %s", installation->host);
     }
-    keyring_clear(&installation->keyring);
-    installation->keyring = TAKE(stored);
+    cert_set_clear(&installation->certs);
+    installation->certs = TAKE(stored);
 }
 
 static double wall_clock_s(void)
@@ -78,15 +78,15 @@ static double wall_clock_s(void)
 
 static void rotate_when_due(struct installation *installation, const json_t *live)
 {
-    double wait_s = keyring_due(&installation->keyring) - wall_clock_s();
-    CLEANUP(keyring_clear) struct keyring rotated = {0};
+    double wait_s = cert_set_due(&installation->certs) - wall_clock_s();
+    CLEANUP(cert_set_clear) struct cert_set rotated = {0};
     ERROR(err);
 
     if (wait_s > 0) {
-        keep_secret(installation, &installation->keyring, live);
+        keep_secret(installation, &installation->certs, live);
         timer_set(installation->rotation, 1 + (int64_t)(1000 * MIN(wait_s, LONGEST_WAIT_S)));
-    } else if (keyring_rotate(&installation->keyring, installation->host,
-                              installation->options->certificate_lifetime_s, &rotated, &err) == 0) {
+    } else if (cert_set_rotate(&installation->certs, installation->host,
+                               installation->options->certificate_lifetime_s, &rotated, &err) == 0) {
         keep_secret(installation, &rotated, live);
     } else {
         log_error("%s", err.message);
@@ -97,15 +97,15 @@ static void rotate_when_due(struct installation *installation, const json_t *liv
 static void review_all(void *context)
 {
     struct installation *installation = context;
-    const json_t *live = json_object_iter_value(json_object_iter(keeper_objects(installation->secret)));
+    const json_t *live = json_object_iter_value(json_object_iter(object_sync_objects(installation->secret)));
 
     keep(installation, installation->classes, claim_device_classes(true));
-    if (!keeper_objects(installation->secret))
+    if (!object_sync_objects(installation->secret))
         return;
-    adopt_keyring(installation, live);
+    adopt_certs(installation, live);
     rotate_when_due(installation, live);
-    if (installation->keyring.pem[GENERATION_CURRENT]) {
-        CLEANUP_FREE char *bundle = keyring_bundle(&installation->keyring);
+    if (installation->certs.pem[GENERATION_CURRENT]) {
+        CLEANUP_FREE char *bundle = cert_set_bundle(&installation->certs);
 
         keep(installation, installation->registration,
              json_build("[o]", registration_object(installation->options, bundle)));
@@ -138,7 +138,7 @@ static void ask_owner(void *context)
 }
 
 int installation_new(struct event_base *loop, struct kube *kube, const struct controller_options *options,
-                     struct server *server, struct installation **out, struct error *err)
+                     struct https_server *server, struct installation **out, struct error *err)
 {
     CLEANUP_FREE char *secrets = kube_path("/api/v1/namespaces/%s/secrets", options->namespace);
     char *host;
@@ -150,11 +150,11 @@ int installation_new(struct event_base *loop, struct kube *kube, const struct co
         NEW(struct installation, .options = options, .kube = kube, .server = server, .host = host);
 
     made->rotation = timer_new(loop, review_all, made);
-    made->secret = keeper_new(loop, kube, secrets, SECRET_NAME, review_all, made);
+    made->secret = object_sync_new(loop, kube, secrets, SECRET_NAME, review_all, made);
     made->registration =
-        keeper_new(loop, kube, "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
-                   REGISTRATION_NAME, NULL, NULL);
-    made->classes = keeper_new(loop, kube, "/apis/resource.k8s.io/v1/deviceclasses", NULL, NULL, NULL);
+        object_sync_new(loop, kube, "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
+                        REGISTRATION_NAME, NULL, NULL);
+    made->classes = object_sync_new(loop, kube, "/apis/resource.k8s.io/v1/deviceclasses", NULL, NULL, NULL);
     if (options->owner_cluster_role) {
         made->owner_timer = timer_new(loop, ask_owner, made);
         ask_owner(made);
@@ -168,17 +168,17 @@ void installation_free(struct installation *installation)
         return;
     timer_free(installation->owner_timer);
     free(installation->owner_uid);
-    keeper_free(installation->secret);
-    keeper_free(installation->registration);
-    keeper_free(installation->classes);
+    object_sync_free(installation->secret);
+    object_sync_free(installation->registration);
+    object_sync_free(installation->classes);
     timer_free(installation->rotation);
-    keyring_clear(&installation->keyring);
+    cert_set_clear(&installation->certs);
     free(installation->host);
     free(installation);
 }
 
 bool installation_settled(const struct installation *installation)
 {
-    return keeper_settled(installation->secret) && keeper_settled(installation->registration) &&
-           keeper_settled(installation->classes);
+    return object_sync_settled(installation->secret) && object_sync_settled(installation->registration) &&
+           object_sync_settled(installation->classes);
 }
