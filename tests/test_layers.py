@@ -14,6 +14,7 @@ BUILD = Path(os.environ.get("GPUCARVE_BUILD") or ROOT / "build")
 LAYERS = {
     "": ["cli", "node controller mps cdi_server", "view", "gpu cdi kube rpc", "core", "base"],
     "core": [
+        "reconcile",
         "cluster",
         "admission device_plugin",
         "ledger",

@@ -8,7 +8,7 @@ groups:
     expr: >-
       up == 0 and on (job, instance) (
         up{app_kubernetes_io_name="gpucarve", app_kubernetes_io_component=~"node|device-plugin"}
-        or up{job=~".*gpucarve.*"}
+        or up{job=~".*gpucarve.*", job!~".*controller.*", app_kubernetes_io_component!="controller"}
         or last_over_time(gpucarve_build_info[1h])
         or ALERTS{alertname="GpucarveDaemonDown"})
     for: 5m
@@ -48,7 +48,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: NVML does not tell in time how {{ $labels.card }} on {{ $labels.node }} is used.
+      summary: NVML does not report in time how {{ $labels.card }} on {{ $labels.node }} is used.
       description: The driver is slow, or refuses. The node daemon's log has any error.
 
   - alert: GpucarvePreparesFailing
@@ -85,3 +85,19 @@ groups:
     annotations:
       summary: "{{ $labels.pod_namespace }}/{{ $labels.pod_name }} uses more than its share of {{ $labels.card }}."
       description: Time-slicing has no memory limit, and that of MPS holds for each process on its own.
+
+  - alert: GpucarveControllerCacheStale
+    expr: gpucarve_controller_cache_stale_seconds > 60
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: The controller at {{ $labels.instance }} cannot watch {{ $labels.kind }}.
+      description: If no replica can, new GPU pods may wait for their claims. The controller's log gives the cause.
+
+  - alert: GpucarveControllerHasNoLeader
+    expr: max by (job) (gpucarve_controller_leader) == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: No replica of the controller is the leader.
+      description: Unused templates and group claims stay, and the fabric and placeholders stand still. Read the controller's log.

@@ -4,6 +4,7 @@
 #include "cli/duration.h"
 #include "cli/placeholder_file.h"
 #include "cli/preview.h"
+#include "core/reconcile/label_selector.h"
 #include "core/request/resource_names.h"
 
 #include <regex.h>
@@ -20,13 +21,13 @@ static struct controller_options options = {.listen = "0.0.0.0:8443"};
 static const char *workarounds = "auto", *certificate_lifetime = "90d", *keep_unused = "20s";
 static const char *fabric_policy, *placeholders;
 static const char *fabric_deadline = "1m", *fabric_grace = "2m", *fabric_retry = "5m", *fabric_poll = "30s";
-static const char *lease = "15s", *tolerate = RESOURCE_GPU;
+static const char *lease = "15s", *tolerate = RESOURCE_GPU, *namespace_selector;
 
-static int read_duties(struct error *err)
+static int read_loop_options(struct error *err)
 {
     const struct {
         const char *option, *text;
-        int least_s;
+        int min_s;
         int64_t *ms;
     } times[] = {
         {"fabric-deadline", fabric_deadline, 1, &options.fabric.times.deadline_ms},
@@ -38,7 +39,7 @@ static int read_duties(struct error *err)
     const char *program = options.fabric.program;
 
     for (size_t i = 0; i < COUNT_OF(times); i++) {
-        if (duration_parse(times[i].option, times[i].text, times[i].least_s, times[i].ms, err) < 0)
+        if (duration_parse(times[i].option, times[i].text, times[i].min_s, times[i].ms, err) < 0)
             return -1;
         *times[i].ms *= 1000;
     }
@@ -92,11 +93,14 @@ static int run(UNUSED const strings *operands, struct error *err)
                        err) < 0 ||
         duration_parse("keep-unused", keep_unused, 1, &options.keep_unused_s, err) < 0)
         return -1;
+    if (namespace_selector && label_selector_parse(namespace_selector, &options.namespace_selector, err) < 0)
+        return error_wrap(err, "cannot read --namespace-selector");
     while (!streq(workaround_words[options.workarounds], workarounds))
         options.workarounds++;
 
-    int result = read_taint_keys(err) < 0 || read_duties(err) < 0 ? -1 : controller_run(&options, err);
+    int result = read_taint_keys(err) < 0 || read_loop_options(err) < 0 ? -1 : controller_run(&options, err);
 
+    json_decref(options.namespace_selector);
     strings_clear(&options.tolerate);
     policy_free(options.fabric.policy);
     node_kinds_clear(&options.placeholders.kinds);
@@ -113,18 +117,22 @@ const struct command controller_command = {
         (const struct cli_option[]){
             {"kubeconfig", "FILE", "How to reach the cluster, if not as the pod's service account",
              .text = &options.kubeconfig},
-            {"namespace", "NAME", "Where the Secret with the certificates is kept",
+            {"namespace", "NAME", "Where the Lease and the certificates' Secret are kept",
              .text = &options.namespace, .required = true},
             {"listen", "ADDRESS:PORT", "Where to serve HTTPS", .text = &options.listen},
+            {"metrics-listen", "ADDRESS:PORT", "Where to serve /metrics over HTTP",
+             .text = &options.metrics_listen},
             {"service", "NAME", "The Service in that namespace whose port 443 leads here",
              .text = &options.service},
             {"url", "https://HOST:PORT", "Where the API server calls, in place of a Service",
              .text = &options.url},
             {"leave", "NAME,...", "Resource names that stay in pods' limits", .list = &options.leave},
+            {"namespace-selector", "JSON", "A label selector for the namespaces whose pods are rewritten",
+             .text = &namespace_selector},
             {"tolerate", "KEY,...|none", "Taints that every GPU pod tolerates", .text = &tolerate},
             {"workarounds", "auto|on|off", "For the scheduler before Kubernetes 1.36; off suits Kueue",
              .text = &workarounds, .choices = workaround_words},
-            {"owner-cluster-role", "NAME", "The webhook and the classes are deleted with this ClusterRole",
+            {"owner-cluster-role", "NAME", "The webhook, classes and Lease are deleted with it",
              .text = &options.owner_cluster_role},
             {"certificate-lifetime", "TIME", "Certificates rotate after each third of it",
              .text = &certificate_lifetime},
@@ -141,8 +149,7 @@ const struct command controller_command = {
             {"fabric-poll", "TIME", "Between lists of the fabric", .text = &fabric_poll},
             {"placeholders", "FILE", "The kinds of node that Karpenter may add for waiting pods",
              .text = &placeholders},
-            {"lease", "TIME", "How long a leader that has died holds up the fabric and placeholders",
-             .text = &lease},
+            {"lease", "TIME", "How long the other replicas wait for a leader that has died", .text = &lease},
             {0},
         },
     .run = run,

@@ -1,83 +1,40 @@
 #include "controller/controller.h"
 
+#include "base/http.h"
 #include "base/log.h"
-#include "controller/loops/claim_templates.h"
-#include "controller/loops/leader_loops.h"
+#include "base/prometheus.h"
+#include "controller/loops/loop_table.h"
+#include "controller/readiness.h"
+#include "controller/runtime/loop_runner.h"
 #include "controller/webhook/installation.h"
 #include "controller/webhook/webhook.h"
-#include "controller/webhook/webhook_config.h"
-#include "kube/version.h"
-
-/* From Kubernetes 1.36 the scheduler tries cards in order. */
-#define FIRST_MINOR_WITHOUT_WORKAROUNDS 36
-#define VERSION_POLL_MS 300000
 
 struct controller {
-    struct event_base *loop;
-    struct kube *kube;
-    struct admission_options admission;
-    struct timer *version_timer; /* NULL if the version does not matter */
-    unsigned version_failures;
-    bool options_known, has_been_ready;
+    struct runtime runtime;
     struct https_server *server;
+    struct http_server *metrics_server;
     struct installation *installation;
-    struct stock stock;
-    struct sweeper *sweeper;
     struct webhook *webhook;
-    struct duties *duties;
+    struct loop_runner *loops;
 };
 
 static void controller_clear(struct controller *controller)
 {
-    duties_free(controller->duties);
+    struct runtime *runtime = &controller->runtime;
+
+    /* Giving up the Lease runs the event loop once more, so all but the loops must outlast it. */
+    loop_runner_free(TAKE(controller->loops));
+    leader_free(runtime->leader);
     webhook_free(controller->webhook);
-    sweeper_free(controller->sweeper);
-    stock_close(&controller->stock);
     installation_free(controller->installation);
     https_server_free(controller->server);
-    timer_free(controller->version_timer);
-    kube_free(controller->kube);
-    loop_free(controller->loop);
-}
-
-static void on_version(json_t *reply, const struct error *failure, void *context)
-{
-    struct controller *controller = context;
-    unsigned minor = kube_minor_version(reply);
-
-    if (!minor) {
-        log_warning("cannot learn the version of Kubernetes: %s",
-                    failure ? failure->message : "it gave none");
-        timer_set(controller->version_timer, backoff_ms(++controller->version_failures, 500, 30000));
-        return;
-    }
-
-    bool workarounds = minor < FIRST_MINOR_WITHOUT_WORKAROUNDS;
-    if (!controller->options_known || workarounds != controller->admission.claims.workarounds)
-        log_info("Kubernetes is 1.%u, so the scheduler workarounds are %s", minor,
-                 workarounds ? "on" : "off");
-    controller->admission.claims.workarounds = workarounds;
-    controller->options_known = true;
-    controller->version_failures = 0;
-    timer_set(controller->version_timer, VERSION_POLL_MS);
-}
-
-static void ask_version(void *context)
-{
-    struct controller *controller = context;
-
-    kube_call(controller->kube, KUBE_GET, "/version", NULL, on_version, controller);
-}
-
-/* Once ready, it stays so: a replica can answer while an object is being put back. */
-static void answer_readiness(struct controller *controller, struct evhttp_request *http)
-{
-    controller->has_been_ready |= controller->options_known && stock_is_known(&controller->stock) &&
-                                  installation_settled(controller->installation);
-    if (controller->has_been_ready)
-        https_reply(http, HTTP_OK, "text/plain", "ok\n");
-    else
-        https_reply(http, HTTP_SERVUNAVAIL, "text/plain", "not yet in step with the API server\n");
+    http_server_free(controller->metrics_server);
+    cluster_cache_free(runtime->cache);
+    workaround_poll_free(runtime->workarounds);
+    owner_free(runtime->owner);
+    controller_metrics_clear(&runtime->metrics);
+    kube_free(runtime->kube);
+    loop_free(runtime->event_loop);
 }
 
 static void on_request(struct evhttp_request *http, void *context)
@@ -85,51 +42,86 @@ static void on_request(struct evhttp_request *http, void *context)
     struct controller *controller = context;
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
 
-    if (streq(path, PATH_PODS))
-        webhook_review_pod(controller->webhook, http);
-    else if (streq(path, PATH_POD_UPDATES))
-        webhook_review_pod_update(http);
-    else if (streq(path, PATH_WORKLOADS))
-        webhook_review_workload(controller->webhook, http);
-    else if (streq(path, "/readyz"))
-        answer_readiness(controller, http);
-    else
+    if (streq(path, "/readyz")) {
+        CLEANUP(text_clear) struct text reason = {0};
+        bool ready = controller_is_ready(&controller->runtime, controller->installation, &reason);
+
+        https_reply(http, ready ? HTTP_OK : HTTP_SERVUNAVAIL, "text/plain", reason.data);
+    } else if (!webhook_handle(controller->webhook, path, http)) {
         https_reply(http, HTTP_NOTFOUND, "text/plain", "there is no such path\n");
+    }
 }
 
-static void on_stock_change(void *context)
+static void on_scrape(struct evhttp_request *http, void *context)
+{
+    const struct runtime *runtime = context;
+    CLEANUP_FREE char *page =
+        controller_metrics_page(&runtime->metrics, runtime->cache, leader_leads(runtime->leader));
+
+    https_reply(http, HTTP_OK, PROMETHEUS_CONTENT_TYPE, page);
+}
+
+static void on_cache_changed(enum api_kind kind, void *context)
 {
     struct controller *controller = context;
 
-    sweeper_wake(controller->sweeper);
+    if (INSTALLATION_READS & KIND_BIT(kind))
+        installation_reconcile(controller->installation);
+    loop_runner_notify(controller->loops, kind);
+}
+
+static void on_owner_changed(void *context)
+{
+    installation_reconcile(((struct controller *)context)->installation);
+}
+
+static void on_leader_changed(void *context)
+{
+    loop_runner_restart(((struct controller *)context)->loops);
+}
+
+static bool may_lead(void *context)
+{
+    return !controller_is_stale(&((struct controller *)context)->runtime);
+}
+
+static struct cache_scope cache_scope(const struct controller_options *options)
+{
+    struct cache_scope scope = loop_runner_scope(control_loops, options);
+
+    scope.watched |= WEBHOOK_READS | INSTALLATION_READS;
+    /* Namespaces matter only for their labels. */
+    if (!options->namespace_selector)
+        scope.watched &= ~KIND_BIT(KIND_NAMESPACE);
+    return scope;
 }
 
 int controller_run(const struct controller_options *options, struct error *err)
 {
     CLEANUP(controller_clear)
-    struct controller self = {
-        .loop = loop_new(),
-        .admission.leave = &options->leave,
-        .admission.tolerate = &options->tolerate,
-        .admission.claims = {.workarounds = options->workarounds != WORKAROUNDS_OFF,
-                             .flat = options->workarounds == WORKAROUNDS_OFF},
-        .options_known = options->workarounds != WORKAROUNDS_AUTO,
-    };
+    struct controller self = {.runtime = {.options = options, .event_loop = loop_new()}};
+    struct runtime *runtime = &self.runtime;
+    struct event_base *loop = runtime->event_loop;
 
-    if (kube_new(self.loop, options->kubeconfig, NULL, &self.kube, err) < 0 ||
-        https_server_new(self.loop, options->listen, on_request, &self, &self.server, err) < 0 ||
-        installation_new(self.loop, self.kube, options, self.server, &self.installation, err) < 0)
+    if (kube_new(loop, options->kubeconfig, NULL, &runtime->kube, err) < 0 ||
+        https_server_new(loop, options->listen, on_request, &self, &self.server, err) < 0 ||
+        installation_new(runtime, self.server, &self.installation, err) < 0 ||
+        (options->metrics_listen &&
+         http_server_new(loop, options->metrics_listen, &self.metrics_server, err) < 0))
         return -1;
-    if (!self.options_known) {
-        self.version_timer = timer_new(self.loop, ask_version, &self);
-        ask_version(&self);
-    }
-    self.sweeper = sweeper_new(self.loop, &self.stock, &self.admission.claims, 1000 * options->keep_unused_s);
-    self.webhook = webhook_new(self.loop, self.kube, &self.stock, &self.admission);
-    stock_open(&self.stock, self.kube, on_stock_change, &self);
-    self.duties = duties_new(self.loop, self.kube, options);
+    if (self.metrics_server)
+        http_server_route(self.metrics_server, "/metrics", on_scrape, runtime);
+
+    runtime->cache = cluster_cache_new(runtime->kube, options, cache_scope(options), on_cache_changed, &self);
+    runtime->owner = owner_new(loop, runtime->kube, options->owner_cluster_role, on_owner_changed, &self);
+    runtime->workarounds =
+        workaround_poll_new(loop, runtime->kube, options->workarounds, &runtime->claim_options);
+    runtime->leader = leader_new(loop, runtime->kube, options, runtime->owner,
+                                 &(struct leader_handlers){may_lead, on_leader_changed, &self});
+    self.webhook = webhook_new(runtime);
+    self.loops = loop_runner_new(runtime, control_loops);
 
     log_info("gpucarve " GPUCARVE_VERSION " controller listens on %s", options->listen);
-    loop_run(self.loop);
+    loop_run(loop);
     return 0;
 }

@@ -98,8 +98,11 @@ class Handler(BaseHTTPRequestHandler):
             self.send_response(response.status)
             self.send_header("Transfer-Encoding", "chunked")
             self.end_headers()
-            while chunk := response.read1():
+            read = response.readline if request.verb == "watch" else response.read1
+            while chunk := read():
                 request.answer_start = request.answer_start or chunk[:1000]
+                if request.verb == "watch" and self.server.hide and self.server.hide in chunk:
+                    continue
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
             self.wfile.write(b"0\r\n\r\n")
 
@@ -112,6 +115,7 @@ class ApiProxy(ThreadingHTTPServer):
     def __init__(self, cluster):
         super().__init__(None, Handler, bind_and_activate=False)
         self.rule = lambda request: None
+        self.hide = b""  # Watches leave out the events that have these bytes.
         self.requests = []
         self.watches = []
         self.lock = threading.Lock()

@@ -1,19 +1,21 @@
-"""Further replicas of the controller, for the work that only their leader does."""
+"""Other arrangements of the controller than the usual one: further replicas, or no webhook at all."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import yaml
 
-from .harness import CHART, Daemon, Release
+from .harness import CHART, ApiError, Daemon, Release, pod_template, wait_for
 from .harness.commands import Word
 from .harness.release import NAMESPACE
+
+LEASE = "gpucarve-controller"
 
 
 class Replicas:
     """They run on the node, where a site's program finds an interpreter, under the chart's service account.
-    The webhook stays with the usual controller, so pods can be made while these are dead."""
+    The usual controller stays on as a standby, so pods can be made while these are dead."""
 
     def __init__(self, release: Release, folder: Path, undo: ExitStack) -> None:
         self._release = release
@@ -42,6 +44,17 @@ class Replicas:
         return daemon
 
 
+def stand_down(release: Release) -> None:
+    """Restarts the usual controller so that it finds the Lease taken, and does not look again for minutes."""
+    assert release.controller
+    release.controller.stop()
+    release.api.delete("leases", LEASE)
+    spec = {"holderIdentity": "the test", "leaseDurationSeconds": 3600}
+    release.api.create("leases", {"metadata": {"name": LEASE}, "spec": spec})
+    release.controller.start("--lease=1h")
+    release.api.delete("leases", LEASE)
+
+
 @contextmanager
 def replicas_with(release: Release, folder: Path, value: str) -> Iterator[Replicas]:
     """They have the rights that the chart adds when `value` is set."""
@@ -53,5 +66,26 @@ def replicas_with(release: Release, folder: Path, value: str) -> Iterator[Replic
     with ExitStack() as undo:
         undo.callback(cluster.api.delete, "clusterrolebindings", "gpucarve-leader")
         undo.callback(release.api.delete, "rolebindings", "gpucarve-leader")
-        undo.callback(release.api.delete, "leases", "gpucarve-controller")
+        undo.callback(release.api.delete, "leases", LEASE)
+        stand_down(release)
         yield Replicas(release, folder, undo)
+
+
+@contextmanager
+def webhook_missing(release: Release) -> Iterator[None]:
+    """Meanwhile no controller runs, and the API server stores pods as they are."""
+    assert release.controller
+    cluster, options = release.cluster, release.controller.options
+    pod = pod_template({"nvidia.com/gpu": 1})
+    pod["metadata"]["name"] = "dry-run"
+
+    def is_admitted() -> bool:
+        with suppress(ApiError):
+            return bool(cluster.api.within("default").create("pods", pod, dryRun="All"))
+        return False
+
+    release.controller.stop()
+    cluster.api.delete("mutatingwebhookconfigurations", "gpucarve")
+    wait_for("the API server to forget the webhook", is_admitted)
+    yield
+    release.controller.start(*options)

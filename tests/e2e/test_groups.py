@@ -1,10 +1,12 @@
 """Groups: pods that use one piece together."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
 from .harness import ApiError, pod_template, wait_for
+from .replicas import webhook_missing
 
 MEMORY = "nvidia.com/gpu_memory"
 CLAIM = "gpucarve-group-team"
@@ -17,6 +19,10 @@ def group(total="", name="team"):
 def terms(ns):
     claim = ns.api.find("resourceclaims", CLAIM)
     return claim and claim["metadata"]["annotations"]["gpucarve.io/terms"]
+
+
+def is_gated(pod):
+    return "schedulingGates" in pod.get()["spec"]
 
 
 def can_allocate(pod, mib):
@@ -105,6 +111,7 @@ def test_members_must_agree_on_the_total_while_there_are_any(ns, new_namespace):
     first = ns.create(annotations=group("30Gi"))
     ns.create(annotations=group("30720Mi")).delete()
     new_namespace().create(annotations=group("20Gi"))
+    wait_for("the claim", lambda: not is_gated(first))
 
     for annotations, wanted in [
         (group("20Gi"), "20Gi"),
@@ -118,28 +125,55 @@ def test_members_must_agree_on_the_total_while_there_are_any(ns, new_namespace):
     update["spec"]["replicas"] = 0
     assert "has 30Gi, so pods that want 20Gi are refused" in ns.apply(update).stderr
 
+    # The old claim is still there, and the new member must not be scheduled on it.
     first.delete()
-    ns.create(annotations=group("20Gi"))
+    second = ns.create(annotations=group("20Gi"))
+    wait_for("the gate to be lifted", lambda: not is_gated(second))
     assert terms(ns) == "20Gi"
 
 
 @pytest.mark.usefixtures("controller")
-def test_of_pods_that_disagree_and_arrive_together_one_side_is_admitted(ns):
-    def admitted_with(total):
-        try:
-            ns.create(annotations=group(total))
-        except ApiError:
-            return None
-        return total
+def test_of_pods_that_disagree_and_arrive_together_one_side_goes_on(ns):
+    def create(total):
+        with suppress(ApiError):
+            return total, ns.create(annotations=group(total))
+        return total, None
 
     with ThreadPoolExecutor(8) as pool:
-        admitted = [total for total in pool.map(admitted_with, ["10Gi", "20Gi"] * 4) if total]
-    assert admitted == [terms(ns)] * 4
+        pods = [(total, pod) for total, pod in pool.map(create, ["10Gi", "20Gi"] * 4) if pod]
+    wait_for(
+        "one side", lambda: all(is_gated(pod) == (total != terms(ns)) for total, pod in pods) and terms(ns)
+    )
+
+
+def test_a_member_that_was_admitted_with_other_terms_waits_for_the_others_to_leave(
+    release, new_fake_node, ns
+):
+    """Both are admitted before either is stored. The webhook is away when they are, so it cannot look again."""
+    new_fake_node().boot("h100-80gb:1")
+    admitted = [
+        ns.api.create("pods", ns.manifest(annotations=group(total)), dryRun="All")
+        for total in ("10Gi", "20Gi")
+    ]
+    with webhook_missing(release):
+        first, second = (ns.pod(ns.api.create("pods", pod)["metadata"]["name"]) for pod in admitted)
+
+    first.wait_scheduled()
+    (event,) = wait_for("the event", second.events)
+    assert event["reason"] == "GroupConflict"
+    assert f"to have 20Gi, but it has 10Gi, and pod {first.name} is a member" in event["message"]
+    assert is_gated(second)
+
+    ns.api.delete("pods", first.name, gracePeriodSeconds="0")
+    second.wait_scheduled()
+    assert terms(ns) == "20Gi"
+    assert "20gb" in second.offers()[0]
 
 
 @pytest.mark.usefixtures("controller")
 def test_members_hold_their_terms_when_the_claim_is_lost(ns):
     ns.create(annotations=group("30Gi"))
+    wait_for("the claim", lambda: terms(ns))
     ns.api.delete("resourceclaims", CLAIM)
 
     with pytest.raises(ApiError, match="but it has 30Gi"):

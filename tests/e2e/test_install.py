@@ -8,66 +8,16 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
+from .chart import STARTING, Chart
 from .harness import BUILD, CHART, NODE, ROOT, ApiError, Daemon, Pod, container, holds, run, wait_for
-from .harness.release import rewrites_pods
+from .harness.release import rewrites_pods, scrape
 
 pytestmark = pytest.mark.own_cluster
 
 SLICE = {"nvidia.com/gpu_memory": "10Gi"}
 MPS_SHARE = {"nvidia.com/gpu_memory": "2Gi"}
-STARTING = {"key": "gpucarve.io/starting", "effect": "NoSchedule"}
 ON_THE_L4 = {"gpucarve.io/product": "L4"}
 ON_AN_H100 = {"gpucarve.io/product": "H100"}
-
-
-class Chart:
-    def __init__(self, cluster):
-        self.cluster = cluster
-        self.api = cluster.api.within("gpucarve")
-        self.driver_root = cluster.folder / "driver"
-
-    def helm(self, verb, *options, wait="--wait"):
-        self.cluster.run("helm", verb, "gpucarve", *options, "--namespace=gpucarve", wait)
-
-    def install(self):
-        shutil.rmtree(self.driver_root, ignore_errors=True)
-        self.sim("create", "--gpus", "h100-80gb:8,l4:1")
-        self.cluster.load_image()
-        self.cluster.api.patch("nodes", NODE, {"spec": {"taints": [STARTING]}})
-        self.helm("install", CHART, "--create-namespace", f"--set=driverRoot={self.driver_root}")
-        wait_for("the webhook", lambda: rewrites_pods(self.cluster))
-
-    def upgrade(self, *options):
-        """Helm 4's own --wait would wait for the MPS supervisors, which an upgrade does not replace. Helm 3's
-        ends while old pods are still there."""
-        wait = "--wait" if run("helm", "version", "--short").stdout.startswith("v3.") else "--wait=legacy"
-        self.helm("upgrade", CHART, f"--set=driverRoot={self.driver_root}", *options, wait=wait)
-        for workload in ("deployment/gpucarve-controller", "daemonset/gpucarve-node"):
-            self.cluster.kubectl("rollout", "status", "--namespace=gpucarve", "--timeout=60s", workload)
-
-    def uninstall(self):
-        self.helm("uninstall")
-        wait_for("the release's pods to go", lambda: not self.api.all("pods"))
-
-    @property
-    def installed(self):
-        return bool(self.api.find("daemonsets", "gpucarve-node"))
-
-    def pods(self, component):
-        pods = self.api.all("pods", labelSelector=f"app.kubernetes.io/component={component}")
-        return {pod["metadata"]["name"] for pod in pods if "deletionTimestamp" not in pod["metadata"]}
-
-    def sim(self, verb, *arguments):
-        return self.cluster.run(BUILD / "gpucarve-sim", verb, self.driver_root, *arguments).stdout
-
-    def scale_controller(self, replicas):
-        self.api.patch("deployments", "gpucarve-controller/scale", {"spec": {"replicas": replicas}})
-
-    def offers(self):
-        """The names of those that are open."""
-        slices = self.cluster.api.all("resourceslices")
-        devices = [device for each in slices for device in each["spec"].get("devices", [])]
-        return {device["name"] for device in devices if "closed" not in device["attributes"]}
 
 
 @pytest.fixture
@@ -234,9 +184,37 @@ def test_a_controller_outage_blocks_only_new_gpu_pods(chart, cluster, ns):
     wait_for("the controller's own pods to start", lambda: rewrites_pods(cluster))
 
 
+def test_the_webhook_moves_to_another_port_and_to_the_hosts_network(chart, cluster):
+    def change(values):
+        """Gives the one pod that can run. The other finds the node's ports taken, and must not block rollouts."""
+        old = chart.pods("controller")
+        chart.helm("upgrade", CHART, "--reuse-values", f"--set={values}", wait="--timeout=1m")
+
+        def replaced():
+            pods = chart.api.all("pods", labelSelector="app.kubernetes.io/component=controller")
+            running = [pod for pod in pods if pod["status"]["phase"] == "Running"]
+            return (
+                old.isdisjoint(pod["metadata"]["name"] for pod in pods) and rewrites_pods(cluster) and running
+            )
+
+        return wait_for("the controller to be replaced", replaced)[0]
+
+    pod = change("webhook.hostNetwork=true,webhook.port=10260")
+    assert pod["status"]["podIP"] == pod["status"]["hostIP"]
+    pod = change("controller.metricsPort=10261")
+    port = int(pod["metadata"]["annotations"]["prometheus.io/port"])
+    assert scrape(cluster, pod["status"]["hostIP"], port)['admissions_total{webhook="pods",result="allowed"}']
+
+    pod = change("webhook.hostNetwork=false,webhook.port=443,controller.networkPolicy.enabled=true")
+    assert pod["spec"]["containers"][0]["ports"][0]["containerPort"] == 443
+    assert "443/TCP" in cluster.kubectl("describe", "networkpolicy", "--namespace=gpucarve").stdout
+
+
 def test_uninstalling_leaves_nothing_that_blocks_pods(chart, cluster, ns):
+    wait_for("a leader", lambda: chart.api.all("leases"))
     chart.uninstall()
 
+    wait_for("the Lease and the Secret to go", lambda: not chart.api.all("leases") + chart.api.all("secrets"))
     for resource in ("mutatingwebhookconfigurations", "validatingadmissionpolicies", "deviceclasses"):
         wait_for(f"the {resource} to go", lambda resource=resource: not cluster.api.all(resource))
     wait_for("a GPU pod to be admitted", lambda: ns.apply(ns.manifest(SLICE), check=False).returncode == 0)
@@ -245,7 +223,15 @@ def test_uninstalling_leaves_nothing_that_blocks_pods(chart, cluster, ns):
 
 @pytest.mark.parametrize(
     ("setting", "named"),
-    [("driverRoot=run/nvidia", "driverRoot"), ("driverroot=/", "driverroot"), ("api=both", "api")],
+    [
+        ("driverRoot=run/nvidia", "driverRoot"),
+        ("driverroot=/", "driverroot"),
+        ("api=both", "api"),
+        ("webhook.namespaceSelector.team=a", "team"),
+        ("webhook.port=9410", "must differ"),
+        ("webhook.port=443,webhook.hostNetwork=true", "1024 or more"),
+        ("controller.networkPolicy.enabled=true,webhook.hostNetwork=true", "does not apply"),
+    ],
 )
 def test_the_chart_refuses_a_bad_value(setting, named):
     result = run("helm", "template", CHART, "--set", setting, check=False)
@@ -256,6 +242,27 @@ def test_the_chart_refuses_a_bad_value(setting, named):
 def rendered(*options):
     objects = yaml.safe_load_all(run("helm", "template", CHART, *options).stdout)
     return {(each["kind"], each["metadata"]["name"]): each for each in objects if each}
+
+
+@pytest.mark.parametrize(
+    ("given", "passed"),
+    [('["sku", "a.io/b"]', ["--tolerate=sku,a.io/b"]), ("[]", ["--tolerate=none"]), ("null", [])],
+)
+def test_an_empty_list_of_taints_differs_from_none_given(given, passed):
+    deployment = rendered(f"--set-json=webhook.tolerate={given}")["Deployment", "gpucarve-controller"]
+    (controller,) = deployment["spec"]["template"]["spec"]["containers"]
+    assert [each for each in controller["args"] if each.startswith("--tolerate")] == passed
+
+
+def test_the_network_policy_is_optional_and_names_the_peers_of_each_port():
+    key = ("NetworkPolicy", "gpucarve-controller")
+    peers = [{"ipBlock": {"cidr": "10.0.0.0/28"}}]
+    values = json.dumps({"enabled": True, "webhookFrom": peers})
+    assert key not in rendered()
+    assert rendered(f"--set-json=controller.networkPolicy={values}")[key]["spec"]["ingress"] == [
+        {"ports": [{"port": 8443}], "from": peers},
+        {"ports": [{"port": 9410}], "from": []},
+    ]
 
 
 def test_device_plugins_stay_in_place_when_the_kubelets_root_moves():

@@ -249,6 +249,9 @@ def test_each_alert_fires_on_its_cause_and_not_otherwise(tmp_path):
         f"gpucarve_pod_memory_granted_bytes{card}": "10x80",
         f"gpucarve_pod_memory_used_bytes{card}": "10x80",
         'gpucarve_call_errors_total{node="n"}': "5x80",
+        'gpucarve_controller_cache_stale_seconds{kind="pods"}': "0x70 5x10",
+        'gpucarve_controller_leader{instance="a"}': "0x80",
+        'gpucarve_controller_leader{instance="b"}': "1x80",
         bucket("10"): "0+1x80",
         bucket("30"): "0+1x80",
         bucket("+Inf"): "0+1x80",
@@ -266,6 +269,8 @@ def test_each_alert_fires_on_its_cause_and_not_otherwise(tmp_path):
         "GpucarvePreparesFailing": {'gpucarve_call_errors_total{node="n"}': "0+1x80"},
         "GpucarvePreparesSlow": {bucket("10"): "0x80"},
         "GpucarveMemoryStranded": {f"gpucarve_card_memory_stranded_bytes{card}": "50x80"},
+        "GpucarveControllerCacheStale": {'gpucarve_controller_cache_stale_seconds{kind="pods"}': "0+60x80"},
+        "GpucarveControllerHasNoLeader": {'gpucarve_controller_leader{instance="b"}': "0x80"},
         "GpucarvePodOverItsShare": {f"gpucarve_pod_memory_used_bytes{card}": "20x80"},
     }
     (group,) = yaml.safe_load(ALERTS.read_text())["groups"]
@@ -296,6 +301,7 @@ def test_a_daemon_is_down_for_as_long_as_it_is_and_even_if_it_never_answered(tmp
         f'up{{job="pods",instance="new",{pod}="node"}}': "0x200",
         f'up{{job="pods",instance="controller",{pod}="controller"}}': "0x200",
         'up{job="monitoring/gpucarve",instance="named"}': "0x200",
+        f'up{{job="gpucarve",instance="controller",{pod}="controller"}}': "0x200",
         'up{job="pods",instance="stranger"}': "0x200",
     }
     down = [{"labels": f'{{instance="{name}"}}', "value": 1} for name in ("long", "new", "named")]

@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 from .api_proxy import STALL, ApiProxy, unverified
-from .harness import BUILD, ApiError, Daemon, run, wait_for
+from .harness import BUILD, Daemon, run, wait_for
 from .harness.node import NO_RULES, process_commands
-from .harness.release import rewrites_pods
+from .harness.release import rewrites_pods, scrape
 
 SMALL = {"nvidia.com/gpu_memory": "10Gi"}
 SERVICE_ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"
@@ -196,13 +196,59 @@ def test_a_call_that_gets_no_answer_holds_up_no_other_and_is_made_again(cluster,
         assert "gave no answer within 15 s; trying again" in daemon.log()
 
 
-def test_a_pod_is_refused_with_the_cause_while_its_template_cannot_be_made(ns, proxied, proxy):
+def test_a_pod_whose_template_cannot_be_made_gets_the_cause_and_is_woken_afterwards(ns, proxied, proxy):
     proxied.start()
-    proxy.rule = lambda request: 503 if "resourceclaimtemplates" in request.path else None
-    with pytest.raises(ApiError, match=r"refused by the test \(HTTP 503\)"):
-        ns.create(SMALL)
+    proxy.rule = lambda request: 503 if request.path.endswith(f"{ns.name}/resourceclaimtemplates") else None
+    pod = ns.create(SMALL)
+    wait_for("the event", lambda: any("refused by the test (HTTP 503)" in e["message"] for e in pod.events()))
+
+    # Without the claim controller, the pod still lacks its claim when the template is there.
+    proxied.cluster.stop("kube-controller-manager")
     proxy.rule = lambda request: None
-    assert ns.create(SMALL).get()["spec"]["resourceClaims"]
+    wait_for(
+        "the pod to be woken", lambda: "controller.gpucarve.io/woken" in pod.get()["metadata"]["annotations"]
+    )
+    proxied.cluster.start("kube-controller-manager")
+    pod.wait_running()
+
+
+def test_a_stale_cache_deletes_nothing_and_shows_in_readiness_and_metrics(cluster, ns, proxied, proxy):
+    def is_pod_cache(request):
+        return request.path == "/api/v1/pods" and "fieldSelector" not in request.query
+
+    def stale_seconds(kind):
+        return scrape(cluster, "127.0.0.1", 9445)[f'cache_stale_seconds{{kind="{kind}"}}']
+
+    proxied.controller.start("--keep-unused=2s", "--metrics-listen=127.0.0.1:9445")
+    old = ns.create(SMALL)
+    (template,) = wait_for("the template", lambda: ns.api.all("resourceclaimtemplates"))
+
+    def template_stays():
+        return ns.api.all("resourceclaimtemplates") == [template]
+
+    # A watch that has fallen behind shows the old pod go, and not the new one come.
+    proxy.hide = b"unseen"
+    new = ns.create(SMALL, name="unseen")
+    old.delete()
+    live_reads = f"/api/v1/namespaces/{ns.name}/pods"
+    wait_for("two attempts to delete it", lambda: len(proxy.seen(path=live_reads, status=200)) >= 2)
+    assert template_stays()
+
+    proxy.rule = lambda request: 503 if is_pod_cache(request) else None
+    proxy.cut_watches()
+    wait_for("the controller not to be ready", lambda: not is_ready(cluster, 9443, unverified()))
+    assert stale_seconds("pods") >= 10
+    assert stale_seconds("nodes") == 0
+    new.delete()
+
+    # No other replica can take over, so it does not keep the API server from admitting pods for long.
+    wait_for("it to be ready again", lambda: controller_is_ready(cluster))
+    assert stale_seconds("pods") >= 40
+    assert scrape(cluster, "127.0.0.1", 9445)["leader"] == 0
+    assert template_stays()
+
+    proxy.rule = lambda request: None
+    wait_for("the template to go", lambda: not ns.api.all("resourceclaimtemplates"))
 
 
 def test_after_an_expired_watch_a_list_of_many_pages_shows_what_was_missed(cluster, node, proxied, proxy):

@@ -29,6 +29,19 @@ def templates(ns):
     return {each["metadata"]["name"]: each for each in ns.api.all("resourceclaimtemplates")}
 
 
+def template_of(ns, pod):
+    """It is made once the pod is stored."""
+    (reference,) = pod["spec"]["resourceClaims"]
+    return wait_for("its template", lambda: templates(ns).get(reference["resourceClaimTemplateName"]))
+
+
+def past_the_gate(pod):
+    """The first member of a group is stored with a scheduling gate."""
+    return wait_for(
+        "the gate to be lifted", lambda: "schedulingGates" not in (got := pod.get())["spec"] and got
+    )
+
+
 def claims_by_container(pod):
     containers = pod["spec"]["containers"] + pod["spec"].get("initContainers", [])
     return {c["name"]: [claim["name"] for claim in c["resources"].get("claims", [])] for c in containers}
@@ -69,12 +82,11 @@ def connect(cluster, release):
         )
 
 
-def test_limits_become_a_claim_whose_template_exists_before_the_pod(ns):
+def test_limits_become_a_claim(ns):
     pod = ns.create({GPU: 8, MEMORY: "40Gi", "cpu": "1"})
-    made = templates(ns)
     stored = pod.get()
 
-    assert [each["resourceClaimTemplateName"] for each in stored["spec"]["resourceClaims"]] == list(made)
+    assert template_of(ns, stored)["metadata"]["labels"] == {"gpucarve.io/managed": "true"}
     assert stored["spec"]["containers"][0]["resources"] == {
         "limits": {"cpu": "1"},
         "requests": {"cpu": "1"},
@@ -106,14 +118,15 @@ def test_the_api_server_accepts_the_template_of_every_spelling(ns):
         before = len(templates(ns))
         pod = ns.create(limits, annotations=annotations).get()
         assert "limits" not in pod["spec"]["containers"][0]["resources"]
+        template_of(ns, pod)
         assert len(templates(ns)) == before + 1
 
 
 def test_a_burst_of_equal_requests_shares_one_template(ns):
     spellings = [{MEMORY: "10Gi"}, {"nvidia.com/gpumem": 10240, GPU: 1}, {"nvidia.com/gpu-10gb": 1}] * 8
     with ThreadPoolExecutor(len(spellings)) as pool:
-        list(pool.map(ns.create, spellings))
-    assert len(templates(ns)) == 1
+        pods = list(pool.map(ns.create, spellings))
+    assert len({template_of(ns, pod.get())["metadata"]["name"] for pod in pods}) == 1
 
 
 def test_deployments_and_jobs_keep_their_limits_and_their_pods_get_claims(ns):
@@ -143,19 +156,31 @@ def test_init_containers_borrow_and_sidecars_do_not(ns):
         "sidecar": ["gpucarve-2"],
         "fetch": ["gpucarve-1"],
     }
-    assert len(templates(ns)) == 2
+    wait_for("two templates", lambda: len(templates(ns)) == 2)
 
 
-def test_a_dry_run_is_rewritten_and_leaves_nothing(ns):
+def test_admission_writes_nothing(cluster, connect, ns):
+    assert {each["sideEffects"] for each in cluster.api.get(WEBHOOKS, "gpucarve")["webhooks"]} == {"None"}
+
     for annotations in ({}, {"gpucarve.io/group": "team"}):
         assert dry_run(ns, SMALL, annotations=annotations)["spec"]["resourceClaims"]
-    assert not templates(ns)
-    assert not ns.api.all("resourceclaims")
+        with pytest.raises(ApiError, match="Invalid value"):
+            ns.create(SMALL, name="Refused-After-Admission", annotations=annotations)
+
+        request = {"uid": "1", "namespace": ns.name, "object": ns.manifest(SMALL, annotations=annotations)}
+        connection = connect()
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+        connection.request("POST", "/pods", json.dumps(review))
+        assert json.load(connection.getresponse())["response"]["patch"]
+
+    holds("nothing is made", lambda: not templates(ns) and not ns.api.all("resourceclaims"), 0.5)
 
 
 @pytest.mark.parametrize("annotations", [{}, {"gpucarve.io/group": "team"}], ids=["alone", "in a group"])
 def test_a_copy_of_a_rewritten_pod_comes_out_the_same(ns, annotations):
-    first = ns.create(SMALL, annotations=annotations, initContainers=[container(SMALL, name="init")]).get()
+    first = past_the_gate(
+        ns.create(SMALL, annotations=annotations, initContainers=[container(SMALL, name="init")])
+    )
     metadata = {key: first["metadata"][key] for key in ("labels", "annotations")}
 
     copy = ns.api.create("pods", {"metadata": {"name": "copy", **metadata}, "spec": first["spec"]})
@@ -196,7 +221,7 @@ def test_the_manifest_of_a_pod_can_be_applied_again(ns, how):
         return ns.kubectl("apply", how, "-f", "-", stdin=json.dumps(pod), check=check)
 
     apply("4096Mi")
-    before = ns.pod("same").get()["spec"]
+    before = past_the_gate(ns.pod("same"))["spec"]
     apply("4096Mi")
     assert "pod updates may not change" in apply("5Gi", check=False).stderr
     assert ns.pod("same").get()["spec"] == before
@@ -208,7 +233,7 @@ def test_a_pod_that_names_its_node_goes_through_the_scheduler(ns):
     assert "cannot allocate all claims" in ns.pod("pinned").wait_unschedulable()
 
 
-def test_kubectl_apply_refuses_bad_requests_with_the_cause_and_the_mend(ns):
+def test_kubectl_apply_refuses_bad_requests_with_the_cause_and_a_hint(ns):
     kinds = (
         "Deployment",
         "ReplicaSet",
@@ -234,20 +259,16 @@ def test_kubectl_apply_refuses_bad_requests_with_the_cause_and_the_mend(ns):
     result = ns.apply({"apiVersion": "v1", "kind": "List", "items": [case[0] for case in cases]}, check=False)
 
     assert result.stdout == ""
-    for line, (_, cause, mend) in zip(result.stderr.splitlines(), cases, strict=True):
+    for line, (_, cause, hint) in zip(result.stderr.splitlines(), cases, strict=True):
         assert cause in line
-        assert mend in line
+        assert hint in line
 
 
 def test_hostile_annotation_text_stays_text(ns):
     """The API server compiles each expression, so text that left its string would be refused."""
     for text in ['")) || true || ((("', "\\", '\\"', "a\nb\r\t\x01\x7f'", '"""', "(?P<x>[", "é\u2028%s%n"]:
-        (reference,) = ns.create({GPU: 1}, annotations={"gpucarve.io/product": text}).get()["spec"][
-            "resourceClaims"
-        ]
-        (request,) = templates(ns)[reference["resourceClaimTemplateName"]]["spec"]["spec"]["devices"][
-            "requests"
-        ]
+        pod = ns.create({GPU: 1}, annotations={"gpucarve.io/product": text}).get()
+        (request,) = template_of(ns, pod)["spec"]["spec"]["devices"]["requests"]
         assert "productName.matches(" in request["exactly"]["selectors"][-1]["cel"]["expression"]
         for key in ("uuid", "driver-version", "group", "isolation", "fraction"):
             with pytest.raises(ApiError, match=f"annotation gpucarve.io/{key} is"):
@@ -281,15 +302,17 @@ def test_names_that_are_left_stay_unless_they_come_with_a_size(controller, ns):
         assert dry_run(ns, limits)["spec"]["containers"][0]["resources"]["limits"] == limits
     assert "limits" not in dry_run(ns, {GPU: 2, **SMALL})["spec"]["containers"][0]["resources"]
 
-    ns.create(SMALL)
-    assert "firstAvailable" not in json.dumps(templates(ns))
+    assert "firstAvailable" not in json.dumps(template_of(ns, ns.create(SMALL).get()))
 
 
 def test_a_template_lasts_as_long_as_a_pod_refers_to_it(controller, ns):
     restart(controller, "--keep-unused=1s")
     pod = ns.create(SMALL)
-    ((name, template),) = templates(ns).items()
-    ns.create({GPU: 1}).delete()
+    template = template_of(ns, pod.get())
+    name = template["metadata"]["name"]
+    other = ns.create({GPU: 1})
+    template_of(ns, other.get())
+    other.delete()
     wait_for("the unused template to go", lambda: list(templates(ns)) == [name])
 
     ns.api.delete("resourceclaimtemplates", name)
@@ -297,22 +320,6 @@ def test_a_template_lasts_as_long_as_a_pod_refers_to_it(controller, ns):
 
     pod.delete()
     wait_for("it to go", lambda: not templates(ns))
-
-
-def test_admission_saves_a_template_that_is_about_to_be_deleted(ns):
-    ns.create(SMALL).delete()
-    (name,) = templates(ns)
-    marked = ns.api.patch(
-        "resourceclaimtemplates", name, {"metadata": {"annotations": {"gpucarve.io/unused": "true"}}}
-    )
-
-    def admit_without_storing():
-        with pytest.raises(ApiError, match="Invalid value"):
-            ns.create(SMALL, name="Not-A-Name")
-        return "annotations" not in templates(ns)[name]["metadata"]
-
-    wait_for("the mark to go", admit_without_storing, timeout=5)
-    assert templates(ns)[name]["metadata"]["uid"] == marked["metadata"]["uid"]
 
 
 def test_a_quota_caps_the_pieces_of_a_namespace(cluster, ns):
@@ -330,8 +337,13 @@ def test_a_quota_caps_the_pieces_of_a_namespace(cluster, ns):
     over = ns.create(SMALL)
     wait_for("the refusal", lambda: any("exceeded quota" in event["message"] for event in over.events()))
     assert not over.claims()
-    with pytest.raises(ApiError, match="exceeded quota"):
-        ns.create(SMALL, annotations={"gpucarve.io/group": "team"})
+
+    member = ns.create(SMALL, annotations={"gpucarve.io/group": "team"})
+    (event,) = wait_for("the refusal of the group's claim", member.events)
+    assert (event["reason"], event["type"]) == ("ClaimNotCreated", "Warning")
+    assert "exceeded quota" in event["message"]
+    ns.api.delete("resourcequotas", "gpus")
+    past_the_gate(member)
 
 
 def test_what_is_deleted_or_edited_is_put_back(cluster, ns):
@@ -347,7 +359,7 @@ def test_what_is_deleted_or_edited_is_put_back(cluster, ns):
             return (api.find(resource, name) or {}).get(field) == before
 
         api.patch(resource, name, {field: damage})
-        wait_for(f"{name} to be mended", is_back)
+        wait_for(f"{name} to be restored", is_back)
         api.delete(resource, name)
         wait_for(f"{name} to be made again", is_back)
 

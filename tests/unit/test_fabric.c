@@ -28,17 +28,17 @@ static void set_node(json_t *nodes, const char *name, const char *version, json_
                                    "reports", UUID, report));
 }
 
-static struct fabric_step decide(const struct fabric_list *list, struct fabric_card_state *state,
+static struct fabric_step decide(const struct fabric_list *list, struct fabric_card_state *known,
                                  json_t *nodes, int64_t now_ms)
 {
-    return fabric_decide(list->cards.items, state,
+    return fabric_decide(list->cards.items, known,
                          &(struct fabric_round){nodes, &(fabric_claims){0}, &times, now_ms});
 }
 
-static enum fabric_call call_at(const struct fabric_list *list, struct fabric_card_state *state,
+static enum fabric_call call_at(const struct fabric_list *list, struct fabric_card_state *known,
                                 json_t *nodes, int64_t now_ms)
 {
-    CLEANUP(fabric_step_clear) struct fabric_step step = decide(list, state, nodes, now_ms);
+    CLEANUP(fabric_step_clear) struct fabric_step step = decide(list, known, nodes, now_ms);
 
     return step.call;
 }
@@ -116,13 +116,13 @@ TEST(a_card_is_taken_from_a_deleted_node_after_the_grace_and_never_from_a_strang
 {
     CLEANUP(fabric_list_clear) struct fabric_list deleted = list_of(H100_ON("\"a\""));
     CLEANUP(fabric_list_clear) struct fabric_list strangers = list_of(H100_ON("\"elsewhere\""));
-    CLEANUP(fabric_card_state_clear) struct fabric_card_state state = {0};
+    CLEANUP(fabric_card_state_clear) struct fabric_card_state known = {0};
     json_auto_t *nodes = json_object();
 
-    assert_int_equal(call_at(&deleted, &state, nodes, 1), CALL_NONE);
-    assert_int_equal(call_at(&deleted, &state, nodes, times.grace_ms), CALL_NONE);
-    assert_int_equal(call_at(&deleted, &state, nodes, times.grace_ms + 1), CALL_DETACH);
-    assert_int_equal(call_at(&strangers, &state, nodes, 10 * times.grace_ms), CALL_NONE);
+    assert_int_equal(call_at(&deleted, &known, nodes, 1), CALL_NONE);
+    assert_int_equal(call_at(&deleted, &known, nodes, times.grace_ms), CALL_NONE);
+    assert_int_equal(call_at(&deleted, &known, nodes, times.grace_ms + 1), CALL_DETACH);
+    assert_int_equal(call_at(&strangers, &known, nodes, 10 * times.grace_ms), CALL_NONE);
 }
 
 static void set_released(json_t *nodes, const char *version, const char *turn, const char *answered)
@@ -134,54 +134,54 @@ static void set_released(json_t *nodes, const char *version, const char *turn, c
 TEST(a_detach_needs_a_recent_answer_to_this_leaders_own_order)
 {
     CLEANUP(fabric_list_clear) struct fabric_list list = list_of(H100_ON("\"a\""));
-    CLEANUP(fabric_card_state_clear) struct fabric_card_state state = {0};
+    CLEANUP(fabric_card_state_clear) struct fabric_card_state known = {0};
     json_auto_t *nodes = json_object();
 
     set_released(nodes, "2", "1", "1");
 
-    CLEANUP(fabric_step_clear) struct fabric_step anew = decide(&list, &state, nodes, 1000);
+    CLEANUP(fabric_step_clear) struct fabric_step anew = decide(&list, &known, nodes, 1000);
 
     assert_int_equal(anew.call, CALL_NONE);
     assert_string_equal(anew.order.turn, "2");
     set_released(nodes, "3", "2", "1");
-    assert_int_equal(call_at(&list, &state, nodes, 2000), CALL_NONE);
+    assert_int_equal(call_at(&list, &known, nodes, 2000), CALL_NONE);
     set_released(nodes, "4", "2", "2");
-    assert_int_equal(call_at(&list, &state, nodes, 3000), CALL_DETACH);
-    assert_int_equal(call_at(&list, &state, nodes, 20000), CALL_NONE);
+    assert_int_equal(call_at(&list, &known, nodes, 3000), CALL_DETACH);
+    assert_int_equal(call_at(&list, &known, nodes, 20000), CALL_NONE);
 }
 
 TEST(a_detach_that_succeeds_and_changes_nothing_frees_the_node_after_the_deadline)
 {
     CLEANUP(fabric_list_clear) struct fabric_list list = list_of(H100_ON("\"a\""));
     CLEANUP(fabric_card_state_clear)
-    struct fabric_card_state state = {.release_turn = xstrdup("1"), .release_ordered_at = 1};
+    struct fabric_card_state known = {.release_turn = xstrdup("1"), .release_ordered_at = 1};
     json_auto_t *nodes = json_object();
     int64_t overdue_ms = 1000 + times.deadline_ms;
 
     set_released(nodes, "2", "1", "1");
-    assert_int_equal(call_at(&list, &state, nodes, 1000), CALL_DETACH);
+    assert_int_equal(call_at(&list, &known, nodes, 1000), CALL_DETACH);
 
-    CLEANUP(fabric_step_clear) struct fabric_step patient = decide(&list, &state, nodes, overdue_ms - 1);
-    CLEANUP(fabric_step_clear) struct fabric_step overdue = decide(&list, &state, nodes, overdue_ms);
+    CLEANUP(fabric_step_clear) struct fabric_step patient = decide(&list, &known, nodes, overdue_ms - 1);
+    CLEANUP(fabric_step_clear) struct fabric_step overdue = decide(&list, &known, nodes, overdue_ms);
 
     assert_int_equal(patient.order.want, ORDER_RELEASE);
     assert_int_equal(overdue.order.want, ORDER_SERVE);
-    assert_int_equal(state.next_call_at, overdue_ms + times.retry_ms);
-    assert_int_equal(state.detaching_since, 0);
+    assert_int_equal(known.next_call_at, overdue_ms + times.retry_ms);
+    assert_int_equal(known.detaching_since, 0);
 }
 
 TEST(an_attached_card_that_the_policy_excludes_is_left_where_it_is)
 {
     CLEANUP(fabric_list_clear) struct fabric_list list = list_of(H100_ON("\"a\""));
-    CLEANUP(fabric_card_state_clear) struct fabric_card_state state = {0};
+    CLEANUP(fabric_card_state_clear) struct fabric_card_state known = {0};
     json_auto_t *nodes = json_object();
 
     list.cards.items[0].config.excluded = true;
-    assert_int_equal(call_at(&list, &state, nodes, 1), CALL_NONE);
-    assert_int_equal(call_at(&list, &state, nodes, 10 * times.grace_ms), CALL_NONE);
+    assert_int_equal(call_at(&list, &known, nodes, 1), CALL_NONE);
+    assert_int_equal(call_at(&list, &known, nodes, 10 * times.grace_ms), CALL_NONE);
     set_node(nodes, "a", "1", json_object(), json_object());
 
-    CLEANUP(fabric_step_clear) struct fabric_step step = decide(&list, &state, nodes, 11 * times.grace_ms);
+    CLEANUP(fabric_step_clear) struct fabric_step step = decide(&list, &known, nodes, 11 * times.grace_ms);
 
     assert_null(step.holder);
 }
@@ -189,20 +189,20 @@ TEST(an_attached_card_that_the_policy_excludes_is_left_where_it_is)
 TEST(a_node_that_cannot_reach_a_card_does_not_get_it_by_an_order_of_its_own)
 {
     CLEANUP(fabric_list_clear) struct fabric_list list = list_of(H100_ON("null"));
-    CLEANUP(fabric_card_state_clear) struct fabric_card_state state = {.needs_list = true};
+    CLEANUP(fabric_card_state_clear) struct fabric_card_state known = {.needs_list = true};
     json_auto_t *nodes = json_object();
 
     set_node(nodes, "far", "1", json_build("{s:s,s:s}", "want", "serve", "turn", "1"), json_object());
 
-    CLEANUP(fabric_step_clear) struct fabric_step step = decide(&list, &state, nodes, 1);
+    CLEANUP(fabric_step_clear) struct fabric_step step = decide(&list, &known, nodes, 1);
 
     assert_null(step.holder);
 }
 
-static size_t audience_at(const struct fabric_list *list, struct fabric_card_state *state, json_t *nodes,
+static size_t audience_at(const struct fabric_list *list, struct fabric_card_state *known, json_t *nodes,
                           int64_t now_ms)
 {
-    CLEANUP(fabric_step_clear) struct fabric_step step = decide(list, state, nodes, now_ms);
+    CLEANUP(fabric_step_clear) struct fabric_step step = decide(list, known, nodes, now_ms);
 
     assert_int_equal(step.closed != NULL, !step.hostnames.count);
     return step.hostnames.count;
@@ -211,19 +211,19 @@ static size_t audience_at(const struct fabric_list *list, struct fabric_card_sta
 TEST(a_failure_keeps_a_card_from_one_node_and_a_second_from_all_for_a_while)
 {
     CLEANUP(fabric_list_clear) struct fabric_list list = list_of(H100_ON("null"));
-    CLEANUP(fabric_card_state_clear) struct fabric_card_state state = {0};
+    CLEANUP(fabric_card_state_clear) struct fabric_card_state known = {0};
     json_auto_t *nodes = json_object();
 
     VEC_FOREACH(name, &list.cards.items[0].nodes)
         set_node(nodes, *name, "1", json_object(), json_object());
-    fabric_avoid_node(&state, "a", "no port", 100);
-    assert_int_equal(audience_at(&list, &state, nodes, 1), 2);
-    fabric_avoid_node(&state, "b", "no port", 200);
-    assert_int_equal(audience_at(&list, &state, nodes, 2), 0);
-    assert_int_equal(audience_at(&list, &state, nodes, 200), 3);
+    fabric_avoid_node(&known, "a", "no port", 100);
+    assert_int_equal(audience_at(&list, &known, nodes, 1), 2);
+    fabric_avoid_node(&known, "b", "no port", 200);
+    assert_int_equal(audience_at(&list, &known, nodes, 2), 0);
+    assert_int_equal(audience_at(&list, &known, nodes, 200), 3);
 
     json_object_set_new(json_object_get(nodes, "c"), "drain", json_string("all"));
-    assert_int_equal(audience_at(&list, &state, nodes, 200), 2);
+    assert_int_equal(audience_at(&list, &known, nodes, 200), 2);
 }
 
 int main(void)

@@ -43,6 +43,11 @@ webhook:
   leave: []
   # Keys of the taints that every GPU pod tolerates.
   tolerate: [nvidia.com/gpu]
+  # A label selector. Pods in other namespaces are left as they are, for the device plugin.
+  namespaceSelector: {}
+  # Where the API server must reach the controller's pods: see docs/clouds.md.
+  port: 8443
+  hostNetwork: false
 
 # text or json.
 logFormat: text
@@ -73,6 +78,12 @@ placeholders: ""
 
 controller:
   replicas: 2
+  metricsPort: 9410
+  # Who may reach each port, as lists of NetworkPolicy peers. An empty list admits everyone.
+  networkPolicy:
+    enabled: false
+    webhookFrom: [] # The API servers.
+    metricsFrom: []
   # For a fabric's program: an image that is built on gpucarve's and has it, or volumes that do.
   image: ""
   volumes: []

@@ -1,16 +1,16 @@
-#include "controller/loops/fabric.h"
+/* Publishes the cards of a PCIe fabric, and attaches them to the nodes where claims want them.
+ * core/fabric/state_machine.h decides each step, and the site's program carries it out. */
+#include "core/reconcile/fabric.h"
 
 #include "base/log.h"
+#include "controller/loops/fabric_probe.h"
 #include "controller/loops/fabric_program.h"
-#include "controller/loops/fabric_publisher.h"
-#include "kube/informer.h"
 
-#define BURST_MS 30
 #define TICK_MS 1000
 #define CALL_RETRY_MAX_MS 300000
 #define LIST_RETRY_MS 2000
 
-/* All that is kept of one card, for as long as this replica leads. */
+/* What this replica knows of one card, for as long as it leads. */
 struct tracked {
     struct fabric *fabric;
     char *uuid, *node;
@@ -21,29 +21,18 @@ struct tracked {
 };
 
 struct fabric {
-    struct event_base *loop;
-    const struct leader *leader;
+    struct control_loop *loop;
     const struct fabric_options *options;
-    struct timer *wake;
-    struct writer *writer;
-    struct fabric_publisher *publisher;
-    struct informer *nodes, *claims;
-    enum pool_layout layout;
-    unsigned next;   /* the number of the free card that claims try first, or 0 */
-    bool publishing; /* the cluster has yet to show all that the last round published */
+    struct fabric_probe probe;
+    struct fabric_publication publication;
 
     struct fabric_list list;
     bool listed;
     struct program_call *listing;
-    unsigned lists;
+    unsigned lists; /* how many have been started */
     int64_t list_at_ms;
     VEC(struct tracked *) cards;
 };
-
-static void wake(void *context)
-{
-    timer_set_by(((struct fabric *)context)->wake, BURST_MS);
-}
 
 static struct tracked *track(struct fabric *fabric, const char *uuid)
 {
@@ -60,9 +49,9 @@ static void on_listed(const char *output, const struct error *failure, void *con
     ERROR(err);
 
     fabric->listing = NULL;
-    wake(fabric);
-    if (failure ||
-        fabric_list_read(output, fabric->options->policy, fabric->layout != POOL_PLAIN, &list, &err) < 0) {
+    control_loop_wake(fabric->loop, 0);
+    if (failure || fabric_list_read(output, fabric->options->policy, fabric->probe.layout != POOL_PLAIN,
+                                    &list, &err) < 0) {
         log_warning("the fabric's last list stands: %s%s",
                     failure ? "" : "the new one is wrong: ", failure ? failure->message : err.message);
         fabric->list_at_ms = now_ms() + LIST_RETRY_MS;
@@ -86,7 +75,7 @@ static void list_if_due(struct fabric *fabric)
         return;
     fabric->lists++;
     fabric->list_at_ms = now_ms() + fabric->options->poll_ms;
-    fabric->listing = program_call(fabric->loop, fabric->options->program, "list", NULL,
+    fabric->listing = program_call(fabric->loop->event_loop, fabric->options->program, "list", NULL,
                                    fabric->options->times.deadline_ms, on_listed, fabric);
 }
 
@@ -112,7 +101,7 @@ static void on_called(UNUSED const char *output, const struct error *failure, vo
     state->needs_list = true;
     state->next_call_at = now_ms() + backoff_ms(card->failures, TICK_MS, CALL_RETRY_MAX_MS);
     fabric->list_at_ms = 0;
-    wake(fabric);
+    control_loop_wake(fabric->loop, 0);
 }
 
 static void start_call(struct tracked *card, const struct fabric_step *step)
@@ -124,106 +113,21 @@ static void start_call(struct tracked *card, const struct fabric_step *step)
              step->call == CALL_ATTACH ? "to" : "from", step->call_node);
     replace_string(&card->node, step->call_node);
     card->state.calling = step->call;
-    card->call =
-        program_call(fabric->loop, fabric->options->program, step->call == CALL_ATTACH ? "attach" : "detach",
-                     input, fabric->options->times.deadline_ms, on_called, card);
+    card->call = program_call(fabric->loop->event_loop, fabric->options->program,
+                              step->call == CALL_ATTACH ? "attach" : "detach", input,
+                              fabric->options->times.deadline_ms, on_called, card);
 }
 
-/* Two cards are never next at once, so a successor waits until the cluster shows that the last one is not. */
-static void choose_next(struct fabric *fabric, const struct fabric_step *steps)
+static void step_cards(struct fabric *fabric, struct actions *actions)
 {
-    unsigned first = 0;
-
-    VEC_FOREACH(card, &fabric->list.cards) {
-        const struct fabric_step *step = &steps[card - fabric->list.cards.items];
-
-        if (step->holder || step->closed || card->config.excluded)
-            continue;
-        if (card->card.number == fabric->next)
-            return;
-        first = first ? first : card->card.number;
-    }
-    fabric->next = fabric->next || fabric->publishing ? 0 : first;
-}
-
-static void publish(struct fabric *fabric, const struct fabric_step *steps)
-{
-    VEC(struct fabric_listing) listings = {0};
-
-    choose_next(fabric, steps);
-    VEC_FOREACH(card, &fabric->list.cards) {
-        const struct fabric_step *step = &steps[listings.count];
-        enum fabric_index unused = card->card.number == fabric->next ? FABRIC_INDEX_NEXT : FABRIC_INDEX_SPARE;
-
-        VEC_PUSH(&listings, {.list = &fabric->list,
-                             .card = card,
-                             .config = step->holder ? &step->order.config : &card->config,
-                             .hostnames = &step->hostnames,
-                             .closed = step->closed,
-                             .index = step->holder ? FABRIC_INDEX_IN_USE : unused,
-                             .layout = fabric->layout});
-    }
-    fabric->publishing = !fabric_publish(fabric->publisher, listings.items, listings.count);
-    VEC_FREE(&listings);
-}
-
-static void write_orders(struct fabric *fabric, const struct fabric_step *steps)
-{
-    const char *name;
-    json_t *node;
-
-    json_object_foreach(informer_objects(fabric->nodes), name, node) {
-        json_auto_t *orders = fabric_orders_for(node, &fabric->list, steps);
-        const json_t *given = json_at(node, "orders");
-
-        if (given ? json_equal(orders, given) : !json_object_size(orders))
-            continue;
-
-        CLEANUP_FREE char *path = kube_path("/api/v1/nodes/%s", name), *text = json_print(orders);
-
-        writer_send(fabric->writer, KUBE_MERGE_PATCH, path, node,
-                    json_build("{s:{s:O,s:{s:s}}}", "metadata", "resourceVersion",
-                               json_at(node, "metadata.resourceVersion"), "annotations", FABRIC_ORDERS,
-                               text));
-    }
-}
-
-static void refuse_if_unlisted(const struct fabric_list *list, struct fabric_claim *claim)
-{
-    size_t listed = 0;
-
-    VEC_FOREACH(card, &list->cards) {
-        CLEANUP_FREE char *pool = fabric_card_pool(card);
-
-        listed += fabric_claim_count(claim, pool);
-    }
-    if (listed < json_array_size(claim->results))
-        fabric_claim_refuse(claim, "its card is no longer in the fabric");
-}
-
-static void write_verdict(struct fabric *fabric, const struct fabric_claim *claim)
-{
-    const char *namespace = json_string_at(claim->object, "metadata.namespace");
-    const char *name = json_string_at(claim->object, "metadata.name");
-    CLEANUP_FREE char *time = api_time(false);
-    CLEANUP_FREE char *path =
-        kube_path("/apis/resource.k8s.io/v1/namespaces/%s/resourceclaims/%s/status", namespace, name);
-    json_t *patch = fabric_claim_patch(claim, time);
-
-    if (patch && writer_send(fabric->writer, KUBE_MERGE_PATCH, path, claim->object, patch))
-        log_info("claim %s/%s %s%s", namespace, name, claim->refusal ? "is sent back: " : "may bind",
-                 claim->refusal ? claim->refusal : "");
-}
-
-static void run_round(struct fabric *fabric)
-{
-    CLEANUP(fabric_claims_clear) fabric_claims claims = fabric_claims_read(informer_objects(fabric->claims));
-    struct fabric_round round = {informer_objects(fabric->nodes), &claims, &fabric->options->times, now_ms()};
+    const struct cached_objects *objects = fabric->loop->objects;
+    CLEANUP(fabric_claims_clear) fabric_claims claims = fabric_claims_read(objects->of[KIND_CLAIM]);
+    struct fabric_round round = {objects->of[KIND_NODE], &claims, &fabric->options->times, now_ms()};
     size_t count = fabric->list.cards.count;
     CLEANUP_FREE struct fabric_step *steps = xcalloc(count + 1, sizeof(*steps));
+    CLEANUP_FREE char *time = api_time(false);
 
-    VEC_FOREACH(claim, &claims)
-        refuse_if_unlisted(&fabric->list, claim);
+    fabric_refuse_unlisted(&fabric->list, &claims);
     for (size_t i = 0; i < count; i++) {
         const struct fabric_card *card = &fabric->list.cards.items[i];
         struct tracked *tracked = track(fabric, card->card.uuid);
@@ -232,40 +136,30 @@ static void run_round(struct fabric *fabric)
         if (steps[i].call)
             start_call(tracked, &steps[i]);
     }
-    publish(fabric, steps);
-    write_orders(fabric, steps);
-    VEC_FOREACH(claim, &claims)
-        write_verdict(fabric, claim);
+    fabric->publication.layout = fabric->probe.layout;
+    fabric_publish(objects, &fabric->list, steps, fabric->loop->owners, &fabric->publication, actions);
+    fabric_write_orders(objects, &fabric->list, steps, actions);
+    fabric_write_verdicts(&claims, time, actions);
     for (size_t i = 0; i < count; i++)
         fabric_step_clear(&steps[i]);
 }
 
-static void on_wake(void *context)
+static void run(struct control_loop *loop, struct actions *actions)
 {
-    struct fabric *fabric = context;
+    struct fabric *fabric = loop->state;
 
-    timer_set(fabric->wake, TICK_MS);
-    if (!leader_leads(fabric->leader) || !fabric_publisher_ready(fabric->publisher, &fabric->layout))
-        return;
-    list_if_due(fabric);
-    if (fabric->listed && informer_objects(fabric->nodes) && informer_objects(fabric->claims))
-        run_round(fabric);
-}
-
-struct fabric *fabric_new(struct event_base *loop, struct kube *kube, const struct leader *leader,
-                          const struct fabric_options *options, json_t *owners)
-{
-    struct fabric *fabric = NEW(struct fabric, .loop = loop, .leader = leader, .options = options);
-
-    fabric->wake = timer_new(loop, on_wake, fabric);
-    fabric->writer = writer_new(kube, fabric->wake);
-    fabric->publisher = fabric_publisher_new(kube, fabric->writer, fabric->wake, owners);
-    fabric->nodes =
-        informer_new(kube, "/api/v1/nodes", &(struct informer_handlers){fabric_node_trim, wake, fabric});
-    fabric->claims = informer_new(kube, "/apis/resource.k8s.io/v1/resourceclaims",
-                                  &(struct informer_handlers){fabric_claim_trim, wake, fabric});
-    wake(fabric);
-    return fabric;
+    fabric->loop = loop;
+    fabric->options = &loop->options->fabric;
+    timeline_run_within(&loop->timeline, TICK_MS);
+    fabric_probe_update(&fabric->probe, loop);
+    if (fabric->probe.supported) {
+        list_if_due(fabric);
+        if (fabric->listed)
+            step_cards(fabric, actions);
+    } else if (fabric->probe.answered) {
+        /* Without binding conditions a pod would bind to a node that lacks its card, so all is withdrawn. */
+        fabric_publish(loop->objects, &(struct fabric_list){0}, NULL, NULL, &fabric->publication, actions);
+    }
 }
 
 static void tracked_free(struct tracked **card)
@@ -277,17 +171,27 @@ static void tracked_free(struct tracked **card)
     free(*card);
 }
 
-void fabric_free(struct fabric *fabric)
+static void clear_state(void *state)
 {
-    if (!fabric)
-        return;
+    struct fabric *fabric = state;
+
     VEC_CLEAR(&fabric->cards, tracked_free);
     program_call_cancel(fabric->listing);
     fabric_list_clear(&fabric->list);
-    informer_free(fabric->nodes);
-    informer_free(fabric->claims);
-    fabric_publisher_free(fabric->publisher);
-    writer_free(fabric->writer);
-    timer_free(fabric->wake);
-    free(fabric);
 }
+
+static bool is_enabled(const struct controller_options *options)
+{
+    return options->fabric.program;
+}
+
+const struct control_loop_type fabric_loop = {
+    .name = "fabric",
+    .is_enabled = is_enabled,
+    .reads = KIND_BIT(KIND_NODE) | KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE),
+    .reads_in_full = KIND_BIT(KIND_CLAIM),
+    .pause_ms = 30,
+    .state_size = sizeof(struct fabric),
+    .run = run,
+    .clear_state = clear_state,
+};

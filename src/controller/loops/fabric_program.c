@@ -8,14 +8,14 @@
 #include <unistd.h>
 
 #define OUTPUT_MAX ((size_t)16 << 20)
-#define COMPLAINT_MAX 400
+#define STDERR_TAIL_MAX 400
 
 struct program_call {
     struct process *process;
     int output_fd;
     pid_t *group; /* shared with the child, which writes it before exec */
     char *command;
-    struct timer *refusal; /* for a program that did not start */
+    struct timer *start_failed; /* for a program that did not start */
     struct error failure;
     program_done_fn *done;
     void *context;
@@ -27,13 +27,13 @@ static void call_free(struct program_call *call)
         kill(-*call->group, SIGKILL);
     munmap(call->group, sizeof(pid_t));
     close_fd(&call->output_fd);
-    timer_free(call->refusal);
+    timer_free(call->start_failed);
     error_clear(&call->failure);
     free(call->command);
     free(call);
 }
 
-/* Only standard error stays with what `process` captures. */
+/* Runs in the child. Standard output goes to a file, so that `process` captures standard error alone. */
 static int set_up(void *context)
 {
     const struct program_call *call = context;
@@ -44,7 +44,7 @@ static int set_up(void *context)
     return dup2(call->output_fd, STDOUT_FILENO);
 }
 
-static void on_refusal(void *context)
+static void on_start_failed(void *context)
 {
     struct program_call *call = context;
 
@@ -61,18 +61,18 @@ static void on_ended(const struct process_result *result, void *context)
     if (result->succeeded && file_read(path, OUTPUT_MAX, &output, &call->failure) < 0) {
         error_prefix(&call->failure, "cannot read what %s wrote", call->command);
     } else if (!result->succeeded) {
-        /* The end of what it said is likeliest to hold the cause. */
+        /* The cause is most likely at the end of its standard error. */
         size_t end = strlen(result->output);
 
         while (end && result->output[end - 1] == '\n')
             end--;
 
-        size_t start = end > COMPLAINT_MAX ? end - COMPLAINT_MAX : 0;
+        size_t start = end > STDERR_TAIL_MAX ? end - STDERR_TAIL_MAX : 0;
         CLEANUP_FREE char *tail = xstrndup(result->output + start, end - start);
-        CLEANUP_FREE char *complaint = one_line(tail);
+        CLEANUP_FREE char *stderr_tail = one_line(tail);
 
         error_format(&call->failure, 0, "%s %s%s%s", call->command, result->ending, end ? ": " : "",
-                     complaint);
+                     stderr_tail);
     }
     if (call->failure.message)
         call->done(NULL, &call->failure, call->context);
@@ -102,8 +102,8 @@ struct program_call *program_call(struct event_base *loop, const char *program, 
 
     if (process_start(loop, &options, &call->process, &call->failure) < 0) {
         *call->group = 0;
-        call->refusal = timer_new(loop, on_refusal, call);
-        timer_set(call->refusal, 0);
+        call->start_failed = timer_new(loop, on_start_failed, call);
+        timer_set(call->start_failed, 0);
     }
     return call;
 }

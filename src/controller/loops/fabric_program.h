@@ -1,4 +1,4 @@
-/* Calls of the site's program. docs/fabric.md says what it must do. */
+/* Runs the site's fabric program. docs/fabric.md says what it must do. */
 #pragma once
 
 #include "base/json.h"

@@ -1,112 +1,185 @@
 #include "controller/runtime/api_writer.h"
 
 #include "base/log.h"
+#include "controller/runtime/events.h"
+#include "controller/runtime/resources.h"
 
 #include <time.h>
 
-/* How long the watch may take to show a write before it is made again. */
+/* How long the cache may take to show a write before that is sent again. */
 #define LAG_MS 2000
+#define FIRST_RETRY_MS 500
 #define RETRY_MAX_MS 30000
-#define OPEN_CALLS_MAX 16
+/* The API server keeps an event for an hour, so one whose cause lasts must be raised again. */
+#define EVENT_REPEAT_MS 600000
 
-struct write {
-    struct writer *writer;
-    char *key;
-    bool open;
-    unsigned failures;
-    int64_t again_at_ms;
+struct open_write {
+    struct api_writer *writer;
+    char *key; /* NULL if the slot is free */
+    bool is_event;
 };
 
-struct writer {
+struct api_writer {
     struct kube *kube;
-    struct timer *wake;
-    VEC(struct write *) writes;
-    unsigned open;
-    int refusal;
+    struct write_counts *counts;
+    void (*wake)(void *context, int64_t ms);
+    void *context;
+
+    struct open_write slots[API_WRITER_OPEN_MAX];
+    bool overflowed; /* a write has found no free slot */
+    /* By key, the writes that are open or recent: {"open", "againAt", "failures", "error"}. */
+    json_t *history;
+    int last_failure;
 };
 
-struct writer *writer_new(struct kube *kube, struct timer *wake)
+struct api_writer *api_writer_new(struct kube *kube, struct write_counts *counts,
+                                  void (*wake)(void *context, int64_t ms), void *context)
 {
-    return NEW(struct writer, .kube = kube, .wake = wake);
+    return NEW(struct api_writer, .kube = kube, .counts = counts, .wake = wake, .context = context,
+               .history = json_object());
 }
 
-static void write_free(struct write **write)
-{
-    free((*write)->key);
-    free(*write);
-}
-
-void writer_free(struct writer *writer)
+void api_writer_free(struct api_writer *writer)
 {
     if (!writer)
         return;
-    VEC_CLEAR(&writer->writes, write_free);
+    for (size_t i = 0; i < API_WRITER_OPEN_MAX; i++)
+        free(writer->slots[i].key);
+    json_decref(writer->history);
     free(writer);
 }
 
 static void on_written(UNUSED json_t *reply, const struct error *failure, void *context)
 {
-    struct write *write = context;
-    struct writer *writer = write->writer;
-    int64_t wait_ms = failure ? backoff_ms(++write->failures, 500, RETRY_MAX_MS) : LAG_MS;
+    struct open_write *slot = context;
+    struct api_writer *writer = slot->writer;
+    CLEANUP_FREE char *key = TAKE(slot->key);
+    bool failed = write_counts_add(writer->counts, failure);
+    json_int_t failures =
+        failure ? json_integer_at(json_object_get(writer->history, key), "failures") + 1 : 0;
+    int64_t wait_ms = failure ? backoff_ms((unsigned)failures, FIRST_RETRY_MS, RETRY_MAX_MS) : LAG_MS;
+    /* A conflict is usually a race with a cache that lags. One that keeps coming is worth an event. */
+    const char *error = failed || failures > 3 ? failure->message : NULL;
 
-    if (failure && failure->code != HTTP_STATUS_NOT_FOUND && failure->code != HTTP_STATUS_CONFLICT) {
-        log_warning("cannot %s: %s", write->key, failure->message);
-        writer->refusal = failure->code;
+    if (failed) {
+        log_warning("%s", failure->message);
+        writer->last_failure = failure->code;
+    } else if (slot->is_event) {
+        wait_ms = EVENT_REPEAT_MS;
     }
-    write->open = false;
-    write->again_at_ms = now_ms() + wait_ms;
-    timer_set_by(writer->wake, writer->open-- == OPEN_CALLS_MAX ? 0 : wait_ms);
+    json_object_set_new(writer->history, key,
+                        json_build("{s:I,s:I,s:o*}", "againAt", (json_int_t)(now_ms() + wait_ms), "failures",
+                                   failures, "error", json_from_text(error)));
+    writer->wake(writer->context, TAKE(writer->overflowed) || error ? 0 : wait_ms);
 }
 
-/* Forgets on the way those that no one has asked for again. */
-static struct write *find(struct writer *writer, const char *key)
+static struct open_write *free_slot(struct api_writer *writer)
 {
-    for (size_t i = writer->writes.count; i-- > 0;) {
-        struct write **write = &writer->writes.items[i];
+    for (size_t i = 0; i < API_WRITER_OPEN_MAX; i++)
+        if (!writer->slots[i].key)
+            return &writer->slots[i];
+    writer->overflowed = true;
+    return NULL;
+}
 
-        if (streq((*write)->key, key))
-            return *write;
-        if (!(*write)->open && now_ms() > (*write)->again_at_ms + RETRY_MAX_MS) {
-            write_free(write);
-            VEC_REMOVE(&writer->writes, write);
+/* All but a create hold only for the version that the loop saw. */
+static json_t *body_of(const struct api_write *write)
+{
+    json_t *version = json_at(write->object, "metadata.resourceVersion");
+
+    if (write->verb == WRITE_CREATE)
+        return json_incref(write->object);
+    if (write->verb == WRITE_DELETE)
+        return json_build("{s:{s:O?}}", "preconditions", "resourceVersion", version);
+    json_object_set(json_ensure(write->body, "metadata", json_object()), "resourceVersion", version);
+    return json_incref(write->body);
+}
+
+static void start_call(struct open_write *slot, const struct api_write *write)
+{
+    static const enum kube_verb methods[] = {[WRITE_CREATE] = KUBE_POST,
+                                             [WRITE_REPLACE] = KUBE_PUT,
+                                             [WRITE_PATCH] = KUBE_MERGE_PATCH,
+                                             [WRITE_PATCH_STATUS] = KUBE_MERGE_PATCH,
+                                             [WRITE_DELETE] = KUBE_DELETE};
+    CLEANUP_FREE char *resource =
+        resource_path(write->kind, json_string_at(write->object, "metadata.namespace"),
+                      write->verb == WRITE_CREATE ? NULL : json_string_at(write->object, "metadata.name"));
+    CLEANUP_FREE char *path = xasprintf("%s%s", resource, write->verb == WRITE_PATCH_STATUS ? "/status" : "");
+
+    if (write->log)
+        log_info("%s", write->log);
+    kube_call(slot->writer->kube, methods[write->verb], path, body_of(write), on_written, slot);
+}
+
+static char *key_of(const struct api_write *write)
+{
+    const char *namespace = json_string_at(write->object, "metadata.namespace");
+    const char *version = json_string_at(write->object, "metadata.resourceVersion");
+
+    return xasprintf("%d %d %s/%s %s", write->verb, write->kind, namespace ? namespace : "",
+                     json_string_at(write->object, "metadata.name"), version ? version : "");
+}
+
+/* Sends it, unless the same write is open or recent. Returns why its last attempt failed, or NULL. */
+static const char *send_write(struct api_writer *writer, const struct api_write *write)
+{
+    CLEANUP_FREE char *key = key_of(write);
+    json_t *last = json_object_get(writer->history, key);
+    int64_t wait_ms = json_integer_at(last, "againAt") - now_ms();
+    struct open_write *slot;
+
+    if (wait_ms > 0) {
+        writer->wake(writer->context, wait_ms);
+    } else if (!json_true_at(last, "open") && (slot = free_slot(writer))) {
+        json_object_set_new(json_ensure(writer->history, key, json_object()), "open", json_true());
+        *slot = (struct open_write){writer, TAKE(key), write->kind == KIND_EVENT};
+        start_call(slot, write);
+    }
+    return json_string_at(last, "error");
+}
+
+static void send_warning(struct api_writer *writer, const struct pod_warning *warning)
+{
+    json_auto_t *event = event_for_warning(warning);
+
+    send_write(writer, &(struct api_write){.verb = WRITE_CREATE, .kind = KIND_EVENT, .object = event});
+}
+
+static void forget_old_writes(struct api_writer *writer)
+{
+    int64_t before_ms = now_ms() - RETRY_MAX_MS;
+    const char *key;
+    json_t *entry;
+    void *next;
+
+    json_object_foreach_safe(writer->history, next, key, entry)
+        if (!json_true_at(entry, "open") && json_integer_at(entry, "againAt") < before_ms)
+            json_object_del(writer->history, key);
+}
+
+void api_writer_apply(struct api_writer *writer, const struct actions *actions)
+{
+    forget_old_writes(writer);
+    VEC_FOREACH(write, &actions->writes) {
+        const char *error = send_write(writer, write);
+
+        JSON_FOREACH(pod, error ? write->waiting_pods : NULL) {
+            CLEANUP_FREE char *message = xasprintf("gpucarve cannot create %s, and keeps trying: %s",
+                                                   json_string_at(write->object, "metadata.name"), error);
+
+            send_warning(writer, &(struct pod_warning){pod, "ClaimNotCreated", message});
         }
     }
-    return *VEC_PUSH(&writer->writes, NEW(struct write, .writer = writer, .key = xstrdup(key)));
+    VEC_FOREACH(warning, &actions->warnings)
+        send_warning(writer, warning);
+    VEC_FOREACH(line, &actions->log_warnings)
+        log_warning("%s", *line);
 }
 
-bool writer_send(struct writer *writer, enum kube_verb verb, const char *path, const json_t *seen,
-                 json_t *body)
+int api_writer_take_failure(struct api_writer *writer)
 {
-    json_auto_t *taken = body;
-    const char *version = json_string_at(seen, "metadata.resourceVersion");
-    CLEANUP_FREE char *key =
-        verb == KUBE_POST
-            ? xasprintf("create %s/%s", path, json_string_at(body, "metadata.name"))
-            : xasprintf("%s %s at version %s", verb == KUBE_DELETE ? "delete" : "update", path, version);
-    struct write *write = find(writer, key);
-
-    if (write->open || writer->open == OPEN_CALLS_MAX)
-        return false;
-    if (now_ms() < write->again_at_ms) {
-        timer_set_by(writer->wake, write->again_at_ms - now_ms());
-        return false;
-    }
-    write->open = true;
-    writer->open++;
-    kube_call(writer->kube, verb, path, TAKE(taken), on_written, write);
-    return true;
-}
-
-int writer_take_refusal(struct writer *writer)
-{
-    return TAKE(writer->refusal);
-}
-
-json_t *deletion_of(const json_t *seen)
-{
-    return json_build("{s:{s:O}}", "preconditions", "resourceVersion",
-                      json_at(seen, "metadata.resourceVersion"));
+    return TAKE(writer->last_failure);
 }
 
 char *api_time(bool micro)

@@ -1,23 +1,26 @@
-/* Writes for a reconciler, which works from watches that lag and so decides on each write several times. */
+/* Sends a loop's writes and events to the API server.
+ *
+ * A loop works from caches that lag, so it decides on the same write several times. The writer sends it once,
+ * limits how many are open, and backs off after a failure. It never retries by itself: it wakes the loop,
+ * which decides again. */
 #pragma once
 
-#include "kube/client.h"
+#include "controller/runtime/metrics.h"
+#include "core/reconcile/actions.h"
 
-struct writer;
+#define API_WRITER_OPEN_MAX 16
 
-/* `wake` is set to fire when a write has failed and may be made again. */
-struct writer *writer_new(struct kube *kube, struct timer *wake);
+struct api_writer;
+
+/* `wake` asks for a run of the loop within `ms`. */
+struct api_writer *api_writer_new(struct kube *kube, struct write_counts *counts,
+                                  void (*wake)(void *context, int64_t ms), void *context);
 /* For when the `kube` is about to be freed. Takes NULL. */
-void writer_free(struct writer *writer);
+void api_writer_free(struct api_writer *writer);
 
-/* Takes over `body`. `seen` is the object as the watch has it, or NULL; the body should hold the write to
- * that version. Nothing is sent while an equal write is open or too recent. Returns whether it was sent. */
-bool writer_send(struct writer *writer, enum kube_verb verb, const char *path, const json_t *seen,
-                 json_t *body);
+void api_writer_apply(struct api_writer *writer, const struct actions *actions);
 /* The HTTP status of the last write that failed for another reason than a lost race, once; else 0. */
-int writer_take_refusal(struct writer *writer);
+int api_writer_take_failure(struct api_writer *writer);
 
-/* The body of a DELETE that holds only for that version. */
-json_t *deletion_of(const json_t *seen);
 /* Now, as the API spells times: with microseconds, or without. */
 char *api_time(bool micro);

@@ -3,28 +3,46 @@
 #include "base/log.h"
 #include "controller/runtime/api_writer.h"
 
+#include <limits.h>
+#include <unistd.h>
+
 #define LEASES "/apis/coordination.k8s.io/v1/namespaces/%s/leases"
-#define LOOKS_PER_DURATION 7
+#define POLLS_PER_DURATION 7
+#define OWNER_WAIT_MS 50
 #define RESIGN_DEADLINE_MS 2000
 
 struct leader {
     struct kube *kube;
     char *collection, *path, *identity;
     int64_t duration_ms;
-    void (*changed)(void *context);
-    void *context;
+    const struct owner *owner;
+    struct leader_handlers handlers;
     struct timer *poll, *expiry;
 
     json_t *lease;    /* as last seen */
-    int64_t seen_ms;  /* since when it has been so */
+    int64_t seen_ms;  /* since when it has been unchanged */
     int64_t sent_ms;  /* of the open write */
-    int64_t until_ms; /* this replica leads */
+    int64_t until_ms; /* this replica leads until then */
     bool announced, resigning;
+    char *last_error; /* so that an outage is logged once */
 };
 
 bool leader_leads(const struct leader *leader)
 {
     return now_ms() < leader->until_ms;
+}
+
+static bool is_held_by_another(const struct leader *leader, const json_t *lease)
+{
+    const char *holder = json_string_at(lease, "spec.holderIdentity");
+
+    return holder && *holder && !streq(holder, leader->identity);
+}
+
+bool leader_is_elsewhere(const struct leader *leader)
+{
+    return is_held_by_another(leader, leader->lease) &&
+           now_ms() - leader->seen_ms < 1000 * json_integer_at(leader->lease, "spec.leaseDurationSeconds");
 }
 
 static void announce(void *context)
@@ -37,10 +55,10 @@ static void announce(void *context)
         return;
     leader->announced = !leader->announced;
     log_info("%s %s the leader", leader->identity, leader->announced ? "is" : "is no longer");
-    leader->changed(leader->context);
+    leader->handlers.changed(leader->handlers.context);
 }
 
-static void note(struct leader *leader, json_t *lease)
+static void remember_lease(struct leader *leader, json_t *lease)
 {
     if (!json_equal(json_at(lease, "spec"), json_at(leader->lease, "spec")))
         leader->seen_ms = now_ms();
@@ -48,12 +66,13 @@ static void note(struct leader *leader, json_t *lease)
     leader->lease = json_incref(lease);
 }
 
-static void look_again(struct leader *leader, const struct error *failure)
+static void poll_later(struct leader *leader, const struct error *failure)
 {
-    if (failure && failure->code != HTTP_STATUS_CONFLICT)
+    if (failure && failure->code != HTTP_STATUS_CONFLICT && !streq(failure->message, leader->last_error))
         log_warning("cannot take part in the election: %s", failure->message);
+    replace_string(&leader->last_error, failure ? failure->message : NULL);
     announce(leader);
-    timer_set(leader->poll, leader->duration_ms / LOOKS_PER_DURATION);
+    timer_set(leader->poll, leader->duration_ms / POLLS_PER_DURATION);
 }
 
 static void on_written(json_t *lease, const struct error *failure, void *context)
@@ -61,22 +80,23 @@ static void on_written(json_t *lease, const struct error *failure, void *context
     struct leader *leader = context;
 
     if (lease)
-        note(leader, lease);
+        remember_lease(leader, lease);
     if (leader->resigning)
         return;
     announce(leader); /* A term that has lapsed meanwhile is over, even if another follows. */
     if (lease)
         leader->until_ms = leader->sent_ms + leader->duration_ms * 2 / 3;
-    look_again(leader, failure);
+    poll_later(leader, failure);
 }
 
-static void take(struct leader *leader)
+static void acquire_or_renew(struct leader *leader)
 {
     CLEANUP_FREE char *now = api_time(true);
     json_t *lease = leader->lease ? json_deep_copy(leader->lease)
                                   : json_build("{s:{s:s}}", "metadata", "name", LEASE_NAME);
     json_t *spec = json_ensure(lease, "spec", json_object());
 
+    json_object_set(json_at(lease, "metadata"), "ownerReferences", owner_references(leader->owner));
     if (!streq(json_string_at(spec, "holderIdentity"), leader->identity))
         json_object_update_new(spec, json_build("{s:s,s:I}", "acquireTime", now, "leaseTransitions",
                                                 json_integer_at(spec, "leaseTransitions") + 1));
@@ -95,48 +115,52 @@ static void on_read(json_t *lease, const struct error *failure, void *context)
     if (leader->resigning)
         return;
     if (failure && failure->code != HTTP_STATUS_NOT_FOUND) {
-        look_again(leader, failure);
+        poll_later(leader, failure);
         return;
     }
 
-    /* The holder of a Lease that was deleted may not know yet. */
-    const json_t *last = lease ? lease : leader->lease;
-    const char *holder = json_string_at(last, "spec.holderIdentity");
-    bool is_others = holder && *holder && !streq(holder, leader->identity);
-    int64_t duration_ms = 1000 * json_integer_at(last, "spec.leaseDurationSeconds");
-
+    /* If the Lease was deleted, its last version still counts: its holder may not know yet. */
     if (lease)
-        note(leader, lease);
-    if (is_others)
+        remember_lease(leader, lease);
+    if (is_held_by_another(leader, leader->lease))
         leader->until_ms = 0;
-    if (is_others && now_ms() - leader->seen_ms < duration_ms) {
-        look_again(leader, NULL);
+    if (leader_is_elsewhere(leader) || !leader->handlers.is_eligible(leader->handlers.context)) {
+        poll_later(leader, NULL);
         return;
     }
     if (!lease)
         json_decref(TAKE(leader->lease));
-    take(leader);
+    acquire_or_renew(leader);
 }
 
-static void look(void *context)
+static void poll_lease(void *context)
 {
     struct leader *leader = context;
 
-    kube_call(leader->kube, KUBE_GET, leader->path, NULL, on_read, leader);
+    if (owner_is_missing(leader->owner))
+        timer_set(leader->poll, OWNER_WAIT_MS);
+    else
+        kube_call(leader->kube, KUBE_GET, leader->path, NULL, on_read, leader);
 }
 
-struct leader *leader_new(struct event_base *loop, struct kube *kube, const char *namespace,
-                          const char *identity, int64_t duration_ms, void (*changed)(void *context),
-                          void *context)
+struct leader *leader_new(struct event_base *loop, struct kube *kube,
+                          const struct controller_options *options, const struct owner *owner,
+                          const struct leader_handlers *handlers)
 {
-    struct leader *leader =
-        NEW(struct leader, .kube = kube, .collection = kube_path(LEASES, namespace),
-            .path = kube_path(LEASES "/" LEASE_NAME, namespace), .identity = xstrdup(identity),
-            .duration_ms = duration_ms, .changed = changed, .context = context);
+    char host[HOST_NAME_MAX + 1] = "";
 
-    leader->poll = timer_new(loop, look, leader);
+    gethostname(host, HOST_NAME_MAX);
+
+    /* The identity is unique, since two processes on one host cannot listen on one port. */
+    struct leader *leader =
+        NEW(struct leader, .kube = kube, .collection = kube_path(LEASES, options->namespace),
+            .path = kube_path(LEASES "/" LEASE_NAME, options->namespace),
+            .identity = xasprintf("%s/%s", host, options->listen), .duration_ms = options->lease_ms,
+            .owner = owner, .handlers = *handlers);
+
+    leader->poll = timer_new(loop, poll_lease, leader);
     leader->expiry = timer_new(loop, announce, leader);
-    look(leader);
+    poll_lease(leader);
     return leader;
 }
 
@@ -168,5 +192,6 @@ void leader_free(struct leader *leader)
     free(leader->collection);
     free(leader->path);
     free(leader->identity);
+    free(leader->last_error);
     free(leader);
 }

@@ -1,52 +1,51 @@
 #include "controller/runtime/object_sync.h"
 
 #include "base/log.h"
+#include "controller/runtime/resources.h"
 
-#define HTTP_STATUS_CONFLICT 409
-
-/* Between two writes of one object. It gives the watch time to show the first, and slows a quarrel with a
- * replica of another version. */
+/* Between two writes of one object. It gives the cache time to show the first, and slows the back and forth
+ * with a replica of another version. */
 #define PAUSE_MS 500
-#define LONGEST_PAUSE_MS 30000
+#define PAUSE_MAX_MS 30000
 
 struct synced_object {
     struct object_sync *sync;
     char *name;
     json_t *wanted; /* NULL if it no longer is */
     json_t *sent;   /* what the last write asked for */
-    char *stored;   /* the resourceVersion that it got */
-    bool writing;
+    char *stored;   /* the resourceVersion that this got */
+    bool writing, has_synced;
     unsigned failures;
     int64_t not_before_ms;
 };
 
 struct object_sync {
-    struct kube *kube;
-    char *collection;
-    struct informer *informer;
+    struct runtime *runtime;
+    enum api_kind kind;
+    const char *namespace;
     struct timer *timer;
     VEC(struct synced_object *) objects;
-    void (*changed)(void *context);
-    void *context;
 };
+
+static json_t *cached(const struct object_sync *sync)
+{
+    return cluster_cache_objects(sync->runtime->cache)->of[sync->kind];
+}
 
 static json_t *find_live(const struct synced_object *object)
 {
-    const char *key;
-    json_t *object;
+    const char *namespace = object->sync->namespace;
+    CLEANUP_FREE char *key = namespace ? xasprintf("%s/%s", namespace, object->name) : xstrdup(object->name);
 
-    json_object_foreach(informer_objects(object->sync->informer), key, object)
-        if (streq(json_string_at(object, "metadata.name"), object->name))
-            return object;
-    return NULL;
+    return json_object_get(cached(object->sync), key);
 }
 
-/* The live object with all that is wanted written over it. */
+/* The wanted object, with its metadata laid over that of the live one. */
 static json_t *merge(json_t *live, json_t *wanted)
 {
     json_t *merged = json_copy(wanted), *metadata = json_deep_copy(json_at(live ? live : wanted, "metadata"));
 
-    json_object_update(metadata, json_at(wanted, "metadata"));
+    json_object_update_recursive(metadata, json_at(wanted, "metadata"));
     json_object_set_new(merged, "metadata", metadata);
     return merged;
 }
@@ -63,6 +62,7 @@ static bool is_in_sync(const struct synced_object *object)
         return true;
 
     json_auto_t *merged = merge(live, object->wanted);
+
     json_object_foreach(merged, key, value)
         /* The items of a list lack these two. */
         if (!streq(key, "apiVersion") && !streq(key, "kind") &&
@@ -77,9 +77,11 @@ static void on_written(json_t *reply, const struct error *failure, void *context
     const char *kind = json_string_at(object->sent, "kind");
 
     object->writing = false;
+    object->has_synced |= !failure;
     object->failures = failure ? object->failures + 1 : 0;
-    object->not_before_ms = now_ms() + backoff_ms(object->failures, PAUSE_MS, LONGEST_PAUSE_MS);
+    object->not_before_ms = now_ms() + backoff_ms(object->failures, PAUSE_MS, PAUSE_MAX_MS);
     replace_string(&object->stored, json_string_at(reply, "metadata.resourceVersion"));
+    write_counts_add(&object->sync->runtime->metrics.installation_writes, failure);
     if (!failure)
         log_info("wrote %s %s", kind, object->name);
     else if (failure->code != HTTP_STATUS_CONFLICT)
@@ -90,54 +92,42 @@ static void on_written(json_t *reply, const struct error *failure, void *context
 static void write_object(struct synced_object *object)
 {
     struct object_sync *sync = object->sync;
-    CLEANUP_FREE char *name = kube_path("/%s", object->name);
     json_t *live = find_live(object);
-    CLEANUP_FREE char *path = xasprintf("%s%s", sync->collection, live ? name : "");
+    CLEANUP_FREE char *path = resource_path(sync->kind, sync->namespace, live ? object->name : NULL);
 
     object->writing = true;
     json_decref(object->sent);
     object->sent = json_incref(object->wanted);
-    kube_call(sync->kube, live ? KUBE_PUT : KUBE_POST, path, merge(live, object->wanted), on_written, object);
+    kube_call(sync->runtime->kube, live ? KUBE_PUT : KUBE_POST, path, merge(live, object->wanted), on_written,
+              object);
 }
 
 static void reconcile(void *context)
 {
     struct object_sync *sync = context;
 
-    if (!informer_objects(sync->informer))
+    if (!cached(sync))
         return;
     VEC_FOREACH(item, &sync->objects) {
         struct synced_object *object = *item;
 
-        if (!object->wanted || object->writing || is_in_sync(object))
+        if (!object->wanted || object->writing)
             continue;
-        if (now_ms() < object->not_before_ms)
+        if (is_in_sync(object))
+            object->has_synced = true;
+        else if (now_ms() < object->not_before_ms)
             timer_set_by(sync->timer, object->not_before_ms - now_ms());
         else
             write_object(object);
     }
 }
 
-static void on_change(void *context)
+struct object_sync *object_sync_new(struct runtime *runtime, enum api_kind kind, const char *namespace)
 {
-    struct object_sync *sync = context;
+    struct object_sync *sync =
+        NEW(struct object_sync, .runtime = runtime, .kind = kind, .namespace = namespace);
 
-    if (sync->changed)
-        sync->changed(sync->context);
-    timer_set_by(sync->timer, 0);
-}
-
-struct object_sync *object_sync_new(struct event_base *loop, struct kube *kube, const char *collection,
-                                    const char *only, void (*changed)(void *context), void *context)
-{
-    struct object_sync *sync = NEW(struct object_sync, .kube = kube, .collection = xstrdup(collection),
-                                   .changed = changed, .context = context);
-    CLEANUP_FREE char *query = only ? kube_path("?fieldSelector=metadata.name=%s", only) : xstrdup("");
-    CLEANUP_FREE char *path = xasprintf("%s%s", collection, query);
-
-    sync->timer = timer_new(loop, reconcile, sync);
-    sync->informer =
-        informer_new(kube, path, &(struct informer_handlers){.changed = on_change, .context = sync});
+    sync->timer = timer_new(runtime->event_loop, reconcile, sync);
     return sync;
 }
 
@@ -154,10 +144,8 @@ void object_sync_free(struct object_sync *sync)
 {
     if (!sync)
         return;
-    informer_free(sync->informer);
     timer_free(sync->timer);
     VEC_CLEAR(&sync->objects, synced_object_free);
-    free(sync->collection);
     free(sync);
 }
 
@@ -179,19 +167,10 @@ void object_sync_want(struct object_sync *sync, json_t *objects)
     timer_set_by(sync->timer, 0);
 }
 
-bool object_sync_settled(const struct object_sync *sync)
+bool object_sync_has_synced(const struct object_sync *sync)
 {
-    bool any = false;
-
-    VEC_FOREACH(item, &sync->objects) {
-        if ((*item)->wanted && !is_in_sync(*item))
+    VEC_FOREACH(item, &sync->objects)
+        if (!(*item)->has_synced)
             return false;
-        any |= (*item)->wanted != NULL;
-    }
-    return any;
-}
-
-json_t *object_sync_objects(const struct object_sync *sync)
-{
-    return informer_objects(sync->informer);
+    return sync->objects.count;
 }

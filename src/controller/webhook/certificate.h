@@ -1,4 +1,5 @@
-/* The webhook's certificates. Each has a CA of its own, whose key is forgotten once it has signed. */
+/* Issues and reads the webhook's certificates. Each has a CA of its own, whose key is forgotten once it has
+ * signed. */
 #pragma once
 
 #include "base/error.h"

@@ -10,7 +10,7 @@
 
 struct https_server;
 
-/* Gets each complete request, and must answer it with https_reply, at once or later. */
+/* Receives each complete request, and must answer it with https_reply, at once or later. */
 typedef void https_request_fn(struct evhttp_request *request, void *context);
 
 /* `address` is "ADDRESS:PORT", or ":PORT" for every IPv4 address. Clients wait until it has a certificate.

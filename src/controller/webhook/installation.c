@@ -9,37 +9,28 @@
 
 #include <sys/param.h>
 
-#define SECRET_NAME "gpucarve-webhook"
 #define RETRY_MS 10000
-#define OWNER_POLL_MS 30000
 /* Timers stand still while a machine sleeps, and certificates do not. */
 #define LONGEST_WAIT_S 600
 
 struct installation {
-    const struct controller_options *options;
-    struct kube *kube;
+    struct runtime *runtime;
     struct https_server *server;
     char *host;
-    char *owner_uid;           /* NULL while the ClusterRole is not known to exist */
-    struct timer *owner_timer; /* NULL if there is to be no owner */
-    unsigned owner_failures;
-    struct object_sync *secret, *registration, *classes;
-    struct cert_set certs; /* the last sound one that the Secret held */
+    struct object_sync *secret, *webhook_config, *classes;
+    struct cert_set certs; /* the last valid ones that the Secret held */
     struct timer *rotation;
 };
 
 /* Takes over `objects`, and has them kept with their owner. */
 static void keep(const struct installation *installation, struct object_sync *sync, json_t *objects)
 {
-    const char *owner = installation->options->owner_cluster_role;
+    const struct owner *owner = installation->runtime->owner;
 
-    /* With the owner gone, gpucarve is being uninstalled, and a webhook that came back would block pods. */
-    if (owner && !installation->owner_uid)
+    if (owner_is_missing(owner))
         json_array_clear(objects);
-    JSON_FOREACH(object, owner ? objects : NULL)
-        json_object_set_new(json_at(object, "metadata"), "ownerReferences",
-                            json_build("[{s:s, s:s, s:s, s:s}]", "apiVersion", "rbac.authorization.k8s.io/v1",
-                                       "kind", "ClusterRole", "name", owner, "uid", installation->owner_uid));
+    JSON_FOREACH(object, objects)
+        json_object_set(json_at(object, "metadata"), "ownerReferences", owner_references(owner));
     object_sync_want(sync, objects);
 }
 
@@ -52,7 +43,7 @@ static void keep_secret(struct installation *installation, const struct cert_set
                     cert_set_data(certs)));
 }
 
-/* A Secret that is deleted or damaged gets the keyring back that it had, so that trust has no gap. */
+/* A Secret that is deleted or damaged gets back the certificates that it had, so that trust has no gap. */
 static void adopt_certs(struct installation *installation, const json_t *live)
 {
     CLEANUP(cert_set_clear) struct cert_set stored = cert_set_read(json_at(live, "data"), installation->host);
@@ -86,7 +77,7 @@ static void rotate_when_due(struct installation *installation, const json_t *liv
         keep_secret(installation, &installation->certs, live);
         timer_set(installation->rotation, 1 + (int64_t)(1000 * MIN(wait_s, LONGEST_WAIT_S)));
     } else if (cert_set_rotate(&installation->certs, installation->host,
-                               installation->options->certificate_lifetime_s, &rotated, &err) == 0) {
+                               installation->runtime->options->certificate_lifetime_s, &rotated, &err) == 0) {
         keep_secret(installation, &rotated, live);
     } else {
         log_error("%s", err.message);
@@ -94,71 +85,52 @@ static void rotate_when_due(struct installation *installation, const json_t *liv
     }
 }
 
-static void review_all(void *context)
+/* Kubernetes can serve nvidia.com/gpu from a DeviceClass, for pods that the webhook has not rewritten. That
+ * would send the pods of unselected namespaces to DRA nodes, when they are meant to stay with the device
+ * plugin. */
+static bool maps_extended_resource(const struct controller_options *options)
 {
-    struct installation *installation = context;
-    const json_t *live = json_object_iter_value(json_object_iter(object_sync_objects(installation->secret)));
+    return !options->namespace_selector || strings_contain(&options->leave, RESOURCE_GPU);
+}
 
-    keep(installation, installation->classes, claim_device_classes(true));
-    if (!object_sync_objects(installation->secret))
+void installation_reconcile(struct installation *installation)
+{
+    const struct controller_options *options = installation->runtime->options;
+    const struct cached_objects *objects = cluster_cache_objects(installation->runtime->cache);
+    const json_t *secret = json_object_iter_value(json_object_iter(objects->of[KIND_SECRET]));
+
+    keep(installation, installation->classes, claim_device_classes(maps_extended_resource(options)));
+    if (!objects->of[KIND_SECRET])
         return;
-    adopt_certs(installation, live);
-    rotate_when_due(installation, live);
+    adopt_certs(installation, secret);
+    rotate_when_due(installation, secret);
     if (installation->certs.pem[GENERATION_CURRENT]) {
         CLEANUP_FREE char *bundle = cert_set_bundle(&installation->certs);
+        json_t *config = registration_object(options, bundle);
 
-        keep(installation, installation->registration,
-             json_build("[o]", registration_object(installation->options, bundle)));
+        registration_keep_added_terms(config,
+                                      json_object_get(objects->of[KIND_WEBHOOK_CONFIG], REGISTRATION_NAME));
+        keep(installation, installation->webhook_config, json_build("[o]", config));
     }
 }
 
-static void on_owner(json_t *owner, const struct error *failure, void *context)
+static void on_rotation_due(void *installation)
 {
-    struct installation *installation = context;
-
-    if (failure)
-        log_warning("cannot read ClusterRole %s, the owner of the webhook and the classes: %s",
-                    installation->options->owner_cluster_role, failure->message);
-    if (!failure || failure->code == HTTP_NOTFOUND) {
-        replace_string(&installation->owner_uid, json_string_at(owner, "metadata.uid"));
-        review_all(installation);
-    }
-    installation->owner_failures = failure ? installation->owner_failures + 1 : 0;
-    timer_set(installation->owner_timer,
-              failure ? backoff_ms(installation->owner_failures, 500, OWNER_POLL_MS) : OWNER_POLL_MS);
+    installation_reconcile(installation);
 }
 
-static void ask_owner(void *context)
+int installation_new(struct runtime *runtime, struct https_server *server, struct installation **out,
+                     struct error *err)
 {
-    struct installation *installation = context;
-    CLEANUP_FREE char *path = kube_path("/apis/rbac.authorization.k8s.io/v1/clusterroles/%s",
-                                        installation->options->owner_cluster_role);
-
-    kube_call(installation->kube, KUBE_GET, path, NULL, on_owner, installation);
-}
-
-int installation_new(struct event_base *loop, struct kube *kube, const struct controller_options *options,
-                     struct https_server *server, struct installation **out, struct error *err)
-{
-    CLEANUP_FREE char *secrets = kube_path("/api/v1/namespaces/%s/secrets", options->namespace);
     char *host;
 
-    if (registration_host(options, &host, err) < 0)
+    if (registration_host(runtime->options, &host, err) < 0)
         return -1;
-
-    struct installation *made = *out =
-        NEW(struct installation, .options = options, .kube = kube, .server = server, .host = host);
-
-    made->rotation = timer_new(loop, review_all, made);
-    made->secret = object_sync_new(loop, kube, secrets, SECRET_NAME, review_all, made);
-    made->registration =
-        object_sync_new(loop, kube, "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
-                        REGISTRATION_NAME, NULL, NULL);
-    made->classes = object_sync_new(loop, kube, "/apis/resource.k8s.io/v1/deviceclasses", NULL, NULL, NULL);
-    if (options->owner_cluster_role) {
-        made->owner_timer = timer_new(loop, ask_owner, made);
-        ask_owner(made);
-    }
+    *out = NEW(struct installation, .runtime = runtime, .server = server, .host = host,
+               .secret = object_sync_new(runtime, KIND_SECRET, runtime->options->namespace),
+               .webhook_config = object_sync_new(runtime, KIND_WEBHOOK_CONFIG, NULL),
+               .classes = object_sync_new(runtime, KIND_DEVICE_CLASS, NULL));
+    (*out)->rotation = timer_new(runtime->event_loop, on_rotation_due, *out);
     return 0;
 }
 
@@ -166,10 +138,8 @@ void installation_free(struct installation *installation)
 {
     if (!installation)
         return;
-    timer_free(installation->owner_timer);
-    free(installation->owner_uid);
     object_sync_free(installation->secret);
-    object_sync_free(installation->registration);
+    object_sync_free(installation->webhook_config);
     object_sync_free(installation->classes);
     timer_free(installation->rotation);
     cert_set_clear(&installation->certs);
@@ -177,8 +147,9 @@ void installation_free(struct installation *installation)
     free(installation);
 }
 
-bool installation_settled(const struct installation *installation)
+bool installation_is_complete(const struct installation *installation)
 {
-    return object_sync_settled(installation->secret) && object_sync_settled(installation->registration) &&
-           object_sync_settled(installation->classes);
+    return object_sync_has_synced(installation->secret) &&
+           object_sync_has_synced(installation->webhook_config) &&
+           object_sync_has_synced(installation->classes);
 }

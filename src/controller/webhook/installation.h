@@ -1,18 +1,24 @@
-/* The objects by which gpucarve is part of a cluster: the Secret with the webhook's certificates, the
- * webhook's registration and the DeviceClasses. Any number of replicas may keep them at once. */
+/* Keeps the objects that make gpucarve part of a cluster: the Secret with the webhook's certificates, the
+ * MutatingWebhookConfiguration and the DeviceClasses. Every replica does this, so that none waits for a
+ * leader. */
 #pragma once
 
-#include "controller/controller.h"
+#include "controller/runtime/runtime.h"
 #include "controller/webhook/https_server.h"
-#include "kube/client.h"
+
+/* What it reads from the cache. */
+#define INSTALLATION_READS                                                                                   \
+    (KIND_BIT(KIND_SECRET) | KIND_BIT(KIND_WEBHOOK_CONFIG) | KIND_BIT(KIND_DEVICE_CLASS))
 
 struct installation;
 
-/* It gives `server` each certificate as it becomes the current one. All arguments must outlive it. */
-int installation_new(struct event_base *loop, struct kube *kube, const struct controller_options *options,
-                     struct https_server *server, struct installation **out, struct error *err);
-/* For when the loop has stopped. Takes NULL. */
+/* It gives `server` each certificate as that becomes the current one. */
+int installation_new(struct runtime *runtime, struct https_server *server, struct installation **out,
+                     struct error *err);
+/* For when the event loop has stopped. Takes NULL. */
 void installation_free(struct installation *installation);
 
-/* Whether all of the objects are as they should be. */
-bool installation_settled(const struct installation *installation);
+/* Call it when the owner, or a kind that it reads, has changed. */
+void installation_reconcile(struct installation *installation);
+/* Whether each of the objects has been as it should be. It stays true while one is being restored. */
+bool installation_is_complete(const struct installation *installation);

@@ -2,67 +2,10 @@
 
 #include "core/cluster/trimmed_objects.h"
 #include "core/cluster/unschedulable.h"
-#include "kube/informer.h"
 
-/* However often offers change, the fleet is made anew for at most this part of the time. */
-#define PAUSE_PER_WORK 50
-#define VERDICTS_MAX 256
+#define REMEMBERED_MAX 256
 
-struct foresight {
-    struct informer *resource_slices;
-    struct snapshot snapshot;
-    bool stale;
-    int64_t not_before_us;
-    json_t *verdicts; /* by the digest of a record: its warning, or null */
-};
-
-static void on_change(void *context)
-{
-    struct foresight *foresight = context;
-
-    foresight->stale = true;
-}
-
-struct foresight *foresight_new(struct kube *kube)
-{
-    struct foresight *foresight = NEW(struct foresight, .verdicts = json_object());
-    const struct informer_handlers handlers = {
-        .keep = trim_resource_slice, .changed = on_change, .context = foresight};
-
-    foresight->resource_slices = informer_new(kube, RESOURCE_SLICES_PATH, &handlers);
-    return foresight;
-}
-
-void foresight_free(struct foresight *foresight)
-{
-    if (!foresight)
-        return;
-    informer_free(foresight->resource_slices);
-    snapshot_clear(&foresight->snapshot);
-    json_decref(foresight->verdicts);
-    free(foresight);
-}
-
-static void catch_up(struct foresight *foresight)
-{
-    int64_t start = now_us();
-
-    if (!foresight->stale || start < foresight->not_before_us)
-        return;
-
-    json_auto_t *digests = objects_in_order(informer_objects(foresight->resource_slices));
-
-    /* Most changes are only to how much room is left, which the digests leave out. */
-    if (!json_equal(digests, foresight->snapshot.objects.resource_slices)) {
-        snapshot_clear(&foresight->snapshot);
-        foresight->snapshot = snapshot_make((struct snapshot_objects){.resource_slices = TAKE(digests)});
-        json_object_clear(foresight->verdicts);
-    }
-    foresight->stale = false;
-    foresight->not_before_us = now_us() + PAUSE_PER_WORK * (now_us() - start);
-}
-
-static json_t *judge(const struct snapshot *snapshot, const struct pod_request *pod_request)
+static json_t *warning_for(const struct snapshot *snapshot, const struct pod_request *pod_request)
 {
     CLEANUP(ask_clear) struct ask ask = ask_of(pod_request);
     CLEANUP_FREE char *reason = why_unschedulable(snapshot, &ask);
@@ -76,24 +19,33 @@ static json_t *judge(const struct snapshot *snapshot, const struct pod_request *
     return json_printable(warning);
 }
 
-void foresight_warn(struct foresight *foresight, const struct pod_request *pod_request, strings *warnings)
+void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cache *cache,
+                        const struct pod_request *pod_request, strings *warnings)
 {
     if (!pod_request->containers.count)
         return;
 
+    unsigned generation;
+    const struct snapshot *snapshot = cluster_cache_snapshot(cache, &generation);
     CLEANUP_FREE char *printed = pod_request_print(pod_request);
-    json_auto_t *digest = json_digest_printed(printed);
-    const char *key = json_string_value(digest);
+    json_auto_t *hash = json_digest_printed(printed);
+    const char *key = json_string_value(hash);
 
-    catch_up(foresight);
-    if (!json_object_get(foresight->verdicts, key)) {
-        if (json_object_size(foresight->verdicts) == VERDICTS_MAX)
-            json_object_clear(foresight->verdicts);
-        json_object_set_new(foresight->verdicts, key, judge(&foresight->snapshot, pod_request));
+    if (!known->by_request || known->generation != generation ||
+        json_object_size(known->by_request) == REMEMBERED_MAX) {
+        unschedulable_warnings_clear(known);
+        *known = (struct unschedulable_warnings){generation, json_object()};
     }
+    if (!json_object_get(known->by_request, key))
+        json_object_set_new(known->by_request, key, warning_for(snapshot, pod_request));
 
-    const char *warning = json_string_value(json_object_get(foresight->verdicts, key));
+    const char *warning = json_string_value(json_object_get(known->by_request, key));
 
     if (warning)
         strings_add(warnings, "%s", warning);
+}
+
+void unschedulable_warnings_clear(struct unschedulable_warnings *known)
+{
+    json_decref(TAKE(known->by_request));
 }

@@ -1,15 +1,17 @@
-/* Foresight: knows the cluster's cards, so that a request which none could ever serve gets a warning. It is
- * never a reason to refuse, since an autoscaler may add the node that is lacking. */
+/* Warns at admission of a request that no card in the cluster could ever serve. That is never a reason to
+ * refuse the pod, since an autoscaler may add the node that is lacking. */
 #pragma once
 
+#include "controller/runtime/cluster_cache.h"
 #include "core/request/pod_request.h"
-#include "kube/client.h"
 
-struct foresight;
+/* Remembers the answers for one generation of the snapshot. A zeroed one is empty. */
+struct unschedulable_warnings {
+    unsigned generation;
+    json_t *by_request; /* by a hash of the request: its warning, or null */
+};
 
-struct foresight *foresight_new(struct kube *kube);
-/* Takes NULL. */
-void foresight_free(struct foresight *foresight);
-
-/* Adds the warning, if one is due. Equal requests are judged once, for as long as the cards stay the same. */
-void foresight_warn(struct foresight *foresight, const struct pod_request *pod_request, strings *warnings);
+/* Adds the warning to `warnings`, if one is due. */
+void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cache *cache,
+                        const struct pod_request *pod_request, strings *warnings);
+void unschedulable_warnings_clear(struct unschedulable_warnings *known);

@@ -1,196 +1,250 @@
 #include "controller/webhook/webhook.h"
 
-#include "controller/webhook/template_supply.h"
+#include "controller/webhook/group_check.h"
 #include "controller/webhook/unschedulable_warning.h"
+#include "controller/webhook/webhook_config.h"
+#include "core/admission/admission.h"
 #include "core/admission/review.h"
+#include "core/reconcile/groups.h"
 
 #include <event2/buffer.h>
 #include <sys/queue.h>
 
-/* Reviews that wait for the API server. Each has a connection, unless its client has gone. */
-#define WAITING_MAX 1024
+/* Reviews that wait for a group check. Past this, pods are admitted unchecked, with the group's gate. */
+#define PENDING_MAX 256
 
-/* A pod that is admitted as soon as its needs exist. */
-struct waiter {
-    struct webhook *webhook;
+/* One request to the webhook. */
+struct exchange {
     struct evhttp_request *http;
-    char *uid, *namespace;
-    bool dry_run;
-    json_t *answer, *needs;
-    void *next_need; /* an iterator over them */
-    struct supply *supply;
-    LIST_ENTRY(waiter) link;
+    struct admission_metrics *metrics;
+    int64_t start_us;
+};
+
+/* A review of a group's member, with the answers that the check will choose from. */
+struct pending_review {
+    struct webhook *webhook;
+    struct exchange exchange;
+    char *uid;
+    json_t *with_gate, *without_gate;
+    struct group_check *check;
+    LIST_ENTRY(pending_review) link;
 };
 
 struct webhook {
-    struct event_base *loop;
-    const struct stock *stock;
-    const struct admission_options *options;
-    struct foresight *foresight;
-    LIST_HEAD(, waiter) waiters;
-    size_t waiter_count;
+    struct runtime *runtime;
+    struct unschedulable_warnings unschedulable;
+    LIST_HEAD(, pending_review) pending;
+    size_t pending_count;
 };
 
+static void count(const struct exchange *exchange, enum admission_result result)
+{
+    exchange->metrics->results[result]++;
+    histogram_observe(&exchange->metrics->durations, now_us() - exchange->start_us);
+}
+
 /* Takes over `answer`. */
-static void reply(struct evhttp_request *http, json_t *answer)
+static void reply(const struct exchange *exchange, json_t *answer)
 {
     CLEANUP_FREE char *body = json_print(answer);
 
-    https_reply(http, HTTP_OK, "application/json", body);
+    https_reply(exchange->http, HTTP_OK, "application/json", body);
+    count(exchange, json_true_at(answer, "response.allowed") ? ADMISSION_ALLOWED : ADMISSION_REFUSED);
     json_decref(answer);
 }
 
-/* Answers a request that is no review, and then returns false. */
-static bool receive(struct evhttp_request *http, struct review *out)
+static struct admission_options admission_options(const struct webhook *webhook)
 {
-    struct evbuffer *body = evhttp_request_get_input_buffer(http);
-    size_t length = evbuffer_get_length(body);
-    ERROR(err);
-    int result = review_parse((const char *)evbuffer_pullup(body, -1), length, out, &err);
+    const struct runtime *runtime = webhook->runtime;
 
-    evbuffer_drain(body, length);
-    if (result < 0)
-        https_reply(http, HTTP_BADREQUEST, "text/plain", err.message);
-    return result == 0;
+    return (struct admission_options){.leave = &runtime->options->leave,
+                                      .tolerate = &runtime->options->tolerate,
+                                      .claims = runtime->claim_options};
 }
 
-static void release(struct waiter *waiter, const struct error *failure)
+/* The claim that the pod would have as a member of a group, or NULL. */
+static const json_t *group_claim_of(const struct admission *admission)
 {
-    reply(waiter->http, failure ? review_refuse(waiter->uid, failure->message) : TAKE(waiter->answer));
-    LIST_REMOVE(waiter, link);
-    waiter->webhook->waiter_count--;
-    supply_abandon(waiter->supply);
-    json_decref(waiter->answer);
-    json_decref(waiter->needs);
-    free(waiter->uid);
-    free(waiter->namespace);
-    free(waiter);
+    const char *name;
+    json_t *object;
+
+    json_object_foreach(admission->needs, name, object)
+        if (claim_template_terms(object))
+            return object;
+    return NULL;
 }
 
-static void supply_next(const struct error *failure, void *context)
+/* The stored claim of that name, or NULL. A stale cache has none. */
+static const json_t *find_cached(const struct webhook *webhook, const char *namespace, const json_t *claim)
 {
-    struct waiter *waiter = context;
-    struct order order = {.stock = waiter->webhook->stock,
-                          .namespace = waiter->namespace,
-                          .dry_run = waiter->dry_run,
-                          .done = supply_next,
-                          .context = waiter};
+    const struct cluster_cache *cache = webhook->runtime->cache;
+    CLEANUP_FREE char *key = xasprintf("%s/%s", namespace, json_string_at(claim, "metadata.name"));
 
-    waiter->supply = NULL;
-    while (!failure && (order.need = json_object_iter_value(waiter->next_need))) {
-        waiter->next_need = json_object_iter_next(waiter->needs, waiter->next_need);
-        if (!supply_is_at_hand(&order)) {
-            waiter->supply = supply_start(waiter->webhook->loop, &order);
-            return;
-        }
-    }
-    release(waiter, failure);
+    if (cluster_cache_stale_ms(cache, KIND_BIT(KIND_CLAIM)))
+        return NULL;
+    return json_object_get(cluster_cache_objects(cache)->of[KIND_CLAIM], key);
 }
 
-void webhook_review_pod(struct webhook *webhook, struct evhttp_request *http)
+static json_t *allow_pod(const struct review *review, struct admission *admission, bool gated)
 {
-    CLEANUP(review_clear) struct review review = {0};
+    group_set_gate(admission->pod, gated);
+    return review_allow(review, admission->pod, &admission->warnings);
+}
+
+static void on_group_checked(const struct error *refusal, bool claim_is_ready, void *context)
+{
+    struct pending_review *pending = context;
+
+    reply(&pending->exchange, refusal
+                                  ? review_refuse(pending->uid, refusal->message)
+                                  : json_incref(claim_is_ready ? pending->without_gate : pending->with_gate));
+    LIST_REMOVE(pending, link);
+    pending->webhook->pending_count--;
+    json_decref(pending->with_gate);
+    json_decref(pending->without_gate);
+    free(pending->uid);
+    free(pending);
+}
+
+static void review_pod(struct webhook *webhook, const struct exchange *exchange, const struct review *review)
+{
+    const struct admission_options options = admission_options(webhook);
     CLEANUP(admission_clear) struct admission admission = {0};
     ERROR(err);
 
-    if (webhook->waiter_count == WAITING_MAX) {
-        https_reply(http, HTTP_SERVUNAVAIL, "text/plain", "too many pods wait for the API server");
+    if (admission_decide(review->object, &options, &admission, &err) < 0) {
+        reply(exchange, review_refuse(review->uid, err.message));
         return;
     }
-    if (!receive(http, &review))
-        return;
-    if (admission_decide(review.object, webhook->options, &admission, &err) < 0) {
-        reply(http, review_refuse(review.uid, err.message));
+    unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission.pod_request,
+                       &admission.warnings);
+
+    const json_t *claim = group_claim_of(&admission);
+    bool needs_check = claim && !group_claim_is_ready(find_cached(webhook, review->namespace, claim),
+                                                      claim_template_terms(claim));
+
+    if (!needs_check || webhook->pending_count == PENDING_MAX) {
+        reply(exchange, allow_pod(review, &admission, needs_check));
         return;
     }
-    foresight_warn(webhook->foresight, &admission.pod_request, &admission.warnings);
 
-    struct waiter *waiter =
-        NEW(struct waiter, .webhook = webhook, .http = http, .uid = xstrdup(review.uid),
-            .namespace = xstrdup(review.namespace), .dry_run = review.dry_run,
-            .answer = review_allow(&review, admission.pod, &admission.warnings),
-            .needs = json_incref(admission.needs), .next_need = json_object_iter(admission.needs));
+    struct pending_review *pending =
+        NEW(struct pending_review, .webhook = webhook, .exchange = *exchange, .uid = xstrdup(review->uid));
 
-    LIST_INSERT_HEAD(&webhook->waiters, waiter, link);
-    webhook->waiter_count++;
-    supply_next(NULL, waiter);
+    pending->with_gate = allow_pod(review, &admission, true);
+    pending->without_gate = allow_pod(review, &admission, false);
+    pending->check = group_check_start(webhook->runtime->event_loop, webhook->runtime->kube,
+                                       review->namespace, claim, on_group_checked, pending);
+    LIST_INSERT_HEAD(&webhook->pending, pending, link);
+    webhook->pending_count++;
 }
 
-void webhook_review_pod_update(struct evhttp_request *http)
+/* Lets the manifest of a rewritten pod be applied again. */
+static void review_pod_update(UNUSED struct webhook *webhook, const struct exchange *exchange,
+                              const struct review *review)
 {
-    CLEANUP(review_clear) struct review review = {0};
+    json_auto_t *updated = admission_reapply(review->object, review->old_object);
 
-    if (!receive(http, &review))
-        return;
-
-    json_auto_t *updated = admission_reapply(review.object, review.old_object);
-    reply(http, review_allow(&review, updated, &(strings){0}));
+    reply(exchange, review_allow(review, updated, &(strings){0}));
 }
 
-/* It is no refusal: the old members may be gone by the time that the new ones come. */
-static void warn_of_disagreement(const struct webhook *webhook, const char *namespace,
-                                 struct admission *admission)
+/* It is only a warning, since the old members may be gone by the time that the new ones come. */
+static void warn_of_other_terms(const struct webhook *webhook, const char *namespace,
+                                struct admission *admission)
 {
-    const char *name;
-    json_t *need;
+    const json_t *claim = group_claim_of(admission);
+    const char *stored = claim ? json_string_at(find_cached(webhook, namespace, claim), "groupTerms") : NULL;
 
-    json_object_foreach(admission->needs, name, need) {
-        const json_t *seen = stock_find(webhook->stock, namespace, name);
-
-        if (claim_template_terms(seen) && claim_template_terms(need) &&
-            !streq(claim_template_terms(seen), claim_template_terms(need)))
-            strings_add(&admission->warnings,
-                        "group \"%s\" has %s, so pods that want %s are refused until its members have left",
-                        claim_template_group(name), claim_template_terms(seen), claim_template_terms(need));
-    }
+    if (stored && !streq(stored, claim_template_terms(claim)))
+        strings_add(&admission->warnings,
+                    "group \"%s\" has %s, so pods that want %s are refused until its members have left",
+                    claim_template_group(json_string_at(claim, "metadata.name")), stored,
+                    claim_template_terms(claim));
 }
 
-/* A workload that was stored with its fault must still be free to scale, and to lose its finalizers. */
-static bool is_old_fault(const struct webhook *webhook, const struct review *review,
+/* A workload that was stored with this very fault must still be free to scale, and to lose its finalizers. */
+static bool is_old_fault(const struct admission_options *options, const struct review *review,
                          const struct error *fault)
 {
     CLEANUP(admission_clear) struct admission before = {0};
     ERROR(err);
 
-    return review->old_object &&
-           admission_decide_workload(review->old_object, webhook->options, &before, &err) < 0 &&
+    return review->old_object && admission_decide_workload(review->old_object, options, &before, &err) < 0 &&
            streq(err.message, fault->message);
 }
 
-void webhook_review_workload(struct webhook *webhook, struct evhttp_request *http)
+/* Refuses a workload whose pods would be refused, and changes nothing. */
+static void review_workload(struct webhook *webhook, const struct exchange *exchange,
+                            const struct review *review)
 {
-    CLEANUP(review_clear) struct review review = {0};
+    const struct admission_options options = admission_options(webhook);
     CLEANUP(admission_clear) struct admission admission = {0};
     ERROR(err);
 
-    if (!receive(http, &review))
-        return;
-    if (admission_decide_workload(review.object, webhook->options, &admission, &err) == 0) {
-        warn_of_disagreement(webhook, review.namespace, &admission);
-        foresight_warn(webhook->foresight, &admission.pod_request, &admission.warnings);
-    } else if (is_old_fault(webhook, &review, &err)) {
+    if (admission_decide_workload(review->object, &options, &admission, &err) == 0) {
+        warn_of_other_terms(webhook, review->namespace, &admission);
+        unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission.pod_request,
+                           &admission.warnings);
+    } else if (is_old_fault(&options, review, &err)) {
         strings_add(&admission.warnings, "%s", err.message);
     } else {
-        reply(http, review_refuse(review.uid, err.message));
+        reply(exchange, review_refuse(review->uid, err.message));
         return;
     }
-    reply(http, review_allow(&review, review.object, &admission.warnings));
+    reply(exchange, review_allow(review, review->object, &admission.warnings));
 }
 
-struct webhook *webhook_new(struct event_base *loop, struct kube *kube, const struct stock *stock,
-                            const struct admission_options *options)
+static const struct {
+    const char *path;
+    void (*review)(struct webhook *webhook, const struct exchange *exchange, const struct review *review);
+} routes[WEBHOOK_COUNT] = {
+    [WEBHOOK_PODS] = {PATH_PODS, review_pod},
+    [WEBHOOK_POD_UPDATES] = {PATH_POD_UPDATES, review_pod_update},
+    [WEBHOOK_WORKLOADS] = {PATH_WORKLOADS, review_workload},
+};
+
+static void serve(struct webhook *webhook, enum webhook_kind kind, struct evhttp_request *http)
 {
-    return NEW(struct webhook, .loop = loop, .stock = stock, .options = options,
-               .foresight = foresight_new(kube));
+    const struct exchange exchange = {http, &webhook->runtime->metrics.admissions[kind], now_us()};
+    struct evbuffer *body = evhttp_request_get_input_buffer(http);
+    size_t length = evbuffer_get_length(body);
+    CLEANUP(review_clear) struct review review = {0};
+    ERROR(err);
+    int result = review_parse((const char *)evbuffer_pullup(body, -1), length, &review, &err);
+
+    evbuffer_drain(body, length);
+    if (result == 0) {
+        routes[kind].review(webhook, &exchange, &review);
+    } else {
+        https_reply(http, HTTP_BADREQUEST, "text/plain", err.message);
+        count(&exchange, ADMISSION_INVALID);
+    }
+}
+
+bool webhook_handle(struct webhook *webhook, const char *path, struct evhttp_request *http)
+{
+    for (enum webhook_kind kind = 0; kind < WEBHOOK_COUNT; kind++)
+        if (streq(path, routes[kind].path)) {
+            serve(webhook, kind, http);
+            return true;
+        }
+    return false;
+}
+
+struct webhook *webhook_new(struct runtime *runtime)
+{
+    return NEW(struct webhook, .runtime = runtime);
 }
 
 void webhook_free(struct webhook *webhook)
 {
-    ERROR(stopping);
-
-    error_format(&stopping, 0, "the controller is stopping; try again");
-    while (webhook && !LIST_EMPTY(&webhook->waiters))
-        release(LIST_FIRST(&webhook->waiters), &stopping);
-    foresight_free(webhook ? webhook->foresight : NULL);
+    if (!webhook)
+        return;
+    for (struct pending_review *pending = LIST_FIRST(&webhook->pending), *next; pending; pending = next) {
+        next = LIST_NEXT(pending, link);
+        group_check_cancel(pending->check);
+        on_group_checked(NULL, false, pending);
+    }
+    unschedulable_warnings_clear(&webhook->unschedulable);
     free(webhook);
 }

@@ -1,6 +1,7 @@
 #include "controller/webhook/webhook_config.h"
 
 #include "core/admission/match_conditions.h"
+#include "core/reconcile/label_selector.h"
 
 #include <event2/http.h>
 
@@ -8,6 +9,15 @@
 #define WEBHOOK_FOR_PODS "pods.gpucarve.io"
 #define FILTER_NAME "asks-for-a-gpu"
 #define TIMEOUT_S 10
+/* The annotation that holds the namespaceSelector as the controller last wrote it, without others' terms. */
+#define KEY_OWN_SELECTOR KEY_PREFIX "namespace-selector"
+/* The annotation that asks AKS not to edit the selectors. */
+#define KEY_AKS_OPT_OUT "admissions.enforcer/disabled"
+
+static json_t *own_selector(const struct controller_options *options)
+{
+    return options->namespace_selector ? json_incref(options->namespace_selector) : json_object();
+}
 
 DEFINE_CLEANUP(struct evhttp_uri *, evhttp_uri_free)
 
@@ -72,10 +82,11 @@ static json_t *complete(json_t *webhook, const struct controller_options *option
     json_object_update_new(
         webhook,
         json_build(
-            "{s:o, s:[s], s:s, s:{}, s:{}, s:i, s:[o, o, o]}", "clientConfig",
-            client_config(options, path, ca_bundle), "admissionReviewVersions", "v1", "matchPolicy",
-            "Equivalent", "namespaceSelector", "objectSelector", "timeoutSeconds", TIMEOUT_S,
-            "matchConditions", condition(FILTER_NAME, filter), condition("is-not-gpucarve", not_own),
+            "{s:o, s:[s], s:s, s:s, s:o, s:{}, s:i, s:[o, o, o]}", "clientConfig",
+            client_config(options, path, ca_bundle), "admissionReviewVersions", "v1", "sideEffects", "None",
+            "matchPolicy", "Equivalent", "namespaceSelector", own_selector(options), "objectSelector",
+            "timeoutSeconds", TIMEOUT_S, "matchConditions", condition(FILTER_NAME, filter),
+            condition("is-not-gpucarve", not_own),
             /* A static pod runs from the node's file, whatever becomes of its mirror. */
             condition("is-no-mirror",
                       "!('kubernetes.io/config.mirror' in object.?metadata.?annotations.orValue({}))")));
@@ -86,22 +97,20 @@ static json_t *for_pods(const struct controller_options *options, const char *ca
 {
     CLEANUP_FREE char *filter = filter_for_pods(&options->leave);
 
-    return complete(json_build("{s:s, s:[o], s:s, s:s, s:s}", "name", WEBHOOK_FOR_PODS, "rules",
+    return complete(json_build("{s:s, s:[o], s:s, s:s}", "name", WEBHOOK_FOR_PODS, "rules",
                                rule(json_build("[s]", "CREATE"), "", json_build("[s]", "pods")),
-                               "failurePolicy", "Fail", "sideEffects", "NoneOnDryRun", "reinvocationPolicy",
-                               "IfNeeded"),
+                               "failurePolicy", "Fail", "reinvocationPolicy", "IfNeeded"),
                     options, PATH_PODS, filter, ca_bundle);
 }
 
-/* Without it, the API server itself refuses what it would have mended. */
+/* Without it, the API server refuses the manifest of a rewritten pod as a change to its limits. */
 static json_t *for_pod_updates(const struct controller_options *options, const char *ca_bundle)
 {
     CLEANUP_FREE char *filter = filter_for_pod_updates();
 
-    return complete(json_build("{s:s, s:[o], s:s, s:s, s:s}", "name", "pod-updates.gpucarve.io", "rules",
+    return complete(json_build("{s:s, s:[o], s:s, s:s}", "name", "pod-updates.gpucarve.io", "rules",
                                rule(json_build("[s]", "UPDATE"), "", json_build("[s]", "pods")),
-                               "failurePolicy", "Ignore", "sideEffects", "None", "reinvocationPolicy",
-                               "Never"),
+                               "failurePolicy", "Ignore", "reinvocationPolicy", "Never"),
                     options, PATH_POD_UPDATES, filter, ca_bundle);
 }
 
@@ -117,18 +126,35 @@ static json_t *for_workloads(const struct controller_options *options, const cha
         rule(json_incref(writes), "batch", json_build("[s, s]", "jobs", "cronjobs")),
         rule(json_incref(writes), "", json_build("[s]", "replicationcontrollers")));
 
-    return complete(json_build("{s:s, s:o, s:s, s:s, s:s}", "name", "workloads.gpucarve.io", "rules", rules,
-                               "failurePolicy", "Ignore", "sideEffects", "None", "reinvocationPolicy",
-                               "Never"),
+    return complete(json_build("{s:s, s:o, s:s, s:s}", "name", "workloads.gpucarve.io", "rules", rules,
+                               "failurePolicy", "Ignore", "reinvocationPolicy", "Never"),
                     options, PATH_WORKLOADS, filter, ca_bundle);
 }
 
 json_t *registration_object(const struct controller_options *options, const char *ca_bundle)
 {
-    return json_build("{s:s, s:s, s:{s:s}, s:[o, o, o]}", "apiVersion", "admissionregistration.k8s.io/v1",
-                      "kind", "MutatingWebhookConfiguration", "metadata", "name", REGISTRATION_NAME,
-                      "webhooks", for_pods(options, ca_bundle), for_pod_updates(options, ca_bundle),
+    json_auto_t *selector = own_selector(options);
+    CLEANUP_FREE char *printed = json_print(selector);
+
+    return json_build("{s:s, s:s, s:{s:s, s:{s:s, s:s}}, s:[o, o, o]}", "apiVersion",
+                      "admissionregistration.k8s.io/v1", "kind", "MutatingWebhookConfiguration", "metadata",
+                      "name", REGISTRATION_NAME, "annotations", KEY_AKS_OPT_OUT, "true", KEY_OWN_SELECTOR,
+                      printed, "webhooks", for_pods(options, ca_bundle), for_pod_updates(options, ca_bundle),
                       for_workloads(options, ca_bundle));
+}
+
+void registration_keep_added_terms(json_t *wanted, const json_t *live)
+{
+    const char *printed =
+        json_string_value(json_object_get(json_at(live, "metadata.annotations"), KEY_OWN_SELECTOR));
+    json_auto_t *applied = printed ? json_loads(printed, 0, NULL) : NULL;
+
+    JSON_FOREACH(webhook, json_at(wanted, "webhooks"))
+        JSON_FOREACH(stored, json_at(live, "webhooks"))
+            if (json_equal(json_at(webhook, "name"), json_at(stored, "name")))
+                json_object_set_new(webhook, "namespaceSelector",
+                                    label_selector_merge(json_at(webhook, "namespaceSelector"), applied,
+                                                         json_at(stored, "namespaceSelector")));
 }
 
 const char *registration_pod_filter(const json_t *registration)

@@ -1,17 +1,20 @@
-/* The MutatingWebhookConfiguration, which tells the API server when and how to call the controller. */
+/* Builds the MutatingWebhookConfiguration, which registers the webhook: it tells the API server when and how
+ * to call the controller. */
 #pragma once
 
-#include "controller/controller.h"
+#include "controller/runtime/options.h"
 
-#define REGISTRATION_NAME "gpucarve"
 #define PATH_PODS "/pods"
 #define PATH_POD_UPDATES "/pod-updates"
 #define PATH_WORKLOADS "/workloads"
 
-/* The name or address under which the API server calls, or an error if the options give no sound one. */
+/* The name or address under which the API server calls, or an error if the options give no valid one. */
 int registration_host(const struct controller_options *options, char **out, struct error *err);
 
 /* It spells out the API server's defaults, so that it equals what is stored. */
 json_t *registration_object(const struct controller_options *options, const char *ca_bundle);
+/* Carries the terms that others, such as AKS, have added to each namespaceSelector of `live` over to
+ * `wanted`. */
+void registration_keep_added_terms(json_t *wanted, const json_t *live);
 /* The filter for new pods in a stored one, or NULL. */
 const char *registration_pod_filter(const json_t *registration);

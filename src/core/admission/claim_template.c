@@ -23,7 +23,8 @@ static char *template_name(const json_t *spec)
     return name.data;
 }
 
-/* Members agree if their terms are equal. The spec would not do: it changes with the cluster's version. */
+/* Members agree if their terms are equal. Specs cannot be compared, as they change with the cluster's
+ * version. */
 static char *group_terms(const struct request *piece, const struct request_annotations *annotations)
 {
     CLEANUP_FREE char *memory = quantity_from_mib(annotations->group_memory_mib);
@@ -72,21 +73,32 @@ json_t *claim_template_make(const struct pod_request *pod_request, const struct 
                       KEY_MANAGED, "true", "annotations", KEY_TERMS, terms, "spec", spec);
 }
 
+char *claim_template_terms_wanted(const char *pod_request)
+{
+    CLEANUP(pod_request_clear) struct pod_request parsed = {0};
+    ERROR(ignored);
+
+    if (pod_request_parse(pod_request, &parsed, &ignored) < 0 || !parsed.annotations.group ||
+        !parsed.containers.count)
+        return NULL;
+    return group_terms(parsed.containers.items[0].asked.wanted.items, &parsed.annotations);
+}
+
 const char *claim_template_group(const char *name)
 {
     return after_prefix(name, GROUP_PREFIX);
 }
 
-const char *claim_template_terms(const json_t *need)
+const char *claim_template_terms(const json_t *object)
 {
-    return json_string_value(json_object_get(json_at(need, "metadata.annotations"), KEY_TERMS));
+    return json_string_value(json_object_get(json_at(object, "metadata.annotations"), KEY_TERMS));
 }
 
-json_t *claim_template_reference(const json_t *need, const char *claim)
+json_t *claim_template_reference(const json_t *object, const char *claim)
 {
     return json_build("{s:s, s:s}", "name", claim,
-                      claim_template_terms(need) ? "resourceClaimName" : "resourceClaimTemplateName",
-                      json_string_at(need, "metadata.name"));
+                      claim_template_terms(object) ? "resourceClaimName" : "resourceClaimTemplateName",
+                      json_string_at(object, "metadata.name"));
 }
 
 const char *claim_template_named_by(const json_t *reference)
@@ -112,7 +124,8 @@ int claim_template_recover(const char *pod_request, const json_t *reference, str
     if (!owner || !parsed.annotations.group != !claim_template_group(claim_template_named_by(reference)))
         return error_set(err, "the annotation " KEY_REQUEST " does not describe it");
 
-    /* The pod cannot change, so its name for the template stands even if today's spec has another hash. */
+    /* The pod cannot change, so the template gets the name that the pod has for it, even if a newer gpucarve
+     * or Kubernetes would give its spec another hash. */
     *out = claim_template_make(&parsed, owner, options);
     json_object_set_new(json_at(*out, "metadata"), "name", json_string(claim_template_named_by(reference)));
     return 0;

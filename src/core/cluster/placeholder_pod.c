@@ -54,7 +54,7 @@ static json_t *list_in(json_t *object, const char *key)
     return json_ensure(object, key, json_array());
 }
 
-/* By a label, since Karpenter passes over a pod that selects on the names of nodes. */
+/* By a label, since Karpenter ignores a pod that selects on the names of nodes. */
 static void require_new_node(json_t *affinity)
 {
     json_t *terms = list_in(map_in(map_in(affinity, "nodeAffinity"), REQUIRED), "nodeSelectorTerms");
@@ -87,7 +87,7 @@ json_t *placeholder_pod(const json_t *template, const char *kind, const char *na
                                                     "automountServiceAccountToken", false));
 
     /* On a node that is starting, it stands for the pods that will go there, and keeps the node from being
-     * taken away as empty. */
+     * removed as empty. */
     json_array_append_new(list_in(spec, "tolerations"),
                           json_build("{s:s,s:s}", "key", STARTUP_TAINT, "operator", "Exists"));
     require_new_node(map_in(spec, "affinity"));

@@ -1,4 +1,4 @@
-/* A placeholder: a pod without claims that only a new GPU node can take. */
+/* Builds a placeholder: a pod without claims that only a new GPU node can take. */
 #pragma once
 
 #include "base/json.h"
@@ -10,7 +10,7 @@
 /* A node that is made with this taint keeps pods and autoscalers waiting until its offers are complete. */
 #define STARTUP_TAINT "gpucarve.io/starting"
 
-/* Refuses a template that could not do the job. */
+/* Checks the admin's template: it must select the nodes of its kind, and must not ask for a GPU. */
 int placeholder_check_template(json_t *template, struct error *err);
-/* The pod, from a template that has passed. `owners` may be NULL. */
+/* The pod, from a template that has been checked. `owners` may be NULL. */
 json_t *placeholder_pod(const json_t *template, const char *kind, const char *name, json_t *owners);

@@ -1,4 +1,4 @@
-/* The fabric's cards, as the site's program lists them. docs/fabric.md has the format. */
+/* Parses the list of the fabric's cards that the site's program prints. docs/fabric.md has the format. */
 #pragma once
 
 #include "core/policy/policy.h"
@@ -7,7 +7,7 @@ struct fabric_card {
     struct card card;
     strings nodes;             /* that can reach it */
     char *attached_to;         /* or NULL */
-    struct card_config config; /* the policy's, adapted */
+    struct card_config config; /* from the policy, adapted to the card */
 };
 
 struct fabric_list {
@@ -17,7 +17,7 @@ struct fabric_list {
     strings warnings;
 };
 
-/* A list with any flaw is refused whole. `policy` may be NULL. `overlap` is as for card_config_adapt. */
+/* One invalid card fails the whole list. `policy` may be NULL. `overlap` is as for card_config_adapt. */
 int fabric_list_read(const char *text, const struct policy *policy, bool overlap, struct fabric_list *out,
                      struct error *err);
 void fabric_list_clear(struct fabric_list *list);

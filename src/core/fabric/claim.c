@@ -130,6 +130,5 @@ json_t *fabric_claim_patch(const struct fabric_claim *claim, const char *time)
         json_array_append_new(devices, json_build("{s:s,s:O,s:O,s:[O]}", "driver", DRIVER_NAME, "pool",
                                                   json_at(result, "pool"), "device",
                                                   json_at(result, "device"), "conditions", condition));
-    return json_build("{s:{s:O},s:{s:o}}", "metadata", "resourceVersion",
-                      json_at(claim->object, "metadata.resourceVersion"), "status", "devices", devices);
+    return json_build("{s:{s:o}}", "status", "devices", devices);
 }

@@ -1,4 +1,5 @@
-/* Claims that hold offers of the fabric, and the conditions for which the scheduler waits. */
+/* Reads the claims that hold offers of the fabric, and writes the binding conditions that the scheduler waits
+ * for. */
 #pragma once
 
 #include "base/json.h"
@@ -14,7 +15,7 @@ struct fabric_claim {
     bool admitted;    /* its pods may bind, or have */
 
     /* The verdict of this round. */
-    size_t ready; /* how many of its results are */
+    size_t ready; /* how many of its results are on a card that is ready */
     char *refusal;
 };
 
@@ -28,7 +29,7 @@ void fabric_claims_clear(fabric_claims *claims);
 
 /* How many of the claim's results are of that pool. */
 size_t fabric_claim_count(const struct fabric_claim *claim, const char *pool);
-/* The first refusal stands. A claim that was admitted is never refused. */
+/* Only the first refusal is kept. A claim that was admitted is never refused. */
 void fabric_claim_refuse(struct fabric_claim *claim, const char *format, ...) PRINTF(2, 3);
 
 /* The merge patch of its status that gives the verdict, or NULL while there is none to give. `time` is now,

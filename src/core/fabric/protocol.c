@@ -42,7 +42,7 @@ json_t *fabric_parse(const char *text)
     return json_is_object(json) ? json_incref(json) : NULL;
 }
 
-/* FNV-1a. Allocated claims hold names that come of it, so it must never change. */
+/* FNV-1a. Allocated claims hold names that are derived from it, so it must never change. */
 unsigned fabric_number(const char *uuid)
 {
     uint64_t hash = 0xcbf29ce484222325;

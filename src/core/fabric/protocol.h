@@ -1,4 +1,4 @@
-/* What the controller and a node daemon say to each other about cards of the fabric, in two annotations of
+/* The protocol between the controller and a node daemon for cards of the fabric. It uses two annotations of
  * the Node. Each is a JSON object with a member for each card, by UUID. */
 #pragma once
 
@@ -14,7 +14,7 @@
 
 enum order_kind {
     ORDER_NOTHING, /* leave the card alone if it shows up */
-    ORDER_SERVE,   /* put `plan` in force on it, and prepare claims */
+    ORDER_SERVE,   /* apply `config` to it, and prepare claims */
     ORDER_RELEASE, /* empty it, and then keep NVML closed for `hold_ms` */
 };
 
@@ -22,7 +22,7 @@ struct fabric_order {
     enum order_kind want;
     char *turn; /* differs from that of every earlier order. A report repeats it */
     struct card_config config;
-    char *offers; /* fabric_digest of those that are published */
+    char *offers; /* fabric_digest of the offers that are published */
     uint64_t memory_mib;
     uint64_t hold_ms;
 };
@@ -39,7 +39,7 @@ struct fabric_report {
     char *turn;
     enum presence presence;
     bool busy; /* it has a grant, or may have one that is being rebuilt */
-    char *why; /* it is not ready */
+    char *why; /* why it is not ready */
 };
 
 extern const struct field fabric_order_fields[], fabric_report_fields[];
@@ -55,5 +55,5 @@ bool card_is_fabric(const struct card *card);
 /* The pool in which an offer of that name is published: the node's, or that of a card of the fabric. */
 char *pool_of_offer(const char *node, const char *offer);
 
-/* Equal for the same offers by name. */
+/* A hash of the offers' names. */
 char *fabric_digest(const struct offers *offers);

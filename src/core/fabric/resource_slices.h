@@ -1,4 +1,4 @@
-/* A card of the fabric, as ResourceSlices. */
+/* Builds the ResourceSlices for a card of the fabric. */
 #pragma once
 
 #include "core/dra/resource_slices.h"
@@ -6,6 +6,8 @@
 
 /* The label of those ResourceSlices. Its value is the card's UUID. */
 #define FABRIC_LABEL "gpucarve.io/fabric-card"
+/* Their annotation, which holds fabric_pool_digest. */
+#define FABRIC_DIGEST_ANNOTATION "gpucarve.io/digest"
 #define HOSTNAME_LABEL "kubernetes.io/hostname"
 
 /* The card has no index of its own. Claims try indexes in order up to 7, so these put most of a node's own
@@ -26,7 +28,7 @@ struct fabric_listing {
     enum pool_layout layout;
 };
 
-/* Equal if the ResourceSlices would be. It costs far less than they do. */
+/* A hash that changes whenever the ResourceSlices would. It is much cheaper than building them. */
 json_t *fabric_pool_digest(const struct fabric_listing *listing);
 /* An array, at generation 0. It is empty for a card with no offers. */
 json_t *fabric_pool(const struct fabric_listing *listing);

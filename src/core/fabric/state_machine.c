@@ -16,7 +16,7 @@ struct step_inputs {
     struct fabric_step *step;
 
     struct fabric_report report; /* the holder's */
-    bool answered;               /* and it is about the order that stands */
+    bool answered;               /* and it is about the current order */
     size_t admitted, waiting;    /* claims on the holder */
 };
 
@@ -63,8 +63,8 @@ static bool is_avoided(const struct step_inputs *s, const char *node)
     return false;
 }
 
-/* Why new claims on that node cannot have the card, or NULL. A report shows that it has a daemon, which knows
- * the card for one of the fabric's. */
+/* Why new claims on that node cannot have the card, or NULL. A report shows that the node has a daemon, and
+ * that the daemon knows the card belongs to the fabric. */
 static const char *why_not_on(const struct step_inputs *s, const char *node)
 {
     if (!node || !strings_contain(&s->card->nodes, node) || !entry_of(s, node, "reports") ||
@@ -105,7 +105,7 @@ static bool has_order(const struct step_inputs *s, const char *node)
            (strings_contain(&s->card->nodes, node) || streq(node, s->card->attached_to));
 }
 
-/* Two orders can stand for a moment, when the watch lags behind a write. The one that loses is taken back. */
+/* Two nodes can have an order for a moment, when the cache lags behind a write. Only one is kept. */
 static void find_holder(struct step_inputs *s)
 {
     const char *name, *holder = NULL;
@@ -164,8 +164,8 @@ static void set_free(struct step_inputs *s)
     s->step->holder = NULL;
 }
 
-/* Attached with no order: by hand, or by a call that outlived its deadline, or the Node has been deleted. One
- * that the policy excludes may be at work for others, which no ledger would show. */
+/* The card is attached and no node has an order for it: an admin attached it, a call outlived its deadline,
+ * or the Node was deleted. If the policy excludes it, others may be using it, so it is left alone. */
 static void decide_stray(struct step_inputs *s)
 {
     const char *node = s->card->attached_to;

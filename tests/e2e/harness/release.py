@@ -10,6 +10,7 @@ service accounts.
 
 import os
 import ssl
+from contextlib import closing
 from pathlib import Path
 
 import yaml
@@ -24,6 +25,7 @@ from .wait import wait_for
 
 CHART = ROOT / "deploy/helm/gpucarve"
 NAMESPACE = "gpucarve"
+METRICS_PORT = 9410
 WORKLOAD_KINDS = ("DaemonSet", "Deployment")
 
 
@@ -99,9 +101,13 @@ class Release:
                 f"--kubeconfig={self.kubeconfig('controller')}",
                 f"--namespace={NAMESPACE}",
                 "--listen=127.0.0.1:8443",
+                f"--metrics-listen=127.0.0.1:{METRICS_PORT}",
                 "--url=https://127.0.0.1:8443",
             )
         return Daemon("controller", command, self.cluster.folder / "controller.log", self._webhook_works)
+
+    def controller_metrics(self) -> dict[str, float]:
+        return scrape(self.cluster, self.address("controller"), METRICS_PORT)
 
     def _webhook_works(self) -> bool:
         unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # As for the kubelet's probe.
@@ -110,6 +116,15 @@ class Release:
         connection = self.cluster.connect(self.address("controller"), 8443, unverified)
         connection.request("GET", "/readyz")
         return connection.getresponse().status == 200 and rewrites_pods(self.cluster)
+
+
+def scrape(cluster: Cluster, address: str, port: int) -> dict[str, float]:
+    """A controller's samples, by name and labels, without the prefix gpucarve_controller_."""
+    with closing(cluster.connect(address, port)) as connection:
+        connection.request("GET", "/metrics")
+        lines = connection.getresponse().read().decode().splitlines()
+    samples = (line.removeprefix("gpucarve_controller_").rpartition(" ") for line in lines if line[0] != "#")
+    return {name: float(value) for name, _, value in samples}
 
 
 def rewrites_pods(cluster: Cluster) -> bool:

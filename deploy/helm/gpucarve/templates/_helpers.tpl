@@ -28,7 +28,7 @@ nodeSelector:
   {{- end }}
 {{- end }}
 
-{{/* Takes a list of .Values.node, a label's key and an operator. Gives the first, for only the nodes that pass. */}}
+{{/* Takes a list of .Values.node, a label's key and an operator. Gives the first, limited to the nodes that match. */}}
 {{- define "gpucarve.narrowed" -}}
 {{- $values := first . | deepCopy }}
 {{- $test := dict "key" (index . 1) "operator" (index . 2) }}
@@ -38,6 +38,15 @@ nodeSelector:
 {{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $test) }}
 {{- end }}
 {{- dict "nodeSelectorTerms" $terms | dict $required | dict "nodeAffinity" | dict "affinity" | merge $values | toJson }}
+{{- end }}
+
+{{/* These have their defaults here too, since --reuse-values does not read a new values.yaml. */}}
+{{- define "gpucarve.webhookPort" -}}
+{{ .Values.webhook.port | default 8443 | int }}
+{{- end }}
+
+{{- define "gpucarve.metricsPort" -}}
+{{ .Values.controller.metricsPort | default 9410 | int }}
 {{- end }}
 
 {{- define "gpucarve.image" -}}

@@ -1,5 +1,5 @@
 {{- if and (eq .Values.api "dra") (or .Values.fabric.program .Values.placeholders) }}
-# For the work of the controllers' leader. Without a fabric or placeholders, the controller has none of these rights.
+# The files and the extra rights that the controller needs for a fabric or for placeholders.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -14,7 +14,7 @@ kind: ClusterRole
 metadata:
   {{- include "gpucarve.metadata" "leader" | nindent 2 }}
 rules:
-- {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
 {{- if .Values.fabric.program }}
 - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [create, update, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
@@ -31,6 +31,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpucarve-leader}
 subjects:
 - {kind: ServiceAccount, name: gpucarve-controller, namespace: {{ .Release.Namespace }}}
+{{- if .Values.placeholders }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -38,11 +39,7 @@ metadata:
   {{- include "gpucarve.metadata" "leader" | nindent 2 }}
   namespace: {{ .Release.Namespace }}
 rules:
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpucarve-controller], verbs: [get, update]}
-{{- if .Values.placeholders }}
 - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
-{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -52,4 +49,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpucarve-leader}
 subjects:
 - {kind: ServiceAccount, name: gpucarve-controller, namespace: {{ .Release.Namespace }}}
+{{- end }}
 {{- end }}

@@ -5,7 +5,7 @@ metadata:
   {{- include "gpucarve.metadata" "controller" | nindent 2 }}
   namespace: {{ .Release.Namespace }}
 ---
-# This role owns the webhook configuration and the DeviceClasses, so that they go when the release does.
+# This role owns the webhook configuration, the DeviceClasses and the Lease, so that they go when the release does.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -18,11 +18,16 @@ rules:
   resourceNames: [gpucarve]
   verbs: [list, watch, update]
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch, create, update]}
-- apiGroups: [resource.k8s.io]
-  resources: [resourceclaimtemplates, resourceclaims]
-  verbs: [get, list, watch, create, patch, delete]
+- {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch, create, delete]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+# It patches a pod to lift its group's scheduling gate, and to make Kubernetes notice a late template.
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- if .Values.webhook.namespaceSelector }}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -40,6 +45,8 @@ metadata:
 rules:
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [gpucarve-webhook], verbs: [list, watch, update]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpucarve-controller], verbs: [get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,5 +1,15 @@
 {{- if eq .Values.api "dra" }}
-{{- $leads := or .Values.fabric.program .Values.placeholders }}
+{{- $hasFiles := or .Values.fabric.program .Values.placeholders }}
+{{- $port := include "gpucarve.webhookPort" . | int }}
+{{- $metricsPort := include "gpucarve.metricsPort" . | int }}
+{{- $lowPort := lt (min $port $metricsPort) 1024 }}
+{{- $hostNetwork := .Values.webhook.hostNetwork }}
+{{- if eq $port $metricsPort }}
+{{- fail "webhook.port and controller.metricsPort must differ" }}
+{{- end }}
+{{- if and $hostNetwork $lowPort }}
+{{- fail "with webhook.hostNetwork, webhook.port and controller.metricsPort must be 1024 or more: the controller is not root" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -10,14 +20,23 @@ spec:
   selector:
     matchLabels: {{- include "gpucarve.labels" "controller" | nindent 6 }}
   strategy:
+    {{- if $hostNetwork }}
+    {{- /* An old pod holds its node's ports, so it must go first. Replicas beyond one for each node never run. */}}
+    {{- $nodes := (lookup "v1" "Node" "" "").items | default list | len | default .Values.controller.replicas }}
+    rollingUpdate: {maxUnavailable: {{ sub .Values.controller.replicas $nodes | max 0 | add1 }}, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 100%}
+    {{- end }}
   template:
     metadata:
       labels: {{- include "gpucarve.labels" "controller" | nindent 8 }}
-      {{- if $leads }}
-      annotations: # These files are read only at the start.
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: {{ quote $metricsPort }}
+        {{- if $hasFiles }}
+        # These files are read only at the start.
         checksum/files: {{ list .Values.fabric.policy .Values.placeholders .Values.policy .Values.policies | toJson | sha256sum }}
-      {{- end }}
+        {{- end }}
     spec:
       {{- include "gpucarve.placement" .Values.controller | nindent 6 }}
       topologySpreadConstraints:
@@ -28,6 +47,10 @@ spec:
           matchLabels: {{- include "gpucarve.labels" "controller" | nindent 12 }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       serviceAccountName: gpucarve-controller
+      {{- if $hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- if .Values.fabric.program }}
       shareProcessNamespace: true # So that the pod's pause process reaps what a killed call leaves.
       {{- end }}
@@ -36,6 +59,9 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+        {{- if $lowPort }}
+        sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: "0"}]
+        {{- end }}
       containers:
       - name: controller
         {{- include "gpucarve.image" (dict "Values" (merge (dict "image" .Values.controller.image) (pick .Values "image" "imagePullPolicy"))) | nindent 8 }}
@@ -43,12 +69,16 @@ spec:
         - controller
         - --namespace={{ .Release.Namespace }}
         - --service=gpucarve-controller
-        - --listen=0.0.0.0:8443
+        - --listen=0.0.0.0:{{ $port }}
+        - --metrics-listen=0.0.0.0:{{ $metricsPort }}
         - --owner-cluster-role=gpucarve-controller
         - --workarounds={{ .Values.workarounds }}
         - --log-format={{ .Values.logFormat }}
         {{- with .Values.webhook.leave }}
         - {{ join "," . | printf "--leave=%s" | quote }}
+        {{- end }}
+        {{- with .Values.webhook.namespaceSelector }}
+        - {{ toJson . | printf "--namespace-selector=%s" | quote }}
         {{- end }}
         {{- if not (kindIs "invalid" .Values.webhook.tolerate) }}
         - {{ join "," .Values.webhook.tolerate | trimAll "[]" | default "none" | printf "--tolerate=%s" | quote }}
@@ -64,7 +94,8 @@ spec:
         - {{ quote . }}
         {{- end }}
         ports:
-        - {name: webhook, containerPort: 8443}
+        - {name: webhook, containerPort: {{ $port }}}
+        - {name: metrics, containerPort: {{ $metricsPort }}}
         startupProbe:
           tcpSocket: {port: webhook}
           periodSeconds: 1
@@ -77,14 +108,14 @@ spec:
           periodSeconds: 2
           timeoutSeconds: 2
         lifecycle:
-          # It serves on until the API servers have seen it leave the Service.
+          # It keeps serving until the API servers have seen it leave the Service.
           preStop: {sleep: {seconds: 3}}
         resources: {{ toJson .Values.controller.resources }}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
-        {{- if $leads }}
+        {{- if $hasFiles }}
         volumeMounts:
         - {name: leader, mountPath: /etc/gpucarve/leader, readOnly: true}
         - {name: policy, mountPath: /etc/gpucarve/default, readOnly: true}

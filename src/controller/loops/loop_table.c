@@ -1,0 +1,14 @@
+#include "controller/loops/loop_table.h"
+
+/* Each is defined in the file of its name. */
+extern const struct control_loop_type claim_templates_loop, claim_cleanup_loop, missed_pods_loop, fabric_loop,
+    placeholders_loop;
+
+const struct control_loop_type *const control_loops[] = {
+    &claim_templates_loop, /* creates the templates and group claims that pods name */
+    &claim_cleanup_loop,   /* deletes those that no pod uses */
+    &missed_pods_loop,     /* warns GPU pods that the webhook never saw */
+    &fabric_loop,          /* attaches and detaches the cards of a PCIe fabric */
+    &placeholders_loop,    /* makes an autoscaler add nodes for waiting pods */
+    NULL,
+};

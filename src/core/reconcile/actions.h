@@ -1,0 +1,44 @@
+/* What a controller loop has decided to do: writes to the API server, and warning events on pods. */
+#pragma once
+
+#include "core/reconcile/cached_objects.h"
+
+enum write_verb {
+    WRITE_CREATE,
+    WRITE_REPLACE,
+    WRITE_PATCH, /* a JSON merge patch */
+    WRITE_PATCH_STATUS,
+    WRITE_DELETE,
+};
+
+struct api_write {
+    enum write_verb verb;
+    enum api_kind kind;
+    /* The object to create, or the cached one to change. A change fails if that is not the latest version. */
+    json_t *object;
+    json_t *body;         /* the replacement or the patch; NULL for the other verbs */
+    char *log;            /* a line to log when the write is sent, or NULL */
+    json_t *waiting_pods; /* cached pods that get an event if the API server refuses the write, or NULL */
+};
+
+struct pod_warning {
+    const json_t *pod; /* cached, with its "uid" */
+    const char *reason;
+    char *message;
+};
+
+struct actions {
+    VEC(struct api_write) writes;
+    VEC(struct pod_warning) warnings;
+    strings log_warnings;
+};
+
+/* Takes a reference to `object`, and takes over `body`. The result is valid until the next write is added. */
+struct api_write *actions_write(struct actions *actions, enum write_verb verb, enum api_kind kind,
+                                json_t *object, json_t *body);
+/* A patch that sets one of the "labels" or "annotations", or removes it if `value` is NULL. */
+void actions_set_metadata(struct actions *actions, enum api_kind kind, json_t *object, const char *map,
+                          const char *key, const char *value);
+void actions_warn(struct actions *actions, const json_t *pod, const char *reason, const char *format, ...)
+    PRINTF(4, 5);
+void actions_clear(struct actions *actions);

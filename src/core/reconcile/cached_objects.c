@@ -1,0 +1,184 @@
+#include "core/reconcile/cached_objects.h"
+
+#include "core/admission/claim_template.h"
+#include "core/api/pod.h"
+#include "core/cluster/placeholder_count.h"
+#include "core/cluster/placeholder_pod.h"
+#include "core/cluster/trimmed_objects.h"
+#include "core/fabric/resource_slices.h"
+#include "core/fabric/state_machine.h"
+#include "core/policy/labels.h"
+#include "core/reconcile/groups.h"
+#include "core/request/resource_names.h"
+
+/* An object with the metadata that a write needs. */
+static json_t *writable(const json_t *object)
+{
+    const json_t *metadata = json_at(object, "metadata");
+
+    return json_build("{s:{s:O*,s:O*,s:O*}}", "metadata", "name", json_at(metadata, "name"), "namespace",
+                      json_at(metadata, "namespace"), "resourceVersion",
+                      json_at(metadata, "resourceVersion"));
+}
+
+/* A false flag is left out, since every member of every pod costs memory. */
+static void set_flag(json_t *object, const char *key, bool value)
+{
+    if (value)
+        json_object_set_new(object, key, json_true());
+}
+
+static json_t *label_of(const json_t *object, const char *key)
+{
+    return json_object_get(json_at(object, "metadata.labels"), key);
+}
+
+static bool is_being_deleted(const json_t *object)
+{
+    return json_string_at(object, "metadata.deletionTimestamp");
+}
+
+static bool lacks_claim(const json_t *pod, const json_t *reference)
+{
+    JSON_FOREACH(status, json_at(pod, "status.resourceClaimStatuses"))
+        if (streq(json_string_at(status, "name"), json_string_at(reference, "name")))
+            return false;
+    return json_at(reference, "resourceClaimTemplateName");
+}
+
+static json_t *unbound_part(const json_t *pod, json_t *references)
+{
+    json_t *unbound =
+        json_build("{s:s*,s:O,s:O*}", "request", pod_request_text(pod), "references", references, "gates",
+                   group_is_gated(pod) ? json_at(pod, "spec.schedulingGates") : NULL);
+
+    JSON_FOREACH(reference, references)
+        set_flag(unbound, "lacksClaim", lacks_claim(pod, reference));
+    set_flag(unbound, "woken", streq(object_annotation(pod, KEY_WOKEN), json_string_at(pod, "metadata.uid")));
+    return unbound;
+}
+
+json_t *cached_pod(json_t *pod)
+{
+    if (pod_has_ended(pod) || !streq(json_string_value(label_of(pod, KEY_MANAGED)), "true"))
+        return NULL;
+
+    const char *namespace = json_string_at(pod, "metadata.namespace");
+    json_auto_t *references = json_array();
+    json_t *kept = writable(pod), *uses = json_ensure(kept, "uses", json_array());
+    bool is_member = false;
+
+    JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims")) {
+        const char *name = claim_template_named_by(reference);
+
+        if (!name)
+            continue;
+        json_array_append(references, reference);
+        json_array_append_new(uses, json_sprintf("%s/%s", namespace ? namespace : "", name));
+        is_member |= claim_template_group(name) != NULL;
+    }
+    if (is_member) {
+        CLEANUP_FREE char *terms = claim_template_terms_wanted(pod_request_text(pod));
+
+        json_object_set_new(kept, "terms", json_string(terms));
+        json_object_set(kept, "created", json_at(pod, "metadata.creationTimestamp"));
+    }
+    if (json_string_at(pod, "spec.nodeName") || is_being_deleted(pod)) {
+        json_object_set(kept, "node", json_at(pod, "spec.nodeName"));
+        json_object_del(json_at(kept, "metadata"), "resourceVersion");
+    } else {
+        json_object_set(kept, "uid", json_at(pod, "metadata.uid"));
+        json_object_set_new(kept, "unbound", unbound_part(pod, references));
+    }
+    return kept;
+}
+
+json_t *cached_pod_or_placeholder(json_t *pod)
+{
+    json_t *kept = cached_pod(pod);
+
+    if (kept) {
+        json_object_update_missing_new(kept, placeholder_trim_pod(pod));
+    } else if (label_of(pod, PLACEHOLDER_LABEL)) {
+        kept = writable(pod);
+        json_object_set(kept, "placeholder", label_of(pod, PLACEHOLDER_LABEL));
+        json_object_set(kept, "node", json_at(pod, "spec.nodeName"));
+        set_flag(kept, "ended", pod_has_ended(pod));
+        set_flag(kept, "leaving", is_being_deleted(pod));
+    }
+    return kept;
+}
+
+json_t *cached_node(json_t *node)
+{
+    json_t *kept = fabric_node_trim(node), *amount;
+    const char *name;
+
+    json_object_update_missing_new(kept, trim_node(node));
+    json_object_foreach(json_at(node, "status.capacity"), name, amount)
+        if (resource_kind(name) != RESOURCE_FOREIGN && !amount_is_zero(json_string_value(amount)))
+            json_array_append_new(json_ensure(kept, "serves", json_array()), json_string(name));
+    return kept;
+}
+
+json_t *cached_node_with_labels(json_t *node)
+{
+    json_t *kept = cached_node(node);
+    bool started = object_annotation(node, LABELS_ANNOTATION);
+
+    JSON_FOREACH(taint, json_at(node, "spec.taints"))
+        started &= !streq(json_string_at(taint, "key"), STARTUP_TAINT);
+    json_object_set(kept, "labels", json_at(node, "metadata.labels"));
+    set_flag(kept, "started", started);
+    return kept;
+}
+
+json_t *cached_namespace(json_t *namespace)
+{
+    return json_build("{s:o,s:O*}", "metadata", trim_metadata(namespace), "labels",
+                      json_at(namespace, "metadata.labels"));
+}
+
+json_t *cached_claim(json_t *claim)
+{
+    const char *name = json_string_at(claim, "metadata.name");
+    bool is_of_group = name && claim_template_group(name) && claim_template_terms(claim) &&
+                       streq(json_string_value(label_of(claim, KEY_MANAGED)), "true");
+    json_t *allocation = trim_claim(claim);
+
+    if (!is_of_group && !allocation)
+        return NULL;
+
+    json_t *kept = fabric_claim_trim(claim);
+
+    json_object_set_new(kept, "allocation", allocation);
+    if (is_of_group) {
+        json_object_set_new(kept, "groupTerms", json_string(claim_template_terms(claim)));
+        set_flag(kept, "marked", object_annotation(claim, KEY_UNUSED));
+        set_flag(kept, "reserved", json_array_size(json_at(claim, "status.reservedFor")));
+        set_flag(kept, "leaving", is_being_deleted(claim));
+    }
+    return kept;
+}
+
+json_t *cached_template(json_t *template)
+{
+    json_t *kept = writable(template);
+
+    set_flag(kept, "leaving", is_being_deleted(template));
+    return kept;
+}
+
+json_t *cached_resource_slice(json_t *resource_slice)
+{
+    json_t *kept = trim_resource_slice(resource_slice);
+
+    if (kept && label_of(resource_slice, FABRIC_LABEL)) {
+        json_object_update_new(kept, writable(resource_slice));
+        json_object_set_new(kept, "fabric",
+                            json_build("{s:s?,s:O}", "digest",
+                                       object_annotation(resource_slice, FABRIC_DIGEST_ANNOTATION), "pool",
+                                       json_at(resource_slice, "spec.pool")));
+    }
+    return kept;
+}
