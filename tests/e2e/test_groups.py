@@ -149,7 +149,7 @@ def test_of_pods_that_disagree_and_arrive_together_one_side_goes_on(ns):
 def test_a_member_that_was_admitted_with_other_terms_waits_for_the_others_to_leave(
     release, new_fake_node, ns
 ):
-    """Both are admitted before either is stored. The webhook is away when they are, so it cannot look again."""
+    """Both are admitted before either is stored. The webhook is then away, so it cannot look again."""
     new_fake_node().boot("h100-80gb:1")
     admitted = [
         ns.api.create("pods", ns.manifest(annotations=group(total)), dryRun="All")

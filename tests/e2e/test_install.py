@@ -186,7 +186,7 @@ def test_a_controller_outage_blocks_only_new_gpu_pods(chart, cluster, ns):
 
 def test_the_webhook_moves_to_another_port_and_to_the_hosts_network(chart, cluster):
     def change(values):
-        """Gives the one pod that can run. The other finds the node's ports taken, and must not block rollouts."""
+        """Gives the one pod that can run. The other finds the ports taken, and must not block a rollout."""
         old = chart.pods("controller")
         chart.helm("upgrade", CHART, "--reuse-values", f"--set={values}", wait="--timeout=1m")
 

@@ -1,4 +1,4 @@
-"""Teams that move one at a time: DRA and the device plugin API both serve nvidia.com/gpu, on different nodes."""
+"""DRA and the device plugin API both serve nvidia.com/gpu in one cluster, on different nodes."""
 
 import pytest
 import yaml

@@ -2,6 +2,7 @@
 
 #include "controller/runtime/resources.h"
 #include "core/admission/claim_template.h"
+#include "core/admission/limit_range.h"
 #include "core/cluster/trimmed_objects.h"
 #include "kube/informer.h"
 
@@ -20,6 +21,7 @@ static const struct watch usual_watches[KIND_COUNT] = {
     [KIND_POD] = {MANAGED_ONLY, cached_pod},
     [KIND_NODE] = {"?limit=20", cached_node},
     [KIND_NAMESPACE] = {"", cached_namespace},
+    [KIND_LIMIT_RANGE] = {"", trim_limit_range},
     [KIND_CLAIM] = {MANAGED_ONLY, cached_claim},
     [KIND_TEMPLATE] = {MANAGED_ONLY, cached_template},
     /* The pages are small, as one parsed ResourceSlice can take a megabyte. */

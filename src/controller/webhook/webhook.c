@@ -53,13 +53,30 @@ static void reply(const struct exchange *exchange, json_t *answer)
     json_decref(answer);
 }
 
-static struct admission_options admission_options(const struct webhook *webhook)
+/* The caller clears the result. */
+static struct admission_options options_for(const struct webhook *webhook, const char *namespace)
 {
     const struct runtime *runtime = webhook->runtime;
+    const struct cached_objects *objects = cluster_cache_objects(runtime->cache);
+    struct admission_options options = {.leave = &runtime->options->leave,
+                                        .tolerate = &runtime->options->tolerate,
+                                        .limit_ranges = json_array(),
+                                        .claims = runtime->claim_options};
+    const char *key;
+    json_t *object;
 
-    return (struct admission_options){.leave = &runtime->options->leave,
-                                      .tolerate = &runtime->options->tolerate,
-                                      .claims = runtime->claim_options};
+    json_object_foreach(objects->of[KIND_LIMIT_RANGE], key, object)
+        if (streq(json_string_at(object, "metadata.namespace"), namespace))
+            json_array_append(options.limit_ranges, object);
+    json_object_foreach(objects->of[KIND_DEVICE_CLASS], key, object)
+        options.kubernetes_maps_gpus |=
+            streq(json_string_at(object, "spec.extendedResourceName"), RESOURCE_GPU);
+    return options;
+}
+
+static void options_clear(struct admission_options *options)
+{
+    json_decref(options->limit_ranges);
 }
 
 /* The claim that the pod would have as a member of a group, or NULL. */
@@ -108,7 +125,7 @@ static void on_group_checked(const struct error *refusal, bool claim_is_ready, v
 
 static void review_pod(struct webhook *webhook, const struct exchange *exchange, const struct review *review)
 {
-    const struct admission_options options = admission_options(webhook);
+    CLEANUP(options_clear) struct admission_options options = options_for(webhook, review->namespace);
     CLEANUP(admission_clear) struct admission admission = {0};
     ERROR(err);
 
@@ -177,7 +194,7 @@ static bool is_old_fault(const struct admission_options *options, const struct r
 static void review_workload(struct webhook *webhook, const struct exchange *exchange,
                             const struct review *review)
 {
-    const struct admission_options options = admission_options(webhook);
+    CLEANUP(options_clear) struct admission_options options = options_for(webhook, review->namespace);
     CLEANUP(admission_clear) struct admission admission = {0};
     ERROR(err);
 

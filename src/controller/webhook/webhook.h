@@ -6,7 +6,9 @@
 #include "controller/webhook/https_server.h"
 
 /* What it reads from the cache. */
-#define WEBHOOK_READS (KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE))
+#define WEBHOOK_READS                                                                                        \
+    (KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE) | KIND_BIT(KIND_LIMIT_RANGE) |                     \
+     KIND_BIT(KIND_DEVICE_CLASS))
 
 struct webhook;
 

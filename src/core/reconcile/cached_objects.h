@@ -14,6 +14,7 @@ enum api_kind {
     KIND_POD,
     KIND_NODE,
     KIND_NAMESPACE,
+    KIND_LIMIT_RANGE,
     KIND_CLAIM,
     KIND_TEMPLATE,
     KIND_RESOURCE_SLICE,

@@ -23,7 +23,7 @@ rules:
 - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
 # It patches a pod to lift its group's scheduling gate, and to make Kubernetes notice a late template.
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
-- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes, limitranges], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- if .Values.webhook.namespaceSelector }}
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
