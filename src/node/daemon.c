@@ -9,6 +9,7 @@
 #include "node/cards/health.h"
 #include "node/cards/mps_watchdog.h"
 #include "node/cards/prepare.h"
+#include "node/cards/restore.h"
 #include "node/control/fabric.h"
 #include "node/control/node_object.h"
 #include "node/control/policy_source.h"
@@ -17,14 +18,13 @@
 #include "node/metrics/http_server.h"
 #include "node/reconcile.h"
 #include "node/state/cdi_specs.h"
-#include "node/state/restore.h"
 #include "node/state/store.h"
 
-struct steward *node_steward(const struct node *node, const char *uuid)
+struct card_state *node_find_card(const struct node *node, const char *uuid)
 {
-    VEC_FOREACH(steward, &node->stewards)
-        if (streq((*steward)->record.card.uuid, uuid))
-            return *steward;
+    VEC_FOREACH(state, &node->cards)
+        if (streq((*state)->record.card.uuid, uuid))
+            return *state;
     return NULL;
 }
 
@@ -41,11 +41,11 @@ struct catalog node_catalog(const struct node *node)
     struct catalog catalog = {.driver_version = node->history.driver_version,
                               .cuda_version = node->history.cuda_version};
 
-    VEC_FOREACH(each, &node->stewards) {
-        const struct steward *steward = *each;
+    VEC_FOREACH(each, &node->cards) {
+        const struct card_state *state = *each;
 
-        if (!steward->record.config.excluded)
-            VEC_PUSH(&catalog.listings, {&steward->record.card, &steward->record.config, &steward->offers});
+        if (!state->record.config.excluded)
+            VEC_PUSH(&catalog.listings, {&state->record.card, &state->record.config, &state->offers});
     }
     return catalog;
 }
@@ -69,8 +69,8 @@ void node_warn(const struct node *node, const char *reason, const char *format, 
     kube_event(node->kube, node->options->name, &subject, true, reason, message.data);
 }
 
-void node_tell_pods(const struct node *node, const struct grant *grant, bool warning, const char *reason,
-                    const char *message)
+void node_notify_pods(const struct node *node, const struct grant *grant, bool warning, const char *reason,
+                      const char *message)
 {
     VEC_FOREACH(pod, &grant->pods)
         kube_event(node->kube, node->options->name,
@@ -80,24 +80,24 @@ void node_tell_pods(const struct node *node, const struct grant *grant, bool war
 
 static void node_clear(struct node *node)
 {
-    endpoint_free(node->endpoint);
-    preparations_free(node->preparations);
-    if (node->front)
-        node->front->free(node->front);
+    node_http_free(node->server);
+    preparer_free(node->preparer);
+    if (node->api)
+        node->api->free(node->api);
     mps_watchdog_free(node->mps_watchdog);
     review_free(node->review);
     policy_source_free(node->policy);
     node_fabric_free(node->fabric);
     node_object_free(node->object);
     discovery_free(node->discovery);
-    specs_free(node->specs);
+    cdi_specs_free(node->specs);
     gpu_free(node->gpu);
     mps_free(node->mps);
     kube_free(node->kube);
 
-    VEC_FOREACH(steward, &node->stewards)
-        steward_free(*steward);
-    VEC_FREE(&node->stewards);
+    VEC_FOREACH(state, &node->cards)
+        card_reconciler_remove(*state);
+    VEC_FREE(&node->cards);
     VEC_FOREACH(grant, &node->grants) {
         grant_clear(*grant);
         free(*grant);
@@ -115,13 +115,13 @@ int node_run(const struct node_options *options, struct error *err)
     CLEANUP(node_clear) struct node node = {.options = options, .loop = loop_new()};
 
     if (kube_new(node.loop, options->kubeconfig, NULL, &node.kube, err) < 0 ||
-        store_open(&node, &node.store, err) < 0 || specs_new(&node, &node.specs, err) < 0)
+        store_open(&node, &node.store, err) < 0 || cdi_specs_new(&node, &node.specs, err) < 0)
         return -1;
 
     node.gpu = gpu_new(node.loop, options->root.path, &(struct gpu_handlers){health_on_xid, &node});
     node.mps = mps_new(node.loop, options->run_dir);
     node.review = review_new(&node);
-    node.preparations = preparations_new(&node);
+    node.preparer = preparer_new(&node);
     restore_ledger(&node);
     node.mps_watchdog = mps_watchdog_new(&node);
     node.fabric = node_fabric_new(&node);
@@ -129,9 +129,9 @@ int node_run(const struct node_options *options, struct error *err)
     node.object = node_object_new(&node);
     node.discovery = discovery_new(&node);
 
-    if (options->listen && endpoint_new(&node, &node.endpoint, err) < 0)
+    if (options->listen && node_http_new(&node, &node.server, err) < 0)
         return -1;
-    if ((options->device_plugin ? plugin_front_new : dra_front_new)(&node, &node.front, err) < 0)
+    if ((options->device_plugin ? plugin_driver_new : dra_driver_new)(&node, &node.api, err) < 0)
         return -1;
 
     log_info("gpucarve " GPUCARVE_VERSION " serves node %s from the driver root %s", options->name,

@@ -29,10 +29,10 @@ struct node_options {
 };
 
 /* The API through which pods get their pieces. Each kind starts with this struct. */
-struct front {
+struct kubelet_api {
     /* The offers may have changed. Once the cluster has them, it raises the node's `published`. */
-    void (*publish)(struct front *front);
-    void (*free)(struct front *front);
+    void (*publish)(struct kubelet_api *api);
+    void (*free)(struct kubelet_api *api);
     bool ready;   /* `overlap` is known, and the kubelet can be served */
     bool overlap; /* offers may overlap */
 };
@@ -46,7 +46,7 @@ struct node {
     struct store *store;
 
     struct history history;
-    VEC(struct steward *) stewards; /* by index */
+    VEC(struct card_state *) cards; /* by index */
     VEC(struct grant *) grants;
     strings lost_grants; /* UIDs of claims that were prepared, and whose grants are being rebuilt */
 
@@ -68,18 +68,18 @@ struct node {
     struct node_fabric *fabric;
     struct policy_source *policy;
     struct review *review;
-    struct preparations *preparations;
-    struct specs *specs;
+    struct preparer *preparer;
+    struct cdi_specs *specs;
     struct mps_watchdog *mps_watchdog;
-    struct endpoint *endpoint;
-    struct front *front;
+    struct node_http *server;
+    struct kubelet_api *api;
 };
 
 /* Serves until it is told to stop. */
 int node_run(const struct node_options *options, struct error *err);
 
 /* Each gives NULL if there is none. */
-struct steward *node_steward(const struct node *node, const char *uuid);
+struct card_state *node_find_card(const struct node *node, const char *uuid);
 struct grant *node_grant(const struct node *node, const char *uid);
 
 /* The cards that have offers. It holds until the loop next runs. */
@@ -89,5 +89,5 @@ void catalog_clear(struct catalog *catalog);
 /* Logs a warning, and raises it as an event of the node. */
 void node_warn(const struct node *node, const char *reason, const char *format, ...) PRINTF(3, 4);
 /* Raises an event of each pod of a grant. */
-void node_tell_pods(const struct node *node, const struct grant *grant, bool warning, const char *reason,
-                    const char *message);
+void node_notify_pods(const struct node *node, const struct grant *grant, bool warning, const char *reason,
+                      const char *message);

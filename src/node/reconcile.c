@@ -27,31 +27,31 @@ struct review {
     int64_t burst_began; /* or 0 */
     char *machine;
     unsigned started_at; /* the first review at which every card was as its plan says, or 0 */
-    struct draining draining;
+    struct drain drain;
 };
 
 static int compare_indexes(const void *left, const void *right)
 {
-    const struct steward *a = *(struct steward *const *)left, *b = *(struct steward *const *)right;
+    const struct card_state *a = *(struct card_state *const *)left, *b = *(struct card_state *const *)right;
 
     return a->record.card.index != b->record.card.index
                ? COMPARE(a->record.card.index, b->record.card.index)
                : COMPARE(a->record.card.number, b->record.card.number);
 }
 
-static void dismiss_gone(struct node *node)
+static void remove_gone_cards(struct node *node)
 {
     ERROR(err);
 
-    for (size_t i = node->stewards.count; i-- > 0;) {
-        struct steward *steward = node->stewards.items[i];
+    for (size_t i = node->cards.count; i-- > 0;) {
+        struct card_state *state = node->cards.items[i];
 
-        if (!steward->gone || !steward->record.config.excluded || steward->busy || steward_has_work(steward))
+        if (!state->gone || !state->record.config.excluded || state->busy || card_has_grants(state))
             continue;
-        if (store_remove(node->store, SHELF_CARDS, steward->record.card.uuid, &err) < 0)
+        if (store_remove(node->store, STORE_CARDS, state->record.card.uuid, &err) < 0)
             log_error("%s", err.message);
-        steward_free(steward);
-        VEC_REMOVE(&node->stewards, &node->stewards.items[i]);
+        card_reconciler_remove(state);
+        VEC_REMOVE(&node->cards, &node->cards.items[i]);
     }
 }
 
@@ -72,9 +72,9 @@ static struct card card_for_policy(const struct card_record *record)
 }
 
 /* While the label's layout cannot be met, a card that may be in an earlier label's stays as it is. */
-static bool waits_for_label(const struct steward *steward)
+static bool waits_for_label(const struct card_state *state)
 {
-    return steward->change.decided ? steward->change.layout != NULL : !steward->record.config.excluded;
+    return state->rollout.decided ? state->rollout.layout != NULL : !state->record.config.excluded;
 }
 
 /* Sets each card's wanted plan, and gives the labels unless the policy decides nothing. */
@@ -86,25 +86,25 @@ static enum policy_outcome decide(struct node *node, json_t **labels)
     CLEANUP(decisions_clear) struct decisions decisions = {0};
     card_configs wanted = {0};
 
-    VEC_FOREACH(steward, &node->stewards)
-        if ((*steward)->gone)
-            change_want(*steward, &(struct card_config){.excluded = true}, NULL);
-        else if (!node_fabric_has(*steward))
-            VEC_PUSH(&inventory.cards, card_for_policy(&(*steward)->record));
+    VEC_FOREACH(state, &node->cards)
+        if ((*state)->gone)
+            rollout_set_wanted(*state, &(struct card_config){.excluded = true}, NULL);
+        else if (!node_fabric_manages(*state))
+            VEC_PUSH(&inventory.cards, card_for_policy(&(*state)->record));
 
     enum policy_outcome outcome = policy_source_decide(node->policy, &inventory, &decisions);
 
     for (size_t i = 0; outcome != POLICY_INVALID && i < inventory.cards.count; i++) {
-        struct steward *steward = node_steward(node, inventory.cards.items[i].uuid);
+        struct card_state *state = node_find_card(node, inventory.cards.items[i].uuid);
 
-        if (outcome == POLICY_APPLIED || !waits_for_label(steward))
-            change_want(steward, &decisions.card_configs.items[i],
-                        decisions.by_mig_config.items[i] ? layout : NULL);
-        VEC_PUSH(&wanted, steward->change.decided ? steward->change.wanted : steward->record.config);
+        if (outcome == POLICY_APPLIED || !waits_for_label(state))
+            rollout_set_wanted(state, &decisions.card_configs.items[i],
+                               decisions.by_mig_config.items[i] ? layout : NULL);
+        VEC_PUSH(&wanted, state->rollout.decided ? state->rollout.wanted : state->record.config);
     }
     if (outcome != POLICY_INVALID) {
         *labels = labels_make(&inventory, &wanted, node->review->machine);
-        specs_set_gpudirect(node->specs, decisions.gpudirect);
+        cdi_specs_set_gpudirect(node->specs, decisions.gpudirect);
     }
     VEC_FREE(&wanted);
     VEC_FREE(&inventory.cards);
@@ -115,10 +115,10 @@ static const char *mig_state(const struct node *node)
 {
     bool done = true;
 
-    VEC_FOREACH(steward, &node->stewards) {
-        if (change_has_failed(*steward) || (*steward)->change.narrowed)
+    VEC_FOREACH(state, &node->cards) {
+        if (rollout_has_failed(*state) || (*state)->rollout.narrowed)
             return "failed";
-        done &= !(*steward)->change.layout || change_is_done(*steward);
+        done &= !(*state)->rollout.layout || rollout_is_done(*state);
     }
     return done ? "success" : "pending";
 }
@@ -127,11 +127,11 @@ static const char *mig_state(const struct node *node)
 static bool has_started(struct node *node)
 {
     struct review *review = node->review;
-    bool complete = node->stewards.count > 0 || node_fabric_is_reached(node);
+    bool complete = node->cards.count > 0 || node_fabric_has_orders(node);
 
-    VEC_FOREACH(steward, &node->stewards)
-        complete &= (*steward)->passes > 0 && !steward_waits_for_nvlink(*steward) &&
-                    (change_is_done(*steward) || change_has_failed(*steward) || steward_is_stuck(*steward));
+    VEC_FOREACH(state, &node->cards)
+        complete &= (*state)->passes > 0 && !card_waits_for_nvlink(*state) &&
+                    (rollout_is_done(*state) || rollout_has_failed(*state) || card_is_stuck(*state));
     if (complete && !review->started_at)
         review->started_at = node->revision;
     return review->started_at && node->published >= review->started_at;
@@ -141,7 +141,7 @@ static void report(struct node *node, enum policy_outcome outcome, json_t *label
 {
     const char *layout = node_object_label(node->object, MIG_CONFIG_LABEL);
     CLEANUP_FREE char *fabric = node_fabric_report(node);
-    CLEANUP_FREE char *drain_state = draining_advance(&node->review->draining, node);
+    CLEANUP_FREE char *drain_state = drain_advance(&node->review->drain, node);
     struct node_report report = {
         .labels = labels, .drain_state = drain_state, .fabric = fabric, .started = has_started(node)};
 
@@ -162,27 +162,27 @@ static void run(void *context)
     if (!node_object_uid(node->object))
         return;
     if (!node->discovered && !node->hands_off)
-        discovery_begin(node->discovery, draining_is_answered(node));
-    if (!node->discovered || !node->front->ready)
+        discovery_begin(node->discovery, drain_is_reported_done(node));
+    if (!node->discovered || !node->api->ready)
         return;
     node->revision++;
-    dismiss_gone(node);
-    VEC_SORT(&node->stewards, compare_indexes);
+    remove_gone_cards(node);
+    VEC_SORT(&node->cards, compare_indexes);
     node_fabric_decide(node);
-    draining_begin(&node->review->draining, node);
+    drain_mark_cards(&node->review->drain, node);
 
     json_auto_t *labels = NULL;
     enum policy_outcome outcome = node->no_driver ? POLICY_INVALID : decide(node, &labels);
 
-    VEC_FOREACH(steward, &node->stewards) {
-        change_advance(*steward);
-        closures_update(*steward);
+    VEC_FOREACH(state, &node->cards) {
+        rollout_advance(*state);
+        offer_status_update(*state);
     }
-    preparations_advance(node);
+    preparer_advance(node);
     mps_watchdog_update(node->mps_watchdog);
-    specs_refresh(node->specs);
+    cdi_specs_refresh(node->specs);
     report(node, outcome, labels);
-    node->front->publish(node->front);
+    node->api->publish(node->api);
 
     /* The offers, as JSON, were megabytes for a moment. */
     malloc_trim(0);
@@ -203,7 +203,7 @@ void review_free(struct review *review)
     timer_free(review->timer);
     timer_free(review->after_burst);
     free(review->machine);
-    free(review->draining.order);
+    free(review->drain.order);
     free(review);
 }
 
@@ -229,13 +229,13 @@ void review_soon(struct node *node)
 void review_published(struct node *node, unsigned revision)
 {
     unsigned before = node->published;
-    bool news = before < node->review->draining.ordered_at || before < node->review->started_at;
+    bool news = before < node->review->drain.ordered_at || before < node->review->started_at;
 
     if (!before)
         log_info("the cluster has this node's offers");
     node->published = revision;
-    VEC_FOREACH(steward, &node->stewards)
-        news |= before < (*steward)->change.closed_at;
+    VEC_FOREACH(state, &node->cards)
+        news |= before < (*state)->rollout.closed_at;
     if (news)
         review_now(node);
 }

@@ -46,10 +46,10 @@ static void try_file(const struct field *fields, const void *data, size_t size)
     warnings = 0;
     scratch_write("grants/a.json", data, size);
     REQUIRE(store_open(&node, &store, &err) == 0);
-    if (store_read(store, SHELF_GRANTS, "a", fields, &first)) {
-        REQUIRE(store_write(store, SHELF_GRANTS, "b", fields, &first, &err) == 0);
-        REQUIRE(store_read(store, SHELF_GRANTS, "b", fields, &second));
-        REQUIRE(store_remove(store, SHELF_GRANTS, "b", &err) == 0);
+    if (store_read(store, STORE_GRANTS, "a", fields, &first)) {
+        REQUIRE(store_write(store, STORE_GRANTS, "b", fields, &first, &err) == 0);
+        REQUIRE(store_read(store, STORE_GRANTS, "b", fields, &second));
+        REQUIRE(store_remove(store, STORE_GRANTS, "b", &err) == 0);
 
         json_auto_t *before = fields_to_json(fields, &first), *after = fields_to_json(fields, &second);
 

@@ -170,14 +170,14 @@ TEST(a_device_whose_id_changes_under_a_grant_is_not_free)
 
     assert_ok(plugin_grant(&node.catalog, &ids, false, &grant, &err), &err);
     VEC_FOREACH(device, &list)
-        assert_false(grant_holds_unseen(&grant, &list, device));
+        assert_false(grant_holds_unknown_to_kubelet(&grant, &list, device));
 
     replace_string(&node.inventory.cards.items[0].uuid, "GPU-fresh");
 
     CLEANUP(kubelet_devices_clear) kubelet_devices renamed = kubelet_devices_of(&node.catalog);
 
     VEC_FOREACH(device, &renamed)
-        assert_int_equal(grant_holds_unseen(&grant, &renamed, device), device - renamed.items < 2);
+        assert_int_equal(grant_holds_unknown_to_kubelet(&grant, &renamed, device), device - renamed.items < 2);
 }
 
 int main(void)

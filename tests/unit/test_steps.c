@@ -70,7 +70,7 @@ TEST(only_our_own_slices_are_destroyed_unless_a_layout_is_fixed)
     VEC_PUSH(&record.cuts, half.place);
     CHECK(&record, &half, "");
     CHECK(&record, NULL, "destroy 3g.40gb at 4");
-    check_due((struct step_inputs){.record = &record, .unsure = true}, NULL, "");
+    check_due((struct step_inputs){.record = &record, .ledger_incomplete = true}, NULL, "");
     record.config.layout = LAYOUT_FIXED;
     CHECK(&record, &half, "destroy 4g.40gb at 0");
 }

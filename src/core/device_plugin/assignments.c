@@ -2,7 +2,7 @@
 
 #include "core/api/pod.h"
 
-static const struct field holder_fields[] = {
+static const struct field assignment_fields[] = {
     FIELD(struct assignment, namespace, "namespace"),         FIELD(struct assignment, pod, "pod"),
     FIELD(struct assignment, container, "container"),         FIELD(struct assignment, resource, "resource"),
     FIELD_LIST(struct assignment, ids, "ids", string_fields), {0},
@@ -34,7 +34,7 @@ void assignments_add(assignments *list, const char *namespace, const char *pod, 
 void assignments_clear(assignments *list)
 {
     VEC_FOREACH(assignment, list)
-        fields_clear(holder_fields, assignment);
+        fields_clear(assignment_fields, assignment);
     VEC_FREE(list);
 }
 

@@ -79,8 +79,8 @@ static bool holds(const struct grant *grant, const struct kubelet_device *device
     return false;
 }
 
-bool grant_holds_unseen(const struct grant *grant, const kubelet_devices *list,
-                        const struct kubelet_device *device)
+bool grant_holds_unknown_to_kubelet(const struct grant *grant, const kubelet_devices *list,
+                                    const struct kubelet_device *device)
 {
     CLEANUP(strings_clear) strings ids = {0};
 

@@ -33,8 +33,8 @@ bool is_plugin_grant(const struct grant *grant);
 /* Whether the grant has the ware's offer while the kubelet may take the ware to be free. So it is with a
  * claim that was prepared before the node changed its API, and with a slice that was made again under a new
  * UUID. */
-bool grant_holds_unseen(const struct grant *grant, const kubelet_devices *list,
-                        const struct kubelet_device *device);
+bool grant_holds_unknown_to_kubelet(const struct grant *grant, const kubelet_devices *list,
+                                    const struct kubelet_device *device);
 
 /* The kubelet alone knows who has a device, and gives those of an init container to later containers too. So
  * it is no matter here that an offer is held. With `running`, nor is it that the offer has closed. */

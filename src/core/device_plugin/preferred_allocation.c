@@ -13,8 +13,8 @@ struct source {
 typedef VEC(struct source) sources;
 
 /* The greater is the better, in this order. */
-struct merit {
-    long fewness; /* of sources */
+struct score {
+    long fewer_sources; /* of sources */
     long closeness;
     long leaves;
 };
@@ -67,9 +67,9 @@ static struct source *next_source(const sources *all)
 }
 
 /* Takes the required devices, then those of `seed`, and then the closest. */
-static struct merit grow(const sources *all, struct source *seed, size_t count)
+static struct score grow(const sources *all, struct source *seed, size_t count)
 {
-    struct merit merit = {0};
+    struct score score = {0};
 
     VEC_FOREACH(source, all) {
         source->taken = source->required;
@@ -86,20 +86,20 @@ static struct merit grow(const sources *all, struct source *seed, size_t count)
         bool shared = source->first->offer->sharing != SHARING_NONE;
 
         if (source->taken) {
-            merit.fewness--;
-            merit.closeness += closeness_to_taken(all, source);
-            merit.leaves += (long)left_of(source);
+            score.fewer_sources--;
+            score.closeness += closeness_to_taken(all, source);
+            score.leaves += (long)left_of(source);
         } else if (!shared) {
-            merit.leaves -= closeness_to_taken(all, source);
+            score.leaves -= closeness_to_taken(all, source);
         }
     }
-    return merit;
+    return score;
 }
 
-static bool is_better(const struct merit *a, const struct merit *b)
+static bool is_better(const struct score *a, const struct score *b)
 {
-    if (a->fewness != b->fewness)
-        return a->fewness > b->fewness;
+    if (a->fewer_sources != b->fewer_sources)
+        return a->fewer_sources > b->fewer_sources;
     return a->closeness != b->closeness ? a->closeness > b->closeness : a->leaves > b->leaves;
 }
 
@@ -138,14 +138,14 @@ void kubelet_devices_prefer(const kubelet_devices *list, const strings *availabl
 {
     sources all = sources_of(list, available, required);
     struct source *best = NULL;
-    struct merit best_merit = {0};
+    struct score best_score = {0};
 
     VEC_FOREACH(seed, &all) {
-        struct merit merit = grow(&all, seed, count);
+        struct score score = grow(&all, seed, count);
 
-        if (!best || is_better(&merit, &best_merit)) {
+        if (!best || is_better(&score, &best_score)) {
             best = seed;
-            best_merit = merit;
+            best_score = score;
         }
     }
     grow(&all, best, count);

@@ -53,18 +53,18 @@ static void add_interval(steps *list, enum interval interval)
                     .text = xasprintf("set the time-slice interval to %s", interval_words[interval])});
 }
 
-static bool must_go(const struct step_inputs *inputs, const struct slice *slice)
+static bool must_destroy(const struct step_inputs *inputs, const struct slice *slice)
 {
     const struct card_record *record = inputs->record;
     const struct card_config *config = &record->config;
     struct place place = place_of_slice(slice);
-    bool dictated = !config->excluded && (config->layout == LAYOUT_FIXED || config->clear_slices);
+    bool set_by_policy = !config->excluded && (config->layout == LAYOUT_FIXED || config->clear_slices);
     /* One that is divided among compute instances cannot be finished, only made anew. */
     bool usable = !slice->instances.count || slice_uuid(&record->card, slice);
 
     if (usable && (is_granted(inputs, &place) || card_config_slice(config, place.profile_id, place.start)))
         return false;
-    return dictated || record_owns(record, &place);
+    return set_by_policy || record_owns(record, &place);
 }
 
 static void undo(steps *list, const struct step_inputs *inputs)
@@ -86,12 +86,12 @@ static void undo(steps *list, const struct step_inputs *inputs)
     VEC_FOREACH(slice, &card->slices) {
         struct place place = place_of_slice(slice);
 
-        if (must_go(inputs, slice) && !has_daemon(record, &place))
+        if (must_destroy(inputs, slice) && !has_daemon(record, &place))
             add_slice_action(list, ACTION_DESTROY_SLICE, card, &place);
     }
 }
 
-bool needs_trial(const struct card_record *record, enum reset reset)
+bool needs_mig_trial(const struct card_record *record, enum reset reset)
 {
     const struct card *card = &record->card;
 
@@ -109,14 +109,14 @@ static void switch_mode(steps *list, const struct step_inputs *inputs)
     const struct card_record *record = inputs->record;
     const struct card *card = &record->card;
     bool whole = is_granted(inputs, &(struct place){0});
-    bool sliced = record->config.layout == LAYOUT_FIXED || needs_trial(record, inputs->reset);
+    bool sliced = record->config.layout == LAYOUT_FIXED || needs_mig_trial(record, inputs->reset);
     bool give_back = record->made_mig && record->config.layout == LAYOUT_WHOLE;
     bool may_switch = card_config_may_switch_mig(&record->config, card, inputs->reset == RESET_REFUSED) ||
                       (give_back && !card_needs_reset_for_mig(card) && inputs->reset != RESET_REFUSED);
 
     VEC_FOREACH(piece, &inputs->pieces)
         sliced |= (*piece)->place.sliced;
-    if (inputs->unsure || record->daemons.count || !may_switch)
+    if (inputs->ledger_incomplete || record->daemons.count || !may_switch)
         return;
 
     if (card->mig == MIG_ON && !card->slices.count &&
@@ -140,7 +140,7 @@ static void cut(steps *list, const struct card *card, const struct place *place)
     add_slice_action(list, ACTION_CREATE_SLICE, card, place);
 }
 
-static bool is_shut_out(const struct piece *piece, const struct card *card)
+static bool is_blocked_by_exclusive_mode(const struct piece *piece, const struct card *card)
 {
     return piece->sharing == SHARING_TIME_SLICING && !piece->place.sliced && card->exclusive;
 }
@@ -157,7 +157,7 @@ static void share(steps *list, const struct step_inputs *inputs, const struct pi
         !(sharing_state->interval_set && sharing_state->interval == piece->interval))
         add_interval(list, piece->interval);
     /* Another tool's MPS may have left it so. */
-    if (is_shut_out(piece, card) && !inputs->record->made_exclusive)
+    if (is_blocked_by_exclusive_mode(piece, card) && !inputs->record->made_exclusive)
         add_action(list, ACTION_COMPUTE_DEFAULT, "make the compute mode the default");
     if (piece->sharing != SHARING_MPS)
         return;
@@ -177,7 +177,7 @@ steps steps_due(const struct step_inputs *inputs)
     const struct card_record *record = inputs->record;
     steps list = {0};
 
-    if (!inputs->unsure)
+    if (!inputs->ledger_incomplete)
         undo(&list, inputs);
     switch_mode(&list, inputs);
     VEC_FOREACH(piece, &inputs->pieces) {
@@ -210,7 +210,7 @@ static bool set(bool *flag, bool value)
     return changed;
 }
 
-bool step_intend(const struct step *step, struct card_record *record)
+bool step_record_intent(const struct step *step, struct card_record *record)
 {
     struct place place = {true, step->action.profile_id, step->action.start};
 
@@ -234,7 +234,7 @@ bool step_intend(const struct step *step, struct card_record *record)
     }
 }
 
-bool step_retract(const struct step *step, struct card_record *record)
+bool step_retract_intent(const struct step *step, struct card_record *record)
 {
     if (step->kind == STEP_ACT && step->action.kind == ACTION_COMPUTE_EXCLUSIVE)
         return set(&record->made_exclusive, record->card.exclusive);
@@ -265,7 +265,7 @@ bool step_done(const struct step *step, struct card_record *record, struct shari
     return set(&record->interval_changed, step->action.interval != INTERVAL_DEFAULT);
 }
 
-bool record_tidy(struct card_record *record)
+bool record_prune(struct card_record *record)
 {
     bool changed = set(&record->made_exclusive, record->made_exclusive && record->card.mig != MIG_ON);
 
@@ -292,7 +292,8 @@ bool piece_is_ready(const struct piece *piece, const struct card_record *record,
         return false;
     if (piece->sharing == SHARING_MPS)
         return strings_contain(&sharing_state->answering, device);
-    if (has_daemon(record, &piece->place) || record->made_exclusive || is_shut_out(piece, card))
+    if (has_daemon(record, &piece->place) || record->made_exclusive ||
+        is_blocked_by_exclusive_mode(piece, card))
         return false;
     return piece->interval == INTERVAL_DEFAULT || piece->interval == interval;
 }

@@ -32,7 +32,7 @@ struct step_inputs {
     const struct sharing_state *sharing_state;
     enum reset reset;
     VEC(const struct piece *) pieces; /* all that are granted on the card for work */
-    bool unsure;                      /* the ledger may lack grants, so nothing is to be undone */
+    bool ledger_incomplete;           /* the ledger may lack grants, so nothing is to be undone */
 };
 
 /* Every step that is due and could be taken now, in the best order. None means that the card is as it should
@@ -42,16 +42,16 @@ void step_clear(struct step *step);
 void steps_clear(steps *list);
 
 /* Notes a step in the record before it is taken. Returns whether that changed the record. */
-bool step_intend(const struct step *step, struct card_record *record);
+bool step_record_intent(const struct step *step, struct card_record *record);
 /* Takes such a note back, after a failure that the card has been read since. Returns the same. */
-bool step_retract(const struct step *step, struct card_record *record);
+bool step_retract_intent(const struct step *step, struct card_record *record);
 /* Notes that it succeeded. Returns the same. */
 bool step_done(const struct step *step, struct card_record *record, struct sharing_state *sharing_state);
 /* Forgets changes of which the card, as it is now, shows no trace. Returns the same. */
-bool record_tidy(struct card_record *record);
+bool record_prune(struct card_record *record);
 
 /* Whether a container could use the piece now, with nothing of the last tenant's in its way. */
 bool piece_is_ready(const struct piece *piece, const struct card_record *record,
                     const struct sharing_state *sharing_state);
 /* Whether MIG mode must be tried once before it is known which slices the card can give. */
-bool needs_trial(const struct card_record *record, enum reset reset);
+bool needs_mig_trial(const struct card_record *record, enum reset reset);

@@ -237,9 +237,9 @@ json_t *labels_patch(const json_t *node, const json_t *wanted)
     }
     strings_sort(&keys);
 
-    CLEANUP_FREE char *pod_request = keys.count ? strings_join(&keys, ",") : NULL;
-    if (!json_object_size(changes) && streq(pod_request, recorded))
+    CLEANUP_FREE char *key_list = keys.count ? strings_join(&keys, ",") : NULL;
+    if (!json_object_size(changes) && streq(key_list, recorded))
         return NULL;
     return json_build("{s:{s:O, s:{s:s?}}}", "metadata", "labels", changes, "annotations", LABELS_ANNOTATION,
-                      pod_request);
+                      key_list);
 }

@@ -15,136 +15,135 @@
 #define MODE_ATTEMPTS 6
 #define DOUBTED_READINGS 2
 
-static void advance(struct steward *steward);
+static void advance(struct card_state *state);
 
-static void on_retry(void *steward)
+static void on_retry(void *state)
 {
-    steward_wake(steward);
+    card_reconcile(state);
 }
 
-struct steward *steward_add(struct node *node, struct card_record *record)
+struct card_state *card_reconciler_add(struct node *node, struct card_record *record)
 {
-    struct steward *steward = NEW(struct steward, .node = node, .record = TAKE(*record));
+    struct card_state *state = NEW(struct card_state, .node = node, .record = TAKE(*record));
 
-    steward->retry = timer_new(node->loop, on_retry, steward);
-    VEC_PUSH(&node->stewards, steward);
-    closures_update(steward);
-    return steward;
+    state->retry = timer_new(node->loop, on_retry, state);
+    VEC_PUSH(&node->cards, state);
+    offer_status_update(state);
+    return state;
 }
 
-void steward_free(struct steward *steward)
+void card_reconciler_remove(struct card_state *state)
 {
-    if (steward->change.fallback)
-        card_config_clear(steward->change.fallback);
-    free(steward->change.fallback);
-    card_config_clear(&steward->change.wanted);
-    strings_clear(&steward->change.notes);
-    free(steward->change.layout);
-    offers_clear(&steward->offers);
-    free(steward->offers_basis);
-    fields_clear(card_record_fields, &steward->record);
-    strings_clear(&steward->sharing_state.answering);
-    step_clear(&steward->step);
-    strings_clear(&steward->tried);
-    error_clear(&steward->failure);
-    timer_free(steward->retry);
-    free(steward);
+    if (state->rollout.fallback)
+        card_config_clear(state->rollout.fallback);
+    free(state->rollout.fallback);
+    card_config_clear(&state->rollout.wanted);
+    strings_clear(&state->rollout.notes);
+    free(state->rollout.layout);
+    offers_clear(&state->offers);
+    free(state->offers_inputs);
+    fields_clear(card_record_fields, &state->record);
+    strings_clear(&state->sharing_state.answering);
+    step_clear(&state->step);
+    strings_clear(&state->tried);
+    error_clear(&state->failure);
+    timer_free(state->retry);
+    free(state);
 }
 
-struct card_history *steward_history(const struct steward *steward)
+struct card_history *card_state_history(const struct card_state *state)
 {
-    return history_of(&steward->node->history, &steward->record.card);
+    return history_of(&state->node->history, &state->record.card);
 }
 
-enum reset steward_reset(const struct steward *steward)
+enum reset card_reset_status(const struct card_state *state)
 {
-    if (steward->mode_blocked_until)
+    if (state->mode_blocked_until)
         return RESET_REFUSED;
-    return steward->mode_failures >= MODE_ATTEMPTS ? RESET_DOUBTED : steward_history(steward)->reset;
+    return state->mode_failures >= MODE_ATTEMPTS ? RESET_DOUBTED : card_state_history(state)->reset;
 }
 
-void steward_reconsider_mode(struct steward *steward)
+void card_expire_mode_block(struct card_state *state)
 {
-    if (now_ms() < steward->mode_blocked_until)
-        review_within(steward->node, steward->mode_blocked_until - now_ms());
-    else if (!steward_has_work(steward) && TAKE(steward->mode_blocked_until))
-        steward_wake(steward);
+    if (now_ms() < state->mode_blocked_until)
+        review_within(state->node, state->mode_blocked_until - now_ms());
+    else if (!card_has_grants(state) && TAKE(state->mode_blocked_until))
+        card_reconcile(state);
 }
 
-bool steward_is_stuck(const struct steward *steward)
+bool card_is_stuck(const struct card_state *state)
 {
-    return steward->failed_passes >= STUCK_PASSES;
+    return state->failed_passes >= STUCK_PASSES;
 }
 
-bool steward_has_work(const struct steward *steward)
+bool card_has_grants(const struct card_state *state)
 {
-    VEC_FOREACH(grant, &steward->node->grants)
-        if (grant_uses_card(*grant, steward->record.card.uuid))
+    VEC_FOREACH(grant, &state->node->grants)
+        if (grant_uses_card(*grant, state->record.card.uuid))
             return true;
     return false;
 }
 
-int steward_save(struct steward *steward)
+int card_state_save(struct card_state *state)
 {
     ERROR(err);
 
-    if (store_write(steward->node->store, SHELF_CARDS, steward->record.card.uuid, card_record_fields,
-                    &steward->record, &err) == 0)
+    if (store_write(state->node->store, STORE_CARDS, state->record.card.uuid, card_record_fields,
+                    &state->record, &err) == 0)
         return 0;
     log_error("%s", err.message);
-    return error_set(&steward->failure, "%s", err.message);
+    return error_set(&state->failure, "%s", err.message);
 }
 
-void steward_set_failure(struct steward *steward, const char *why)
+void card_mark_unreadable(struct card_state *state, const char *why)
 {
-    struct card *card = &steward->record.card;
+    struct card *card = &state->record.card;
 
     if (streq(card->failure, why))
         return;
-    if (!card->failure && !steward->node->no_driver &&
-        !(card_is_fabric(card) && steward->record.config.excluded))
-        node_warn(steward->node, "CardUnreadable", "gpu-%u is closed: %s", card->number, why);
+    if (!card->failure && !state->node->no_driver && !(card_is_fabric(card) && state->record.config.excluded))
+        node_warn(state->node, "CardUnreadable", "gpu-%u is closed: %s", card->number, why);
     replace_string(&card->failure, why);
-    closures_update(steward);
-    review_soon(steward->node);
+    offer_status_update(state);
+    review_soon(state->node);
 }
 
-void steward_report_nvlink(struct steward *steward)
+void card_report_nvlink(struct card_state *state)
 {
-    const struct card *card = &steward->record.card;
+    const struct card *card = &state->record.card;
 
-    if (card->nvlink == steward->reported_nvlink)
+    if (card->nvlink == state->reported_nvlink)
         return;
-    steward->reported_nvlink = card->nvlink;
-    if (steward_waits_for_nvlink(steward))
+    state->reported_nvlink = card->nvlink;
+    if (card_waits_for_nvlink(state))
         node_warn(
-            steward->node, "NVLinkNotReady",
+            state->node, "NVLinkNotReady",
             "gpu-%u is closed until Fabric Manager has registered it. Check nvidia-fabricmanager; to offer "
             "the card regardless, pass --ignore-nvlink-state",
             card->number);
     else if (card->nvlink == NVLINK_FAILED)
-        node_warn(steward->node, "NVLinkFailed",
+        node_warn(state->node, "NVLinkFailed",
                   "gpu-%u could not join its NVLink fabric. It stays open, and has no peer access",
                   card->number);
 }
 
-bool steward_waits_for_nvlink(const struct steward *steward)
+bool card_waits_for_nvlink(const struct card_state *state)
 {
-    return steward->record.card.nvlink == NVLINK_WAITING && !steward->node->options->ignore_nvlink_state;
+    return state->record.card.nvlink == NVLINK_WAITING && !state->node->options->ignore_nvlink_state;
 }
 
 /* Offers point into the profiles, and an old driver hides them while MIG mode is off. So the first stay,
  * unless the driver may be a new one. */
-static void take_reading(struct steward *steward, struct card *fresh)
+static void take_reading(struct card_state *state, struct card *fresh)
 {
-    struct card *card = &steward->record.card;
+    struct card *card = &state->record.card;
     bool new_profiles =
-        fresh->profiles.count && (fresh->profiles.count != card->profiles.count || !steward->readings);
+        fresh->profiles.count && (fresh->profiles.count != card->profiles.count || !state->readings);
 
     if (card->failure)
         log_info("gpu-%u can be read again", card->number);
     if (new_profiles || fresh->reserved_mib != card->reserved_mib)
-        free(TAKE(steward->offers_basis));
+        free(TAKE(state->offers_inputs));
     if (!new_profiles) {
         __typeof__(card->profiles) unwanted = fresh->profiles;
 
@@ -154,64 +153,64 @@ static void take_reading(struct steward *steward, struct card *fresh)
     fresh->number = card->number;
     card_clear(card);
     *card = TAKE(*fresh);
-    steward->readings++;
-    steward_report_nvlink(steward);
-    if (record_tidy(&steward->record) || new_profiles)
-        steward_save(steward);
-    closures_update(steward);
+    state->readings++;
+    card_report_nvlink(state);
+    if (record_prune(&state->record) || new_profiles)
+        card_state_save(state);
+    offer_status_update(state);
 }
 
-static void note_mode_switch(struct steward *steward, const struct error *failure)
+static void note_mode_switch(struct card_state *state, const struct error *failure)
 {
-    struct card_history *history = steward_history(steward);
+    struct card_history *history = card_state_history(state);
     enum reset reset = !failure                             ? RESET_WORKS
                        : failure->code == GPU_RESET_REFUSED ? RESET_REFUSED
                                                             : history->reset;
 
-    steward->mode_failures = failure ? steward->mode_failures + 1 : 0;
-    if (steward->mode_failures >= MODE_ATTEMPTS)
-        steward->mode_blocked_until = now_ms() + steward->node->options->fault_hold_ms;
-    if (reset != history->reset && card_needs_reset_for_mig(&steward->record.card)) {
+    state->mode_failures = failure ? state->mode_failures + 1 : 0;
+    if (state->mode_failures >= MODE_ATTEMPTS)
+        state->mode_blocked_until = now_ms() + state->node->options->fault_hold_ms;
+    if (reset != history->reset && card_needs_reset_for_mig(&state->record.card)) {
         history->reset = reset;
-        store_history(steward->node);
+        node_save_history(state->node);
     }
-    if (failure && steward_reset(steward) == RESET_REFUSED)
-        node_warn(steward->node, "ResetRefused", "gpu-%u keeps its MIG mode: %s", history->number,
+    if (failure && card_reset_status(state) == RESET_REFUSED)
+        node_warn(state->node, "ResetRefused", "gpu-%u keeps its MIG mode: %s", history->number,
                   failure->message);
 }
 
 static void on_step_done(const struct error *failure, void *context)
 {
-    struct steward *steward = context;
-    const struct step *step = &steward->step;
-    unsigned number = steward->record.card.number;
+    struct card_state *state = context;
+    const struct step *step = &state->step;
+    unsigned number = state->record.card.number;
 
     if (failure) {
-        error_format(&steward->failure, failure->code, "cannot %s on gpu-%u: %s", step->text, number,
+        error_format(&state->failure, failure->code, "cannot %s on gpu-%u: %s", step->text, number,
                      failure->message);
-        log_warning("%s", steward->failure.message);
-        if (steward->step_noted && step_retract(step, &steward->record))
-            steward_save(steward);
+        log_warning("%s", state->failure.message);
+        if (state->step_noted && step_retract_intent(step, &state->record))
+            card_state_save(state);
     } else {
         log_info("gpu-%u: %s: done", number, step->text);
-        if (step_done(step, &steward->record, &steward->sharing_state))
-            steward_save(steward);
+        if (step_done(step, &state->record, &state->sharing_state))
+            card_state_save(state);
     }
     if (step->kind == STEP_ACT && (step->action.kind == ACTION_MIG_ON || step->action.kind == ACTION_MIG_OFF))
-        note_mode_switch(steward, failure);
-    advance(steward);
+        note_mode_switch(state, failure);
+    advance(state);
 }
 
-static void end_pass(struct steward *steward, bool unfinished)
+static void end_pass(struct card_state *state, bool unfinished)
 {
-    steward->busy = false;
-    steward->passes++;
-    steward->failed_passes = unfinished ? steward->failed_passes + 1 : 0;
-    if (steward->again || unfinished)
-        timer_set(steward->retry,
-                  steward->again ? 0 : backoff_ms(steward->failed_passes, RETRY_FIRST_MS, RETRY_MAX_MS));
-    preparations_advance(steward->node);
-    review_soon(steward->node);
+    state->busy = false;
+    state->passes++;
+    state->failed_passes = unfinished ? state->failed_passes + 1 : 0;
+    if (state->again || unfinished)
+        timer_set(state->retry,
+                  state->again ? 0 : backoff_ms(state->failed_passes, RETRY_FIRST_MS, RETRY_MAX_MS));
+    preparer_advance(state->node);
+    review_soon(state->node);
 }
 
 /* NVML also says "not supported" when it stumbles, and a card that hid a profile would seem to have lost the
@@ -224,41 +223,41 @@ static bool has_forgotten_mig(const struct card *before, const struct card *afte
 
 static void on_acted(struct card *after, const struct error *failure, void *context)
 {
-    struct steward *steward = context;
+    struct card_state *state = context;
 
     if (!after || after->failure) {
         const char *why = failure ? failure->message : after ? after->failure : "NVML gave no answer";
 
-        error_format(&steward->failure, failure ? failure->code : GPU_FAILED, "cannot read gpu-%u: %s",
-                     steward->record.card.number, why);
+        error_format(&state->failure, failure ? failure->code : GPU_FAILED, "cannot read gpu-%u: %s",
+                     state->record.card.number, why);
         /* One failure may be no more than a worker that was replaced. */
-        if (steward->failed_passes || steward->failure.code != GPU_FAILED)
-            steward_set_failure(steward, why);
-        end_pass(steward, true);
+        if (state->failed_passes || state->failure.code != GPU_FAILED)
+            card_mark_unreadable(state, why);
+        end_pass(state, true);
         return;
     }
-    if (has_forgotten_mig(&steward->record.card, after) && steward->failed_passes < DOUBTED_READINGS) {
-        gpu_release(steward->node->gpu);
-        end_pass(steward, true);
+    if (has_forgotten_mig(&state->record.card, after) && state->failed_passes < DOUBTED_READINGS) {
+        gpu_release(state->node->gpu);
+        end_pass(state, true);
         return;
     }
-    take_reading(steward, after);
-    if (steward->step.text)
-        on_step_done(failure, steward);
+    take_reading(state, after);
+    if (state->step.text)
+        on_step_done(failure, state);
     else
-        advance(steward);
+        advance(state);
 }
 
-static steps due_steps(const struct steward *steward)
+static steps due_steps(const struct card_state *state)
 {
-    struct step_inputs inputs = {.record = &steward->record,
-                                 .sharing_state = &steward->sharing_state,
-                                 .reset = steward_reset(steward),
-                                 .unsure = steward->node->lost_grants.count > 0};
+    struct step_inputs inputs = {.record = &state->record,
+                                 .sharing_state = &state->sharing_state,
+                                 .reset = card_reset_status(state),
+                                 .ledger_incomplete = state->node->lost_grants.count > 0};
 
-    VEC_FOREACH(grant, &steward->node->grants)
+    VEC_FOREACH(grant, &state->node->grants)
         VEC_FOREACH(piece, &(*grant)->pieces)
-            if (piece->role == ROLE_WORK && streq(piece->card, steward->record.card.uuid))
+            if (piece->role == ROLE_WORK && streq(piece->card, state->record.card.uuid))
                 VEC_PUSH(&inputs.pieces, piece);
 
     steps due = steps_due(&inputs);
@@ -267,66 +266,66 @@ static steps due_steps(const struct steward *steward)
     return due;
 }
 
-static void act(struct steward *steward, const struct action *action)
+static void act(struct card_state *state, const struct action *action)
 {
-    const struct card *card = &steward->record.card;
+    const struct card *card = &state->record.card;
 
-    gpu_act(steward->node->gpu, card->uuid, action, steward->readings ? card->profiles.count : 0, on_acted,
-            steward);
+    gpu_act(state->node->gpu, card->uuid, action, state->readings ? card->profiles.count : 0, on_acted,
+            state);
 }
 
-static void take_step(struct steward *steward)
+static void take_step(struct card_state *state)
 {
-    const struct step *step = &steward->step;
-    struct node *node = steward->node;
+    const struct step *step = &state->step;
+    struct node *node = state->node;
 
     switch (step->kind) {
     case STEP_ACT:
-        act(steward, &step->action);
+        act(state, &step->action);
         break;
     case STEP_START_MPS:
         mps_ensure(node->mps, step->device,
                    &(struct mps_limits){step->cap.memory_mib, step->cap.compute_percent}, on_step_done,
-                   steward);
+                   state);
         break;
     case STEP_STOP_MPS:
         /* Whatever comes of it, the daemon can no longer be counted on. */
-        strings_remove(&steward->sharing_state.answering, step->device);
-        mps_stop(node->mps, step->device, on_step_done, steward);
+        strings_remove(&state->sharing_state.answering, step->device);
+        mps_stop(node->mps, step->device, on_step_done, state);
         break;
     }
 }
 
-static void advance(struct steward *steward)
+static void advance(struct card_state *state)
 {
-    step_clear(&steward->step);
-    preparations_advance(steward->node);
+    step_clear(&state->step);
+    preparer_advance(state->node);
 
-    CLEANUP(steps_clear) steps due = due_steps(steward);
+    CLEANUP(steps_clear) steps due = due_steps(state);
 
     VEC_FOREACH(step, &due) {
-        if (!strings_add_once(&steward->tried, step->text))
+        if (!strings_add_once(&state->tried, step->text))
             continue;
-        steward->step_noted = step_intend(step, &steward->record);
+        state->step_noted = step_record_intent(step, &state->record);
         /* After a failed pass the record on disk may be behind the one in memory. */
-        if ((steward->step_noted || steward->failed_passes) && steward_save(steward) < 0)
+        if ((state->step_noted || state->failed_passes) && card_state_save(state) < 0)
             continue;
-        steward->step = TAKE(*step);
-        take_step(steward);
+        state->step = TAKE(*step);
+        take_step(state);
         return;
     }
-    end_pass(steward, due.count > 0);
+    end_pass(state, due.count > 0);
 }
 
-void steward_wake(struct steward *steward)
+void card_reconcile(struct card_state *state)
 {
-    steward->again = steward->busy || steward->node->hands_off;
-    if (steward->again)
+    state->again = state->busy || state->node->hands_off;
+    if (state->again)
         return;
-    steward->busy = true;
-    timer_cancel(steward->retry);
-    step_clear(&steward->step);
-    strings_clear(&steward->tried);
-    error_clear(&steward->failure);
-    act(steward, &(struct action){.kind = ACTION_INSPECT});
+    state->busy = true;
+    timer_cancel(state->retry);
+    step_clear(&state->step);
+    strings_clear(&state->tried);
+    error_clear(&state->failure);
+    act(state, &(struct action){.kind = ACTION_INSPECT});
 }

@@ -6,7 +6,7 @@
 #include "node/daemon.h"
 
 /* A change of plan, which the review keeps. */
-struct change {
+struct rollout {
     struct card_config wanted;
     bool decided;        /* `wanted` has been set */
     unsigned closed_at;  /* the review that closed what is in the way, or 0 */
@@ -21,13 +21,13 @@ struct change {
     int64_t retry_at;
 };
 
-struct steward {
+struct card_state {
     struct node *node;
     struct card_record record;
     struct sharing_state sharing_state;
     struct offers offers; /* of the plan in force. They point into the card's profiles */
-    char *offers_basis;   /* the slices of others that they take account of; NULL if they must be made anew */
-    struct change change;
+    char *offers_inputs;  /* the slices of others that they take account of; NULL if they must be made anew */
+    struct rollout rollout;
     bool gone;    /* discovery no longer lists the card */
     bool drained; /* the admin wants no new work on it */
     enum nvlink_state reported_nvlink;
@@ -48,25 +48,25 @@ struct steward {
 };
 
 /* Takes over `record`. */
-struct steward *steward_add(struct node *node, struct card_record *record);
+struct card_state *card_reconciler_add(struct node *node, struct card_record *record);
 /* Not while it is busy, unless the node is closing down. */
-void steward_free(struct steward *steward);
+void card_reconciler_remove(struct card_state *state);
 
 /* Starts a pass, or another after this one. */
-void steward_wake(struct steward *steward);
+void card_reconcile(struct card_state *state);
 /* Notes that the card cannot be read. */
-void steward_set_failure(struct steward *steward, const char *why);
+void card_mark_unreadable(struct card_state *state, const char *why);
 /* Raises an event if the card's NVLink state has changed for the worse since the last call. */
-void steward_report_nvlink(struct steward *steward);
-bool steward_waits_for_nvlink(const struct steward *steward);
+void card_report_nvlink(struct card_state *state);
+bool card_waits_for_nvlink(const struct card_state *state);
 /* Writes the record. On failure it is logged, and is the steward's `failure`. */
-int steward_save(struct steward *steward);
+int card_state_save(struct card_state *state);
 
-struct card_history *steward_history(const struct steward *steward);
-enum reset steward_reset(const struct steward *steward);
+struct card_history *card_state_history(const struct card_state *state);
+enum reset card_reset_status(const struct card_state *state);
 /* Ends a block on the MIG mode once it is old and the card is idle. */
-void steward_reconsider_mode(struct steward *steward);
+void card_expire_mode_block(struct card_state *state);
 /* Whether so many passes have failed that the next is not likely to do better. */
-bool steward_is_stuck(const struct steward *steward);
+bool card_is_stuck(const struct card_state *state);
 /* Whether any grant has a piece of the card. */
-bool steward_has_work(const struct steward *steward);
+bool card_has_grants(const struct card_state *state);

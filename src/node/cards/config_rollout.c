@@ -8,18 +8,18 @@
 #define RETRY_FIRST_MS 20000
 #define RETRY_MAX_MS 600000
 
-static void adapt(const struct steward *steward, struct card_config *config, strings *notes)
+static void adapt(const struct card_state *state, struct card_config *config, strings *notes)
 {
-    struct card_constraints constraints = {.overlap = steward->node->front->overlap,
-                                           .lacks_mps = steward->node->lacks_mps,
-                                           .reset_refused = steward_reset(steward) == RESET_REFUSED};
-    struct card others = steward->record.card;
+    struct card_constraints constraints = {.overlap = state->node->api->overlap,
+                                           .lacks_mps = state->node->lacks_mps,
+                                           .reset_refused = card_reset_status(state) == RESET_REFUSED};
+    struct card others = state->record.card;
 
     others.slices = (__typeof__(others.slices)){0};
-    VEC_FOREACH(slice, &steward->record.card.slices) {
+    VEC_FOREACH(slice, &state->record.card.slices) {
         struct place place = place_of_slice(slice);
 
-        if (!record_owns(&steward->record, &place))
+        if (!record_owns(&state->record, &place))
             VEC_PUSH(&others.slices, *slice);
     }
     card_config_adapt(config, &others, &constraints, notes);
@@ -27,60 +27,60 @@ static void adapt(const struct steward *steward, struct card_config *config, str
 }
 
 /* Taking allowReset out of the rule and putting it back is how the admin asks for another try. */
-static void forget_refusal(struct steward *steward)
+static void forget_refusal(struct card_state *state)
 {
-    struct card_history *history = steward_history(steward);
+    struct card_history *history = card_state_history(state);
 
     if (history->reset == RESET_REFUSED) {
         history->reset = RESET_UNTRIED;
-        store_history(steward->node);
+        node_save_history(state->node);
     }
 }
 
-static void drop_fallback(struct change *change)
+static void drop_fallback(struct rollout *rollout)
 {
-    if (change->fallback)
-        card_config_clear(change->fallback);
-    free(TAKE(change->fallback));
+    if (rollout->fallback)
+        card_config_clear(rollout->fallback);
+    free(TAKE(rollout->fallback));
 }
 
-bool change_has_failed(const struct steward *steward)
+bool rollout_has_failed(const struct card_state *state)
 {
-    return steward->change.fallback && now_ms() < steward->change.retry_at;
+    return state->rollout.fallback && now_ms() < state->rollout.retry_at;
 }
 
-void change_want(struct steward *steward, struct card_config *config, const char *layout)
+void rollout_set_wanted(struct card_state *state, struct card_config *config, const char *layout)
 {
-    struct change *change = &steward->change;
+    struct rollout *rollout = &state->rollout;
     strings notes = {0};
 
     if (!config->allow_reset && !config->excluded)
-        forget_refusal(steward);
-    steward_reconsider_mode(steward);
+        forget_refusal(state);
+    card_expire_mode_block(state);
 
     enum layout asked = config->layout;
 
-    adapt(steward, config, &notes);
+    adapt(state, config, &notes);
     VEC_FOREACH(note, &notes)
-        if (!strings_contain(&change->notes, *note))
-            log_warning("gpu-%u: %s", steward->record.card.number, *note);
-    strings_clear(&change->notes);
-    change->notes = notes;
+        if (!strings_contain(&rollout->notes, *note))
+            log_warning("gpu-%u: %s", state->record.card.number, *note);
+    strings_clear(&rollout->notes);
+    rollout->notes = notes;
 
-    if (!streq(change->layout, layout))
-        change->retry_at = change->attempts = 0;
-    replace_string(&change->layout, layout);
-    change->narrowed = layout && (config->layout != asked || config->through_slice);
+    if (!streq(rollout->layout, layout))
+        rollout->retry_at = rollout->attempts = 0;
+    replace_string(&rollout->layout, layout);
+    rollout->narrowed = layout && (config->layout != asked || config->through_slice);
     if (!layout)
-        drop_fallback(change);
-    if (change_has_failed(steward)) {
+        drop_fallback(rollout);
+    if (rollout_has_failed(state)) {
         card_config_clear(config);
-        *config = card_config_copy(change->fallback);
-        review_within(steward->node, change->retry_at - now_ms());
+        *config = card_config_copy(rollout->fallback);
+        review_within(state->node, rollout->retry_at - now_ms());
     }
-    card_config_clear(&change->wanted);
-    change->wanted = TAKE(*config);
-    change->decided = true;
+    card_config_clear(&rollout->wanted);
+    rollout->wanted = TAKE(*config);
+    rollout->decided = true;
 }
 
 /* The plan that would bring the card back to what it is now. */
@@ -97,91 +97,91 @@ static struct card_config config_to_restore(const struct card_record *record)
     return config;
 }
 
-static void adopt(struct steward *steward)
+static void adopt(struct card_state *state)
 {
-    struct change *change = &steward->change;
+    struct rollout *rollout = &state->rollout;
 
-    if (change->layout && !change->fallback) {
-        struct card_config fallback = config_to_restore(&steward->record);
+    if (rollout->layout && !rollout->fallback) {
+        struct card_config fallback = config_to_restore(&state->record);
 
-        change->fallback = xmemdup(&fallback, sizeof(fallback));
+        rollout->fallback = xmemdup(&fallback, sizeof(fallback));
     }
-    card_config_clear(&steward->record.config);
-    steward->record.config = card_config_copy(&change->wanted);
-    change->closed_at = 0;
-    change->quiet_since = 0;
-    steward->failed_passes = 0;
-    steward_save(steward);
+    card_config_clear(&state->record.config);
+    state->record.config = card_config_copy(&rollout->wanted);
+    rollout->closed_at = 0;
+    rollout->quiet_since = 0;
+    state->failed_passes = 0;
+    card_state_save(state);
 
-    free(TAKE(steward->offers_basis));
-    closures_update(steward);
-    log_info("gpu-%u now makes %zu offers", steward->record.card.number, steward->offers.list.count);
-    if (!steward->gone)
-        steward_wake(steward);
+    free(TAKE(state->offers_inputs));
+    offer_status_update(state);
+    log_info("gpu-%u now makes %zu offers", state->record.card.number, state->offers.list.count);
+    if (!state->gone)
+        card_reconcile(state);
 }
 
-static void undo_if_stuck(struct steward *steward)
+static void undo_if_stuck(struct card_state *state)
 {
-    struct change *change = &steward->change;
+    struct rollout *rollout = &state->rollout;
 
-    if (!change->fallback || change_has_failed(steward) || steward->busy)
+    if (!rollout->fallback || rollout_has_failed(state) || state->busy)
         return;
-    if (!steward->failed_passes) {
-        drop_fallback(change);
-        change->attempts = 0;
-    } else if (steward_is_stuck(steward) && steward->failure.message) {
-        node_warn(steward->node, "MigConfigFailed", "the earlier layout is being put back: %s",
-                  steward->failure.message);
-        change->retry_at = now_ms() + backoff_ms(++change->attempts, RETRY_FIRST_MS, RETRY_MAX_MS);
-        review_now(steward->node);
+    if (!state->failed_passes) {
+        drop_fallback(rollout);
+        rollout->attempts = 0;
+    } else if (card_is_stuck(state) && state->failure.message) {
+        node_warn(state->node, "MigConfigFailed", "the earlier layout is being put back: %s",
+                  state->failure.message);
+        rollout->retry_at = now_ms() + backoff_ms(++rollout->attempts, RETRY_FIRST_MS, RETRY_MAX_MS);
+        review_now(state->node);
     }
 }
 
-void change_advance(struct steward *steward)
+void rollout_advance(struct card_state *state)
 {
-    struct change *change = &steward->change;
-    struct card_config *config = &steward->record.config;
-    bool in_the_way = false, held = steward->node->lost_grants.count > 0;
+    struct rollout *rollout = &state->rollout;
+    struct card_config *config = &state->record.config;
+    bool in_the_way = false, held = state->node->lost_grants.count > 0;
 
     /* Neither changes an offer. */
-    if (change->decided &&
-        (config->allow_reset != change->wanted.allow_reset ||
-         (config->layout == change->wanted.layout && config->clear_slices != change->wanted.clear_slices))) {
-        config->allow_reset = change->wanted.allow_reset;
-        config->clear_slices = config->layout == change->wanted.layout && change->wanted.clear_slices;
-        steward_wake(steward);
+    if (rollout->decided && (config->allow_reset != rollout->wanted.allow_reset ||
+                             (config->layout == rollout->wanted.layout &&
+                              config->clear_slices != rollout->wanted.clear_slices))) {
+        config->allow_reset = rollout->wanted.allow_reset;
+        config->clear_slices = config->layout == rollout->wanted.layout && rollout->wanted.clear_slices;
+        card_reconcile(state);
     }
-    if (!steward_is_changing(steward)) {
-        change->closed_at = 0;
-        change->quiet_since = 0;
-        undo_if_stuck(steward);
+    if (!card_config_is_changing(state)) {
+        rollout->closed_at = 0;
+        rollout->quiet_since = 0;
+        undo_if_stuck(state);
         return;
     }
 
-    VEC_FOREACH(offer, &steward->offers.list)
-        if (!offer_outlasts_change(steward, offer, true)) {
+    VEC_FOREACH(offer, &state->offers.list)
+        if (!offer_survives_rollout(state, offer, true)) {
             in_the_way = true;
             held |= offer->held;
             /* It may have outlasted the plan that was wanted before. */
             if (!offer->closed)
-                change->closed_at = steward->node->revision;
+                rollout->closed_at = state->node->revision;
         }
-    if (!change->closed_at)
-        change->closed_at = steward->node->revision;
+    if (!rollout->closed_at)
+        rollout->closed_at = state->node->revision;
 
-    if (held || steward->node->published < change->closed_at)
-        change->quiet_since = 0;
-    else if (!change->quiet_since)
-        change->quiet_since = now_ms();
+    if (held || state->node->published < rollout->closed_at)
+        rollout->quiet_since = 0;
+    else if (!rollout->quiet_since)
+        rollout->quiet_since = now_ms();
 
-    if (!in_the_way || (change->quiet_since && now_ms() - change->quiet_since >= SETTLE_MS))
-        adopt(steward);
-    else if (change->quiet_since)
-        review_within(steward->node, change->quiet_since + SETTLE_MS - now_ms());
+    if (!in_the_way || (rollout->quiet_since && now_ms() - rollout->quiet_since >= SETTLE_MS))
+        adopt(state);
+    else if (rollout->quiet_since)
+        review_within(state->node, rollout->quiet_since + SETTLE_MS - now_ms());
 }
 
-bool change_is_done(const struct steward *steward)
+bool rollout_is_done(const struct card_state *state)
 {
-    return steward->change.decided && !steward->change.closed_at && !steward->failed_passes &&
-           !steward->change.fallback;
+    return state->rollout.decided && !state->rollout.closed_at && !state->failed_passes &&
+           !state->rollout.fallback;
 }

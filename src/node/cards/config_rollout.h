@@ -9,11 +9,11 @@
 
 /* Takes over `plan`, the policy's, and makes of it the one that is wanted. `layout` is the node's label if
  * that sets the card's layout, else NULL. */
-void change_want(struct steward *steward, struct card_config *config, const char *layout);
+void rollout_set_wanted(struct card_state *state, struct card_config *config, const char *layout);
 /* Goes as far as it can now, and asks for a review when there may be more to do. */
-void change_advance(struct steward *steward);
+void rollout_advance(struct card_state *state);
 
 /* Whether the card is as the wanted plan says. */
-bool change_is_done(const struct steward *steward);
+bool rollout_is_done(const struct card_state *state);
 /* Whether the label's layout could not be made, and is undone for now. */
-bool change_has_failed(const struct steward *steward);
+bool rollout_has_failed(const struct card_state *state);

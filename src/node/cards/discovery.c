@@ -5,16 +5,16 @@
 #include "gpu/gpu.h"
 #include "node/cards/card_reconciler.h"
 #include "node/cards/health.h"
+#include "node/cards/restore.h"
 #include "node/reconcile.h"
 #include "node/state/cdi_specs.h"
-#include "node/state/restore.h"
 #include "node/state/store.h"
 
 struct discovery {
     struct node *node;
     struct timer *timer;
-    bool looking, paused;
-    strings complaints; /* about cards that have never been read, each made once */
+    bool polling, paused;
+    strings warnings; /* about cards that have never been read, each made once */
 };
 
 /* What may change while a card stays the same card. */
@@ -40,7 +40,7 @@ static bool differs(const struct card *a, const struct card *b)
     return !json_equal(left, right);
 }
 
-static void welcome(struct node *node, struct card *card)
+static void add_card(struct node *node, struct card *card)
 {
     struct card_record record = {.card = TAKE(*card), .config.excluded = true};
     const struct card_history *history = history_of(&node->history, &record.card);
@@ -52,30 +52,30 @@ static void welcome(struct node *node, struct card *card)
     VEC_FOREACH(grant, &node->grants)
         restore_record(&record, *grant);
 
-    struct steward *steward = steward_add(node, &record);
+    struct card_state *state = card_reconciler_add(node, &record);
 
-    steward->readings = 1;
-    steward_report_nvlink(steward);
+    state->readings = 1;
+    card_report_nvlink(state);
 }
 
 /* This list may be older than what a steward has just read, so it only ever makes one look for itself. */
 static void take_card(struct discovery *discovery, struct card *card)
 {
-    struct steward *steward = node_steward(discovery->node, card->uuid);
+    struct card_state *state = node_find_card(discovery->node, card->uuid);
 
-    if (steward && card->failure) {
-        steward_set_failure(steward, card->failure);
-    } else if (steward) {
-        if (!steward->readings || steward->record.card.failure || differs(&steward->record.card, card))
-            steward_wake(steward);
+    if (state && card->failure) {
+        card_mark_unreadable(state, card->failure);
+    } else if (state) {
+        if (!state->readings || state->record.card.failure || differs(&state->record.card, card))
+            card_reconcile(state);
     } else if (!card->failure && is_plain_name(card->uuid)) {
-        welcome(discovery->node, card);
+        add_card(discovery->node, card);
     } else {
-        CLEANUP_FREE char *complaint = xasprintf("the card at index %u is not offered: %s", card->index,
-                                                 card->failure ? card->failure : "it has no proper UUID");
+        CLEANUP_FREE char *warning = xasprintf("the card at index %u is not offered: %s", card->index,
+                                               card->failure ? card->failure : "it has no proper UUID");
 
-        if (strings_add_once(&discovery->complaints, complaint))
-            node_warn(discovery->node, "CardUnreadable", "%s", complaint);
+        if (strings_add_once(&discovery->warnings, warning))
+            node_warn(discovery->node, "CardUnreadable", "%s", warning);
     }
 }
 
@@ -84,18 +84,18 @@ static bool find_absent(struct node *node, const struct inventory *inventory)
 {
     bool changed = false;
 
-    VEC_FOREACH(each, &node->stewards) {
-        struct steward *steward = *each;
+    VEC_FOREACH(each, &node->cards) {
+        struct card_state *state = *each;
         bool listed = false, nameless = false;
 
         VEC_FOREACH(card, &inventory->cards) {
-            listed |= streq(card->uuid, steward->record.card.uuid);
+            listed |= streq(card->uuid, state->record.card.uuid);
             nameless |= !card->uuid;
         }
-        changed |= steward->gone != (!listed && !nameless);
-        steward->gone = !listed && !nameless;
+        changed |= state->gone != (!listed && !nameless);
+        state->gone = !listed && !nameless;
         if (!listed)
-            steward_set_failure(steward, nameless ? "it does not answer" : "it is no longer on this node");
+            card_mark_unreadable(state, nameless ? "it does not answer" : "it is no longer on this node");
     }
     return changed;
 }
@@ -104,7 +104,7 @@ static bool take_inventory(struct discovery *discovery, struct inventory *invent
 {
     struct node *node = discovery->node;
     struct history *history = &node->history;
-    size_t known_cards = history->cards.count, stewards = node->stewards.count;
+    size_t known_cards = history->cards.count, cards = node->cards.count;
     bool new_driver = !streq(history->driver_version, inventory->driver_version);
 
     if (new_driver || node->no_driver)
@@ -120,8 +120,8 @@ static bool take_inventory(struct discovery *discovery, struct inventory *invent
     VEC_FOREACH(card, &inventory->cards)
         take_card(discovery, card);
     if (new_driver || history->cards.count != known_cards)
-        store_history(node);
-    return changed || new_driver || node->stewards.count != stewards;
+        node_save_history(node);
+    return changed || new_driver || node->cards.count != cards;
 }
 
 static bool take_failure(struct node *node, const struct error *failure)
@@ -130,8 +130,8 @@ static bool take_failure(struct node *node, const struct error *failure)
         return false;
     replace_string(&node->no_driver, failure->message);
     node_warn(node, "NoDriver", "no card is offered until the driver works: %s", failure->message);
-    VEC_FOREACH(steward, &node->stewards)
-        steward_set_failure(*steward, failure->message);
+    VEC_FOREACH(state, &node->cards)
+        card_mark_unreadable(*state, failure->message);
     return true;
 }
 
@@ -143,36 +143,36 @@ static void on_discovered(struct inventory *inventory, const struct error *failu
 
     /* A card that no container could use is not worth offering. */
     if (!failure && inventory->cards.count &&
-        specs_find_files(node->specs, inventory->driver_version, &incomplete) < 0)
+        cdi_specs_find_driver_files(node->specs, inventory->driver_version, &incomplete) < 0)
         failure = &incomplete;
 
     bool changed = failure ? take_failure(node, failure) : take_inventory(discovery, inventory);
 
-    specs_refresh(node->specs);
-    discovery->looking = false;
+    cdi_specs_refresh(node->specs);
+    discovery->polling = false;
     if (health_check(node) || changed || !node->discovered || discovery->paused)
         review_now(node);
     node->discovered = true;
     timer_set(discovery->timer, node->options->poll_ms);
 }
 
-static void look(void *context)
+static void poll_driver(void *context)
 {
     struct discovery *discovery = context;
 
-    if (discovery->paused || discovery->looking)
+    if (discovery->paused || discovery->polling)
         return;
-    discovery->looking = true;
+    discovery->polling = true;
     gpu_discover(discovery->node->gpu, on_discovered, discovery);
 }
 
 struct discovery *discovery_new(struct node *node)
 {
     struct discovery *discovery =
-        NEW(struct discovery, .node = node, .paused = node->hands_off || node->stewards.count);
+        NEW(struct discovery, .node = node, .paused = node->hands_off || node->cards.count);
 
-    discovery->timer = timer_new(node->loop, look, discovery);
-    look(discovery);
+    discovery->timer = timer_new(node->loop, poll_driver, discovery);
+    poll_driver(discovery);
     return discovery;
 }
 
@@ -189,21 +189,21 @@ void discovery_free(struct discovery *discovery)
     if (!discovery)
         return;
     timer_free(discovery->timer);
-    strings_clear(&discovery->complaints);
+    strings_clear(&discovery->warnings);
     free(discovery);
 }
 
 void discovery_pause(struct discovery *discovery, bool paused)
 {
-    bool idle = !discovery->looking;
+    bool idle = !discovery->polling;
 
     if (discovery->paused && !paused)
         timer_set(discovery->timer, 0);
     discovery->paused = paused;
-    VEC_FOREACH(steward, &discovery->node->stewards) {
-        idle &= !(*steward)->busy;
-        if (paused && (*steward)->drained && !(*steward)->again)
-            timer_cancel((*steward)->retry);
+    VEC_FOREACH(state, &discovery->node->cards) {
+        idle &= !(*state)->busy;
+        if (paused && (*state)->drained && !(*state)->again)
+            timer_cancel((*state)->retry);
     }
     if (paused && idle)
         gpu_release(discovery->node->gpu);

@@ -15,23 +15,23 @@ static char *boot_id(const struct node *node)
     return file_first_line(path);
 }
 
-static void tell_pods(const struct steward *steward, const struct place *place, const char *message)
+static void notify_pods(const struct card_state *state, const struct place *place, const char *message)
 {
-    const struct card *card = &steward->record.card;
+    const struct card *card = &state->record.card;
 
-    VEC_FOREACH(grant, &steward->node->grants)
+    VEC_FOREACH(grant, &state->node->grants)
         VEC_FOREACH(piece, &(*grant)->pieces)
             if (piece->role == ROLE_WORK && streq(piece->card, card->uuid) &&
                 places_overlap(card, &piece->place, place)) {
-                node_tell_pods(steward->node, *grant, true, "GPUFault", message);
+                node_notify_pods(state->node, *grant, true, "GPUFault", message);
                 break;
             }
 }
 
-static void add_fault(struct steward *steward, unsigned xid, struct place place)
+static void add_fault(struct card_state *state, unsigned xid, struct place place)
 {
-    struct node *node = steward->node;
-    struct card_history *history = steward_history(steward);
+    struct node *node = state->node;
+    struct card_history *history = card_state_history(state);
 
     VEC_FOREACH(fault, &history->faults)
         if (place_equal(&fault->place, &place)) {
@@ -44,30 +44,30 @@ static void add_fault(struct steward *steward, unsigned xid, struct place place)
 
     VEC_PUSH(&history->faults,
              {.xid = xid, .place = place, .since = (uint64_t)time(NULL), .boot_id = boot_id(node)});
-    store_history(node);
+    node_save_history(node);
     node_warn(node, "GPUFault", "%s", message);
-    tell_pods(steward, &place, message);
-    closures_update(steward);
-    steward_wake(steward);
+    notify_pods(state, &place, message);
+    offer_status_update(state);
+    card_reconcile(state);
     review_now(node);
 }
 
 void health_on_xid(const char *uuid, unsigned xid, int slice_id, void *context)
 {
     struct node *node = context;
-    struct steward *steward = node_steward(node, uuid);
+    struct card_state *state = node_find_card(node, uuid);
     struct place place = {0};
 
-    if (!steward || (steward->change.decided && steward->record.config.excluded))
+    if (!state || (state->rollout.decided && state->record.config.excluded))
         return;
     if (xid_classify(xid, &node->options->xids) != XID_FATAL) {
-        log_info("gpu-%u raised Xid %u, which leaves it usable", steward->record.card.number, xid);
+        log_info("gpu-%u raised Xid %u, which leaves it usable", state->record.card.number, xid);
         return;
     }
-    VEC_FOREACH(slice, &steward->record.card.slices)
+    VEC_FOREACH(slice, &state->record.card.slices)
         if (slice_id >= 0 && slice->id == (unsigned)slice_id)
             place = place_of_slice(slice);
-    add_fault(steward, xid, place);
+    add_fault(state, xid, place);
 }
 
 /* A driver that never showed the fault cannot show its end either. A reboot, or a quiet time, then has to do.
@@ -80,10 +80,10 @@ static bool is_over(const struct node *node, const struct fault *fault)
            ((int64_t)time(NULL) - (int64_t)fault->since) * 1000 >= node->options->fault_hold_ms;
 }
 
-static bool check_card(struct steward *steward)
+static bool check_card(struct card_state *state)
 {
-    const struct card *card = &steward->record.card;
-    struct card_history *history = steward_history(steward);
+    const struct card *card = &state->record.card;
+    struct card_history *history = card_state_history(state);
     bool changed = false;
 
     for (size_t i = history->faults.count; i-- > 0;) {
@@ -91,7 +91,7 @@ static bool check_card(struct steward *steward)
 
         if (card->needs_recovery && !fault->confirmed) {
             fault->confirmed = changed = true;
-        } else if (!card->needs_recovery && is_over(steward->node, fault)) {
+        } else if (!card->needs_recovery && is_over(state->node, fault)) {
             log_info("gpu-%u checks out after Xid %u", card->number, fault->xid);
             fields_clear(fault_fields, fault);
             VEC_REMOVE(&history->faults, fault);
@@ -105,10 +105,10 @@ bool health_check(struct node *node)
 {
     bool changed = false;
 
-    VEC_FOREACH(steward, &node->stewards)
-        if ((*steward)->readings && !(*steward)->record.card.failure)
-            changed |= check_card(*steward);
+    VEC_FOREACH(state, &node->cards)
+        if ((*state)->readings && !(*state)->record.card.failure)
+            changed |= check_card(*state);
     if (changed)
-        store_history(node);
+        node_save_history(node);
     return changed;
 }

@@ -77,7 +77,7 @@ void mps_notify_pods(struct node *node, const struct grant *grant)
     if (!share)
         return;
     if (mps_is_single_user(node->mps) && has_neighbours(node, grant, share))
-        node_tell_pods(
+        node_notify_pods(
             node, grant, true, "MPSSingleUser",
             "This driver's MPS serves one user at a time: a CUDA process waits for as long as one with "
             "another UID uses the device. Run the pods that share it with one UID, or upgrade to driver "

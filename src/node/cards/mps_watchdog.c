@@ -31,8 +31,8 @@ struct mps_watchdog {
 /* The pipe directory that the grant's pods have mounted, or NULL if they use no MPS. */
 static char *pipe_dir_of(const struct node *node, const struct piece *piece)
 {
-    const struct steward *steward = piece->sharing == SHARING_MPS ? node_steward(node, piece->card) : NULL;
-    const char *device = steward ? place_uuid(&steward->record.card, &piece->place) : NULL;
+    const struct card_state *state = piece->sharing == SHARING_MPS ? node_find_card(node, piece->card) : NULL;
+    const char *device = state ? place_uuid(&state->record.card, &piece->place) : NULL;
     CLEANUP_FREE char *dir = device ? mps_pipe_dir(node->options->run_dir, device) : NULL;
 
     return dir && path_exists(dir) ? TAKE(dir) : NULL;
@@ -91,7 +91,7 @@ static void report_outage(const struct node *node)
         CLEANUP(strings_clear) strings dirs = {0};
 
         if (add_pipe_dirs(node, *grant, &dirs))
-            node_tell_pods(node, *grant, true, "MPSSupervisorDown", message);
+            node_notify_pods(node, *grant, true, "MPSSupervisorDown", message);
     }
 }
 

@@ -5,26 +5,26 @@
 #include "node/daemon.h"
 
 /* Makes the grant, as core/ledger/grant.h does. It is called again for as long as it is refused as busy. */
-typedef int admit_fn(const struct catalog *catalog, struct grant *out, void *context, struct error *err);
+typedef int make_grant_fn(const struct catalog *catalog, struct grant *out, void *context, struct error *err);
 /* Runs once, perhaps before the call returns. After a prepare exactly one of `grant` and `failure` is set,
  * and a failure's code is an `enum refusal`. It must call neither prepare nor unprepare. */
 typedef void prepared_fn(const struct grant *grant, const struct error *failure, void *context);
 
-struct preparations *preparations_new(struct node *node);
+struct preparer *preparer_new(struct node *node);
 /* Fails those that are open, and undoes nothing. Takes NULL. */
-void preparations_free(struct preparations *preparations);
+void preparer_free(struct preparer *preparer);
 
 /* On success every piece is ready and the CDI spec is written. On failure a grant that it made is gone again.
  * `admit` is not called if the ledger has the grant. */
-void prepare(struct node *node, const char *uid, admit_fn *admit, prepared_fn *done, void *context);
+void prepare(struct node *node, const char *uid, make_grant_fn *make_grant, prepared_fn *done, void *context);
 /* Succeeds once the grant is out of the ledger and its cards have had a pass, whatever came of that. `done`
  * may be NULL. */
 void unprepare(struct node *node, const char *uid, prepared_fn *done, void *context);
 
 /* Takes over `grant`, which pods are using already, into the ledger. */
-int prepare_adopt(struct node *node, struct grant *grant, struct error *err);
+int ledger_adopt(struct node *node, struct grant *grant, struct error *err);
 /* Says that nothing more will be learnt of the node's `lost_grants`. */
-void prepare_forget_lost(struct node *node);
+void ledger_end_rebuild(struct node *node);
 
 /* For stewards and the review: something that a call waits for may have happened. */
-void preparations_advance(struct node *node);
+void preparer_advance(struct node *node);

@@ -11,7 +11,7 @@
 
 #define DRAINED "drained: "
 
-bool draining_is_answered(const struct node *node)
+bool drain_is_reported_done(const struct node *node)
 {
     const char *order = node_object_annotation(node->object, DRAIN_ANNOTATION);
     const char *answer = node_object_annotation(node->object, DRAIN_STATE_ANNOTATION);
@@ -26,10 +26,10 @@ static bool warn_of_unknown_cards(const struct node *node, const char *order)
     bool any = false;
 
     VEC_FOREACH(word, &words) {
-        bool known = !node->stewards.count;
+        bool known = !node->cards.count;
 
-        VEC_FOREACH(steward, &node->stewards)
-            known |= drain_names(*word, &(*steward)->record.card);
+        VEC_FOREACH(state, &node->cards)
+            known |= drain_names(*word, &(*state)->record.card);
         if (!known)
             node_warn(node, "DrainInvalid", DRAIN_ANNOTATION " names \"%s\", which is no card of this node",
                       *word);
@@ -38,32 +38,32 @@ static bool warn_of_unknown_cards(const struct node *node, const char *order)
     return any;
 }
 
-void draining_begin(struct draining *draining, struct node *node)
+void drain_mark_cards(struct drain *drain, struct node *node)
 {
     const char *order = node_object_annotation(node->object, DRAIN_ANNOTATION);
 
-    if (!streq(order, draining->order)) {
-        draining->invalid = order && warn_of_unknown_cards(node, order);
+    if (!streq(order, drain->order)) {
+        drain->invalid = order && warn_of_unknown_cards(node, order);
         log_info("%s%s", order ? "draining " : "no card is drained any more", order ? order : "");
-        replace_string(&draining->order, order);
-        draining->ordered_at = node->revision;
-        draining->known_since = 0;
+        replace_string(&drain->order, order);
+        drain->ordered_at = node->revision;
+        drain->published_since = 0;
     }
-    VEC_FOREACH(steward, &node->stewards)
-        (*steward)->drained = drain_covers(order, &(*steward)->record.card);
+    VEC_FOREACH(state, &node->cards)
+        (*state)->drained = drain_covers(order, &(*state)->record.card);
 }
 
 /* A pod that was scheduled just before the cards closed is still served. */
-static bool has_settled(struct draining *draining, struct node *node)
+static bool has_settled(struct drain *drain, struct node *node)
 {
-    if (draining_is_answered(node))
+    if (drain_is_reported_done(node))
         return true;
-    if (node->published < draining->ordered_at)
+    if (node->published < drain->ordered_at)
         return false;
-    if (!draining->known_since)
-        draining->known_since = now_ms();
+    if (!drain->published_since)
+        drain->published_since = now_ms();
 
-    int64_t left_ms = draining->known_since + SETTLE_MS - now_ms();
+    int64_t left_ms = drain->published_since + SETTLE_MS - now_ms();
 
     if (left_ms > 0)
         review_within(node, left_ms);
@@ -71,33 +71,33 @@ static bool has_settled(struct draining *draining, struct node *node)
 }
 
 /* A card that cannot be put in order is the very one that someone wants to reset. */
-static bool is_empty(const struct steward *steward)
+static bool is_empty(const struct card_state *state)
 {
-    return !steward_has_work(steward) &&
-           (!steward->failed_passes || steward_is_stuck(steward) || steward->record.card.failure);
+    return !card_has_grants(state) &&
+           (!state->failed_passes || card_is_stuck(state) || state->record.card.failure);
 }
 
 /* NVML holds every card while it is open, so it is let go of once the drained cards are empty. */
-char *draining_advance(struct draining *draining, struct node *node)
+char *drain_advance(struct drain *drain, struct node *node)
 {
-    bool any = draining->order && !node->stewards.count, empty = true;
+    bool any = drain->order && !node->cards.count, empty = true;
 
-    VEC_FOREACH(steward, &node->stewards) {
-        any |= (*steward)->drained;
-        empty &= !(*steward)->drained || is_empty(*steward);
+    VEC_FOREACH(state, &node->cards) {
+        any |= (*state)->drained;
+        empty &= !(*state)->drained || is_empty(*state);
     }
-    node->let_go = any && has_settled(draining, node) && empty;
+    node->let_go = any && has_settled(drain, node) && empty;
     discovery_pause(node->discovery, node->let_go || node->hands_off);
-    VEC_FOREACH(steward, &node->stewards)
-        if ((*steward)->drained)
-            closures_update(*steward);
-    if (!any || draining->invalid)
-        return draining->order ? xasprintf("invalid: %s", draining->order) : NULL;
+    VEC_FOREACH(state, &node->cards)
+        if ((*state)->drained)
+            offer_status_update(*state);
+    if (!any || drain->invalid)
+        return drain->order ? xasprintf("invalid: %s", drain->order) : NULL;
 
     /* Work on the other cards opens NVML for a moment, and does not undo the drain. */
-    if (node->let_go && (!gpu_holds_driver(node->gpu) || draining_is_answered(node)))
-        return xasprintf(DRAINED "%s", draining->order);
+    if (node->let_go && (!gpu_holds_driver(node->gpu) || drain_is_reported_done(node)))
+        return xasprintf(DRAINED "%s", drain->order);
     if (node->let_go)
         review_soon(node);
-    return xasprintf("waiting: %s", draining->order);
+    return xasprintf("waiting: %s", drain->order);
 }

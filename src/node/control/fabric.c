@@ -12,7 +12,7 @@
 
 #include <sys/param.h>
 
-#define STORE_NAME "fabric"
+#define ORDERS_FILE "fabric"
 /* Time for a call that was made just before NVML was closed to have started its worker. */
 #define QUIET_MS 100
 /* Memory differs a little between drivers and boards. */
@@ -52,7 +52,7 @@ struct node_fabric *node_fabric_new(struct node *node)
 {
     struct node_fabric *fabric = NEW(struct node_fabric, .stored = true);
 
-    store_read(node->store, SHELF_DURABLE, STORE_NAME, stored_fields, fabric);
+    store_read(node->store, STORE_DURABLE, ORDERS_FILE, stored_fields, fabric);
     fabric->orders = fabric_parse(fabric->text);
 
     int64_t hold_ms = longest_hold_ms(fabric->orders, NULL);
@@ -106,74 +106,74 @@ static void take_orders(struct node *node)
     }
     if (fabric->stored)
         return;
-    fabric->stored = store_write(node->store, SHELF_DURABLE, STORE_NAME, stored_fields, fabric, &err) == 0;
+    fabric->stored = store_write(node->store, STORE_DURABLE, ORDERS_FILE, stored_fields, fabric, &err) == 0;
     if (!fabric->stored) {
         log_error("%s", err.message);
         review_within(node, node->options->poll_ms);
     }
 }
 
-static json_t *order_for(const struct steward *steward)
+static json_t *order_for(const struct card_state *state)
 {
-    return json_object_get(steward->node->fabric->orders, steward->record.card.uuid);
+    return json_object_get(state->node->fabric->orders, state->record.card.uuid);
 }
 
-bool node_fabric_has(const struct steward *steward)
+bool node_fabric_manages(const struct card_state *state)
 {
-    return order_for(steward) || card_is_fabric(&steward->record.card);
+    return order_for(state) || card_is_fabric(&state->record.card);
 }
 
-bool node_fabric_is_reached(const struct node *node)
+bool node_fabric_has_orders(const struct node *node)
 {
     return json_object_size(node->fabric->orders);
 }
 
 /* A card changes sides, and so its name, only while it has no offers. */
-static void decide(struct steward *steward)
+static void decide(struct card_state *state)
 {
-    struct card *card = &steward->record.card;
-    bool ordered = order_for(steward);
+    struct card *card = &state->record.card;
+    bool ordered = order_for(state);
     CLEANUP(fabric_order_clear) struct fabric_order order = {0};
 
-    if (ordered != card_is_fabric(card) && steward->record.config.excluded && !steward_has_work(steward)) {
+    if (ordered != card_is_fabric(card) && state->record.config.excluded && !card_has_grants(state)) {
         unsigned before = card->number;
 
-        card->number = ordered ? fabric_number(card->uuid) : steward_history(steward)->number;
-        steward_save(steward);
-        steward_wake(steward);
+        card->number = ordered ? fabric_number(card->uuid) : card_state_history(state)->number;
+        card_state_save(state);
+        card_reconcile(state);
         log_info("gpu-%u is %s, as gpu-%u", before, ordered ? "the fabric's" : "this node's", card->number);
     }
-    fields_from_json(fabric_order_fields, order_for(steward), &order);
-    if (order.want == ORDER_SERVE && card_is_fabric(card) && !steward->gone &&
-        !steward->node->options->device_plugin)
-        change_want(steward, &order.config, NULL);
+    fields_from_json(fabric_order_fields, order_for(state), &order);
+    if (order.want == ORDER_SERVE && card_is_fabric(card) && !state->gone &&
+        !state->node->options->device_plugin)
+        rollout_set_wanted(state, &order.config, NULL);
     else
-        change_want(steward, &(struct card_config){.excluded = true}, NULL);
+        rollout_set_wanted(state, &(struct card_config){.excluded = true}, NULL);
 }
 
 void node_fabric_decide(struct node *node)
 {
     take_orders(node);
-    VEC_FOREACH(steward, &node->stewards) {
-        if (!node_fabric_has(*steward))
+    VEC_FOREACH(state, &node->cards) {
+        if (!node_fabric_manages(*state))
             continue;
-        decide(*steward);
-        if (!order_for(*steward) || !card_is_fabric(&(*steward)->record.card))
+        decide(*state);
+        if (!order_for(*state) || !card_is_fabric(&(*state)->record.card))
             review_within(node, node->options->poll_ms);
     }
 }
 
-static void describe_serving(const struct steward *steward, const struct fabric_order *order,
+static void describe_serving(const struct card_state *state, const struct fabric_order *order,
                              struct fabric_report *report)
 {
-    const struct card *card = &steward->record.card;
-    CLEANUP_FREE char *digest = fabric_digest(&steward->offers);
+    const struct card *card = &state->record.card;
+    CLEANUP_FREE char *digest = fabric_digest(&state->offers);
 
-    if (card->failure || !card_is_fabric(card) || !steward->readings || steward_is_changing(steward)) {
+    if (card->failure || !card_is_fabric(card) || !state->readings || card_config_is_changing(state)) {
         report->why = xstrdup(card->failure ? card->failure : "its plan is not yet in force");
         return;
     }
-    VEC_FOREACH(offer, &steward->offers.list)
+    VEC_FOREACH(offer, &state->offers.list)
         if (offer->closed) {
             report->presence = offer->unusable ? PRESENCE_UNUSABLE : PRESENCE_FOUND;
             report->why = xstrdup(offer->closed);
@@ -188,17 +188,18 @@ static void describe_serving(const struct steward *steward, const struct fabric_
     }
 }
 
-static bool is_empty(const struct steward *steward)
+static bool is_empty(const struct card_state *state)
 {
-    const struct card_record *record = &steward->record;
+    const struct card_record *record = &state->record;
 
-    return record->config.excluded && !record->daemons.count && !steward_has_work(steward) &&
-           (steward->gone || (!record->cuts.count && !record->made_exclusive));
+    return record->config.excluded && !record->daemons.count && !card_has_grants(state) &&
+           (state->gone || (!record->cuts.count && !record->made_exclusive));
 }
 
 /* An open NVML holds every card, so work on the others waits too: at most for the order's time, and as a rule
  * only until the detach has ended and the order is taken back. */
-static bool hold(struct node *node, const char *uuid, const struct fabric_order *order, json_t *holds)
+static bool keep_nvml_closed(struct node *node, const char *uuid, const struct fabric_order *order,
+                             json_t *holds)
 {
     CLEANUP_FREE char *key = xasprintf("%s %s", uuid, order->turn ? order->turn : "");
     const json_t *known = json_object_get(node->fabric->holds, key);
@@ -209,11 +210,11 @@ static bool hold(struct node *node, const char *uuid, const struct fabric_order 
     if ((uint64_t)age_ms >= order->hold_ms)
         return true; /* The controller knows that this is out of date, and gives the order anew. */
     node->hands_off = true;
-    VEC_FOREACH(steward, &node->stewards) {
-        closed &= !(*steward)->busy;
+    VEC_FOREACH(state, &node->cards) {
+        closed &= !(*state)->busy;
         /* It may leave and come back unseen, and is not ready before it has been read again. */
-        if (streq((*steward)->record.card.uuid, uuid))
-            (*steward)->readings = 0;
+        if (streq((*state)->record.card.uuid, uuid))
+            (*state)->readings = 0;
     }
     review_within(node, closed ? (int64_t)order->hold_ms - age_ms : QUIET_MS);
     return closed;
@@ -221,21 +222,21 @@ static bool hold(struct node *node, const char *uuid, const struct fabric_order 
 
 static json_t *describe(struct node *node, const char *uuid, const json_t *given, json_t *holds)
 {
-    const struct steward *steward = node_steward(node, uuid);
-    bool there = steward && !steward->gone;
+    const struct card_state *state = node_find_card(node, uuid);
+    bool there = state && !state->gone;
     CLEANUP(fabric_order_clear) struct fabric_order order = {0};
     CLEANUP(fabric_report_clear)
     struct fabric_report report = {.presence = there ? PRESENCE_FOUND : PRESENCE_ABSENT};
 
     fields_from_json(fabric_order_fields, given, &order);
     report.turn = xstrdup(order.turn);
-    report.busy = node->lost_grants.count || (steward && steward_has_work(steward));
+    report.busy = node->lost_grants.count || (state && card_has_grants(state));
     if (order.want == ORDER_SERVE && there)
-        describe_serving(steward, &order, &report);
+        describe_serving(state, &order, &report);
     else if (order.want == ORDER_SERVE)
         report.why = xstrdup(node->no_driver);
-    else if (order.want == ORDER_RELEASE && !report.busy && (!steward || is_empty(steward)) &&
-             hold(node, uuid, &order, holds))
+    else if (order.want == ORDER_RELEASE && !report.busy && (!state || is_empty(state)) &&
+             keep_nvml_closed(node, uuid, &order, holds))
         report.presence = PRESENCE_RELEASED;
     return fields_to_json(fabric_report_fields, &report);
 }
@@ -245,7 +246,7 @@ char *node_fabric_report(struct node *node)
     struct node_fabric *fabric = node->fabric;
     json_auto_t *reports = json_object();
     json_t *holds = json_object(), *order;
-    bool held_off = TAKE(node->hands_off);
+    bool was_closed = TAKE(node->hands_off);
     const char *uuid;
 
     if (fabric->stored && !node->options->device_plugin)
@@ -254,8 +255,8 @@ char *node_fabric_report(struct node *node)
     json_decref(fabric->holds);
     fabric->holds = holds;
 
-    VEC_FOREACH(steward, &node->stewards)
-        if (held_off && !node->hands_off && (*steward)->again)
-            steward_wake(*steward);
+    VEC_FOREACH(state, &node->cards)
+        if (was_closed && !node->hands_off && (*state)->again)
+            card_reconcile(*state);
     return json_object_size(reports) ? json_print(reports) : NULL;
 }

@@ -14,9 +14,9 @@ void node_fabric_resume(struct node *node);
 /* First in a review: takes the orders, and sets the wanted plan of each card that they concern. */
 void node_fabric_decide(struct node *node);
 /* Whether that has decided for this card. */
-bool node_fabric_has(const struct steward *steward);
+bool node_fabric_manages(const struct card_state *state);
 /* Whether the node can reach any card of the fabric. */
-bool node_fabric_is_reached(const struct node *node);
+bool node_fabric_has_orders(const struct node *node);
 
 /* Last in a review: sets the node's `hands_off`, and gives the text of its reports, or NULL for none. */
 char *node_fabric_report(struct node *node);

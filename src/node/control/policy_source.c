@@ -11,7 +11,7 @@
 
 #define POLL_MS 1000
 #define FILE_LIMIT (1 << 20)
-#define STORE_POLICY "policy"
+#define POLICY_FILE "policy"
 
 /* A file as it was last read. With a NULL path, none is asked for. */
 struct source_file {
@@ -33,7 +33,7 @@ struct policy_source {
     struct timer *poll;
     struct source_file policy, layouts, last_good;
     bool has_last_good;
-    strings told; /* what is still wrong, and has been raised */
+    strings reported; /* what is still wrong, and has been raised */
 };
 
 /* Returns whether anything differs from before. */
@@ -82,7 +82,7 @@ struct policy_source *policy_source_new(struct node *node)
     struct policy_source *source = NEW(struct policy_source, .node = node);
 
     source->has_last_good =
-        store_read(node->store, SHELF_DURABLE, STORE_POLICY, file_fields, &source->last_good);
+        store_read(node->store, STORE_DURABLE, POLICY_FILE, file_fields, &source->last_good);
     source->poll = timer_new(node->loop, on_poll, source);
     timer_set(source->poll, POLL_MS);
     return source;
@@ -102,13 +102,13 @@ void policy_source_free(struct policy_source *source)
     source_file_clear(&source->policy);
     source_file_clear(&source->layouts);
     source_file_clear(&source->last_good);
-    strings_clear(&source->told);
+    strings_clear(&source->reported);
     free(source);
 }
 
-static int decide_by(const struct policy_source *source, const struct source_file *file,
-                     const struct mig_choice *choice, const struct inventory *inventory,
-                     struct decisions *out, struct error *err)
+static int decide_with_file(const struct policy_source *source, const struct source_file *file,
+                            const struct mig_choice *choice, const struct inventory *inventory,
+                            struct decisions *out, struct error *err)
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
     CLEANUP(decisions_clear) struct decisions decisions = {0};
@@ -137,10 +137,11 @@ static int decide_with_layout(const struct policy_source *source, const char *na
     if (layouts->path &&
         mig_configs_parse(layouts->path, layouts->text, strlen(layouts->text), &file, err) < 0)
         return -1;
-    return decide_by(source, &source->last_good, &(struct mig_choice){name, file}, inventory, out, err);
+    return decide_with_file(source, &source->last_good, &(struct mig_choice){name, file}, inventory, out,
+                            err);
 }
 
-static void remember(struct policy_source *source)
+static void save_last_good(struct policy_source *source)
 {
     struct source_file *good = &source->last_good;
     ERROR(err);
@@ -153,14 +154,14 @@ static void remember(struct policy_source *source)
     replace_string(&good->key, source->policy.key);
     replace_string(&good->text, source->policy.text);
     log_info("the policy is now %s", good->path ? good->path : "the default one");
-    if (store_write(source->node->store, SHELF_DURABLE, STORE_POLICY, file_fields, good, &err) < 0)
+    if (store_write(source->node->store, STORE_DURABLE, POLICY_FILE, file_fields, good, &err) < 0)
         log_error("%s", err.message);
 }
 
-static void tell(struct policy_source *source, strings *told, const char *reason, const char *prefix,
-                 const char *text)
+static void report_once(struct policy_source *source, strings *reported, const char *reason,
+                        const char *prefix, const char *text)
 {
-    if (strings_add_once(told, text) && !strings_contain(&source->told, text))
+    if (strings_add_once(reported, text) && !strings_contain(&source->reported, text))
         node_warn(source->node, reason, "%s%s", prefix, text);
 }
 
@@ -168,37 +169,37 @@ enum policy_outcome policy_source_decide(struct policy_source *source, const str
                                          struct decisions *out)
 {
     const char *layout = node_object_label(source->node->object, MIG_CONFIG_LABEL);
-    strings told = {0};
+    strings reported = {0};
     ERROR(err);
     ERROR(ignored);
 
     reread_all(source);
 
-    bool decided = decide_by(source, &source->policy, NULL, inventory, out, &err) == 0;
+    bool decided = decide_with_file(source, &source->policy, NULL, inventory, out, &err) == 0;
 
     if (decided) {
-        remember(source);
+        save_last_good(source);
     } else {
         decided = source->has_last_good &&
-                  decide_by(source, &source->last_good, NULL, inventory, out, &ignored) == 0;
-        tell(source, &told, "PolicyInvalid",
-             decided ? "the last good policy stays in force: "
-                     : "no card's offers change until the policy is mended: ",
-             err.message);
+                  decide_with_file(source, &source->last_good, NULL, inventory, out, &ignored) == 0;
+        report_once(source, &reported, "PolicyInvalid",
+                    decided ? "the last good policy stays in force: "
+                            : "no card's offers change until the policy is mended: ",
+                    err.message);
     }
 
     enum policy_outcome outcome = decided ? POLICY_APPLIED : POLICY_INVALID;
 
     if (decided && layout && *layout && decide_with_layout(source, layout, inventory, out, &err) < 0) {
-        tell(source, &told, "MigConfigInvalid",
-             "the label " MIG_CONFIG_LABEL " cannot be met: ", err.message);
+        report_once(source, &reported, "MigConfigInvalid",
+                    "the label " MIG_CONFIG_LABEL " cannot be met: ", err.message);
         outcome = POLICY_WITHOUT_LAYOUT;
     }
-    warn_of_unusable_shares(out, inventory, source->node->front->overlap);
+    warn_of_unusable_shares(out, inventory, source->node->api->overlap);
     VEC_FOREACH(warning, &out->warnings)
-        tell(source, &told, "PolicyWarning", "", *warning);
+        report_once(source, &reported, "PolicyWarning", "", *warning);
 
-    strings_clear(&source->told);
-    source->told = told;
+    strings_clear(&source->reported);
+    source->reported = reported;
     return outcome;
 }

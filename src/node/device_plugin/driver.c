@@ -16,76 +16,76 @@
 #define RETRY_MS 5000
 
 /* The plugin for one resource name. */
-struct outlet {
-    struct plugin_front *front;
+struct resource_plugin {
+    struct plugin_driver *driver;
     char *resource;
     struct device_plugin *plugin;
     bool registered;
     unsigned starts; /* that are open */
 };
 
-struct plugin_front {
-    struct front front;
+struct plugin_driver {
+    struct kubelet_api driver;
     struct node *node;
-    struct plugin_collector *collector;
-    struct lookout *lookout;
-    VEC(struct outlet *) outlets;
+    struct plugin_gc *gc;
+    struct kubelet_watch *watch;
+    VEC(struct resource_plugin *) plugins;
 };
 
 struct start {
-    struct outlet *outlet;
+    struct resource_plugin *served;
     struct plugin_allocation *allocation;
 };
 
 static void on_prefer(const struct plugin_choice *choice, strings *out, void *context)
 {
-    const struct outlet *outlet = context;
-    CLEANUP(catalog_clear) struct catalog catalog = node_catalog(outlet->front->node);
+    const struct resource_plugin *served = context;
+    CLEANUP(catalog_clear) struct catalog catalog = node_catalog(served->driver->node);
     CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&catalog);
 
     kubelet_devices_prefer(&list, &choice->available, &choice->required, choice->count, out);
 }
 
-static int enter(struct plugin_front *front, const strings *ids, strings *cdi_ids, struct error *err)
+static int enter(struct plugin_driver *driver, const strings *ids, strings *cdi_ids, struct error *err)
 {
-    CLEANUP(catalog_clear) struct catalog catalog = node_catalog(front->node);
+    CLEANUP(catalog_clear) struct catalog catalog = node_catalog(driver->node);
     CLEANUP(grant_clear) struct grant grant = {0};
 
     if (plugin_grant(&catalog, ids, false, &grant, err) < 0)
         return -1;
     VEC_FOREACH(piece, &grant.pieces)
-        VEC_PUSH(cdi_ids, spec_device_id(&grant, piece->offer));
-    plugin_collector_touch(front->collector, grant.uid);
+        VEC_PUSH(cdi_ids, cdi_device_id(&grant, piece->offer));
+    plugin_gc_touch(driver->gc, grant.uid);
 
-    struct grant *earlier = node_grant(front->node, grant.uid);
+    struct grant *earlier = node_grant(driver->node, grant.uid);
 
     if (!earlier)
-        return prepare_adopt(front->node, &grant, err);
-    plugin_collector_disown(front->collector, earlier);
+        return ledger_adopt(driver->node, &grant, err);
+    plugin_gc_clear_pod(driver->gc, earlier);
     return 0;
 }
 
 static void on_allocate(struct plugin_allocation *allocation, void *context)
 {
-    struct outlet *outlet = context;
+    struct resource_plugin *served = context;
     CLEANUP(strings_clear) strings cdi_ids = {0};
     int64_t began_us = now_us();
     ERROR(err);
 
-    if (enter(outlet->front, &allocation->ids, &cdi_ids, &err) == 0) {
+    if (enter(served->driver, &allocation->ids, &cdi_ids, &err) == 0) {
         device_plugin_succeed(allocation, &cdi_ids, &(strings){0});
         return;
     }
 
     CLEANUP_FREE char *message = one_line(err.message);
 
-    log_warning("cannot allocate %s: %s", outlet->resource, message);
-    histogram_observe(&outlet->front->node->prepares, now_us() - began_us);
-    outlet->front->node->failed_prepares++;
+    log_warning("cannot allocate %s: %s", served->resource, message);
+    histogram_observe(&served->driver->node->prepares, now_us() - began_us);
+    served->driver->node->failed_prepares++;
     device_plugin_fail(allocation, message);
 }
 
-static int admit(const struct catalog *catalog, struct grant *out, void *context, struct error *err)
+static int make_grant(const struct catalog *catalog, struct grant *out, void *context, struct error *err)
 {
     return plugin_grant(catalog, &((struct start *)context)->allocation->ids, true, out, err);
 }
@@ -94,9 +94,9 @@ static void on_prepared(UNUSED const struct grant *grant, const struct error *fa
 {
     CLEANUP_FREE struct start *start = context;
 
-    start->outlet->starts--;
+    start->served->starts--;
     if (failure) {
-        log_warning("cannot prepare %s: %s", start->outlet->resource, failure->message);
+        log_warning("cannot prepare %s: %s", start->served->resource, failure->message);
         device_plugin_fail(start->allocation, failure->message);
     } else {
         device_plugin_proceed(start->allocation);
@@ -105,98 +105,99 @@ static void on_prepared(UNUSED const struct grant *grant, const struct error *fa
 
 static void on_start(struct plugin_allocation *allocation, void *context)
 {
-    struct outlet *outlet = context;
+    struct resource_plugin *served = context;
     CLEANUP_FREE char *uid = plugin_grant_uid(&allocation->ids);
 
-    outlet->starts++;
-    plugin_collector_touch(outlet->front->collector, uid);
-    prepare(outlet->front->node, uid, admit, on_prepared, NEW(struct start, outlet, allocation));
+    served->starts++;
+    plugin_gc_touch(served->driver->gc, uid);
+    prepare(served->driver->node, uid, make_grant, on_prepared, NEW(struct start, served, allocation));
 }
 
 static void on_registered(const char *refusal, void *context)
 {
-    struct outlet *outlet = context;
+    struct resource_plugin *served = context;
 
-    outlet->registered = !refusal;
+    served->registered = !refusal;
     if (refusal)
-        log_warning("cannot register %s with the kubelet: %s", outlet->resource, refusal);
+        log_warning("cannot register %s with the kubelet: %s", served->resource, refusal);
     else
-        log_info("registered %s with the kubelet", outlet->resource);
-    review_now(outlet->front->node);
+        log_info("registered %s with the kubelet", served->resource);
+    review_now(served->driver->node);
 }
 
-static void outlet_free(struct outlet *outlet)
+static void resource_plugin_free(struct resource_plugin *served)
 {
-    device_plugin_free(outlet->plugin);
-    free(outlet->resource);
-    free(outlet);
+    device_plugin_free(served->plugin);
+    free(served->resource);
+    free(served);
 }
 
-static int ensure_outlet(struct plugin_front *front, const char *resource, struct error *err)
+static int ensure_plugin(struct plugin_driver *driver, const char *resource, struct error *err)
 {
-    VEC_FOREACH(outlet, &front->outlets)
-        if (streq((*outlet)->resource, resource))
+    VEC_FOREACH(served, &driver->plugins)
+        if (streq((*served)->resource, resource))
             return 0;
 
-    struct outlet *outlet = NEW(struct outlet, .front = front, .resource = xstrdup(resource));
-    struct device_plugin_handlers handlers = {on_prefer, on_allocate, on_start, on_registered, outlet};
+    struct resource_plugin *served =
+        NEW(struct resource_plugin, .driver = driver, .resource = xstrdup(resource));
+    struct device_plugin_handlers handlers = {on_prefer, on_allocate, on_start, on_registered, served};
 
-    if (device_plugin_new(front->node->loop, front->node->options->kubelet_dir, resource, &handlers,
-                          &outlet->plugin, err) < 0) {
-        outlet_free(outlet);
+    if (device_plugin_new(driver->node->loop, driver->node->options->kubelet_dir, resource, &handlers,
+                          &served->plugin, err) < 0) {
+        resource_plugin_free(served);
         return -1;
     }
-    VEC_PUSH(&front->outlets, outlet);
+    VEC_PUSH(&driver->plugins, served);
     return 0;
 }
 
 static bool is_open(const struct node *node, const kubelet_devices *list, const struct kubelet_device *device)
 {
     VEC_FOREACH(grant, &node->grants)
-        if (grant_holds_unseen(*grant, list, device))
+        if (grant_holds_unknown_to_kubelet(*grant, list, device))
             return false;
     return !device->offer->closed;
 }
 
 /* To call a device unhealthy is the only way to close it. Returns whether there is any. */
-static bool list_devices(const struct outlet *outlet, const kubelet_devices *list)
+static bool list_devices(const struct resource_plugin *served, const kubelet_devices *list)
 {
     VEC(struct plugin_device) devices = {0};
 
     VEC_FOREACH(device, list)
-        if (streq(device->offer->resource_name, outlet->resource))
-            VEC_PUSH(&devices, {device->id, is_open(outlet->front->node, list, device),
+        if (streq(device->offer->resource_name, served->resource))
+            VEC_PUSH(&devices, {device->id, is_open(served->driver->node, list, device),
                                 device->listing.card->numa_node});
-    device_plugin_list(outlet->plugin, devices.items, devices.count);
+    device_plugin_list(served->plugin, devices.items, devices.count);
     free(devices.items);
     return devices.count;
 }
 
-static void publish(struct front *base)
+static void publish(struct kubelet_api *base)
 {
-    struct plugin_front *front = (struct plugin_front *)base;
-    struct node *node = front->node;
+    struct plugin_driver *driver = (struct plugin_driver *)base;
+    struct node *node = driver->node;
     CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
     CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&catalog);
     bool complete = true;
     ERROR(err);
 
     VEC_FOREACH(device, &list)
-        if (complete && ensure_outlet(front, device->offer->resource_name, &err) < 0) {
+        if (complete && ensure_plugin(driver, device->offer->resource_name, &err) < 0) {
             log_error("%s", err.message);
             review_within(node, RETRY_MS);
             complete = false;
         }
-    for (size_t i = front->outlets.count; i-- > 0;) {
-        struct outlet *outlet = front->outlets.items[i];
+    for (size_t i = driver->plugins.count; i-- > 0;) {
+        struct resource_plugin *served = driver->plugins.items[i];
 
-        if (list_devices(outlet, &list) || outlet->starts) {
-            complete &= outlet->registered;
+        if (list_devices(served, &list) || served->starts) {
+            complete &= served->registered;
             continue;
         }
-        log_info("%s is no longer served", outlet->resource);
-        outlet_free(outlet);
-        VEC_REMOVE(&front->outlets, &front->outlets.items[i]);
+        log_info("%s is no longer served", served->resource);
+        resource_plugin_free(served);
+        VEC_REMOVE(&driver->plugins, &driver->plugins.items[i]);
     }
     if (complete)
         review_published(node, node->revision);
@@ -205,35 +206,35 @@ static void publish(struct front *base)
 /* The new kubelet has removed the sockets, and new outlets register at once. */
 static void on_new_kubelet(void *context)
 {
-    struct plugin_front *front = context;
+    struct plugin_driver *driver = context;
 
-    for (size_t i = front->outlets.count; i-- > 0;)
-        if (!front->outlets.items[i]->starts) {
-            outlet_free(front->outlets.items[i]);
-            VEC_REMOVE(&front->outlets, &front->outlets.items[i]);
+    for (size_t i = driver->plugins.count; i-- > 0;)
+        if (!driver->plugins.items[i]->starts) {
+            resource_plugin_free(driver->plugins.items[i]);
+            VEC_REMOVE(&driver->plugins, &driver->plugins.items[i]);
         }
-    review_now(front->node);
+    review_now(driver->node);
 }
 
-static void plugin_front_free(struct front *base)
+static void plugin_driver_free(struct kubelet_api *base)
 {
-    struct plugin_front *front = (struct plugin_front *)base;
+    struct plugin_driver *driver = (struct plugin_driver *)base;
 
-    lookout_free(front->lookout);
-    plugin_collector_free(front->collector);
-    VEC_FOREACH(outlet, &front->outlets)
-        outlet_free(*outlet);
-    VEC_FREE(&front->outlets);
-    free(front);
+    kubelet_watch_free(driver->watch);
+    plugin_gc_free(driver->gc);
+    VEC_FOREACH(served, &driver->plugins)
+        resource_plugin_free(*served);
+    VEC_FREE(&driver->plugins);
+    free(driver);
 }
 
-int plugin_front_new(struct node *node, struct front **out, UNUSED struct error *err)
+int plugin_driver_new(struct node *node, struct kubelet_api **out, UNUSED struct error *err)
 {
-    struct plugin_front *front =
-        NEW(struct plugin_front, .front = {publish, plugin_front_free, .ready = true}, .node = node);
+    struct plugin_driver *driver =
+        NEW(struct plugin_driver, .driver = {publish, plugin_driver_free, .ready = true}, .node = node);
 
-    front->collector = plugin_collector_new(node);
-    front->lookout = lookout_new(node->loop, node->options->kubelet_dir, on_new_kubelet, front);
-    *out = &front->front;
+    driver->gc = plugin_gc_new(node);
+    driver->watch = kubelet_watch_new(node->loop, node->options->kubelet_dir, on_new_kubelet, driver);
+    *out = &driver->driver;
     return 0;
 }

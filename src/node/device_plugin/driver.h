@@ -3,4 +3,4 @@
 
 #include "node/daemon.h"
 
-int plugin_front_new(struct node *node, struct front **out, struct error *err);
+int plugin_driver_new(struct node *node, struct kubelet_api **out, struct error *err);

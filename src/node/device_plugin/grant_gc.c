@@ -12,10 +12,10 @@
 
 #define SOON_MS 200
 /* How long lost grants wait for a kubelet that has just started to list its pods. */
-#define LOST_PATIENCE_MS 20000
+#define REBUILD_TIMEOUT_MS 20000
 
 /* A round asks the kubelet, which is cheap, and then the API server if there is reason to. */
-struct plugin_collector {
+struct plugin_gc {
     struct node *node;
     struct pod_resources *kubelet;
     struct timer *timer;
@@ -27,22 +27,21 @@ struct plugin_collector {
     unsigned failures;
 };
 
-static void end_round(struct plugin_collector *collector, const struct error *failure)
+static void end_round(struct plugin_gc *gc, const struct error *failure)
 {
-    const struct node *node = collector->node;
+    const struct node *node = gc->node;
 
-    collector->asking = false;
-    collector->failures = failure ? collector->failures + 1 : 0;
-    if (collector->failures == 1)
+    gc->asking = false;
+    gc->failures = failure ? gc->failures + 1 : 0;
+    if (gc->failures == 1)
         log_warning("cannot check the ledger against the node's pods: %s", failure->message);
     if (failure)
-        timer_set(collector->timer, backoff_ms(collector->failures, SOON_MS, 10000));
-    else if (collector->touched)
-        timer_set(collector->timer, SOON_MS);
+        timer_set(gc->timer, backoff_ms(gc->failures, SOON_MS, 10000));
+    else if (gc->touched)
+        timer_set(gc->timer, SOON_MS);
     else
-        timer_set(collector->timer, node->grants.count || node->lost_grants.count
-                                        ? node->options->poll_ms
-                                        : node->options->collect_ms);
+        timer_set(gc->timer, node->grants.count || node->lost_grants.count ? node->options->poll_ms
+                                                                           : node->options->collect_ms);
 }
 
 static json_t *digest_of(const assignments *list)
@@ -72,7 +71,7 @@ static void set_pod(struct node *node, struct grant *grant, const struct assignm
     replace_string(&grant->namespace, assignment ? assignment->namespace : NULL);
     if (assignment)
         VEC_PUSH(&grant->pods, {xstrdup(assignment->pod), xstrdup(uid)});
-    if (store_write(node->store, SHELF_GRANTS, grant->uid, grant_fields, grant, &err) < 0)
+    if (store_write(node->store, STORE_GRANTS, grant->uid, grant_fields, grant, &err) < 0)
         log_error("%s", err.message);
 }
 
@@ -85,7 +84,7 @@ static struct grant *rebuild(struct node *node, const struct assignment *assignm
 
     if (plugin_grant(&catalog, &assignment->ids, true, &grant, &err) < 0)
         return NULL;
-    if (prepare_adopt(node, &grant, &err) < 0)
+    if (ledger_adopt(node, &grant, &err) < 0)
         log_error("%s", err.message);
     else
         log_info("rebuilt the grant of pod %s/%s", assignment->namespace, assignment->pod);
@@ -108,15 +107,15 @@ static void take_assignment(struct node *node, const struct assignment *assignme
 
     set_pod(node, grant, assignment, pod_uid);
     log_info("pod %s/%s has %s", assignment->namespace, assignment->pod, pieces);
-    node_tell_pods(node, grant, false, "GPUPrepared", message);
+    node_notify_pods(node, grant, false, "GPUPrepared", message);
     mps_notify_pods(node, grant);
 }
 
 static const char *resource_of(const struct node *node, const struct grant *grant)
 {
     VEC_FOREACH(piece, &grant->pieces) {
-        const struct steward *steward = node_steward(node, piece->card);
-        const struct offer *offer = steward ? offers_find(&steward->offers, piece->offer) : NULL;
+        const struct card_state *state = node_find_card(node, piece->card);
+        const struct offer *offer = state ? offers_find(&state->offers, piece->offer) : NULL;
 
         if (offer)
             return offer->resource_name;
@@ -125,18 +124,17 @@ static const char *resource_of(const struct node *node, const struct grant *gran
 }
 
 /* After a forced deletion the pod goes before its containers do. One more round gives them time. */
-static void collect(struct plugin_collector *collector, const strings *listed, const strings *unaccounted,
-                    json_t *pods)
+static void collect(struct plugin_gc *gc, const strings *listed, const strings *unaccounted, json_t *pods)
 {
-    struct node *node = collector->node;
-    CLEANUP(strings_clear) strings before = TAKE(collector->missing), due = {0};
+    struct node *node = gc->node;
+    CLEANUP(strings_clear) strings before = TAKE(gc->missing), due = {0};
 
     VEC_FOREACH(each, &node->grants) {
         const struct grant *grant = *each;
 
         if (!strings_contain(listed, grant->uid) &&
             !grant_may_be_needed(grant, resource_of(node, grant), unaccounted, pods))
-            strings_add_once(strings_contain(&before, grant->uid) ? &due : &collector->missing, grant->uid);
+            strings_add_once(strings_contain(&before, grant->uid) ? &due : &gc->missing, grant->uid);
     }
     VEC_FOREACH(uid, &due) {
         CLEANUP_FREE char *pieces = grant_describe(node_grant(node, *uid));
@@ -148,8 +146,8 @@ static void collect(struct plugin_collector *collector, const strings *listed, c
 
 static bool offers_any(const struct node *node, const strings *resources)
 {
-    VEC_FOREACH(steward, &node->stewards)
-        VEC_FOREACH(offer, &(*steward)->offers.list)
+    VEC_FOREACH(state, &node->cards)
+        VEC_FOREACH(offer, &(*state)->offers.list)
             if (offer->resource_name && strings_contain(resources, offer->resource_name))
                 return true;
     return false;
@@ -157,102 +155,100 @@ static bool offers_any(const struct node *node, const strings *resources)
 
 static void on_pods(json_t *list, const struct error *failure, void *context)
 {
-    struct plugin_collector *collector = context;
-    struct node *node = collector->node;
+    struct plugin_gc *gc = context;
+    struct node *node = gc->node;
     json_t *pods = json_at(list, "items");
 
-    if (failure || collector->touched) {
-        end_round(collector, failure);
+    if (failure || gc->touched) {
+        end_round(gc, failure);
         return;
     }
 
     CLEANUP(strings_clear)
-    strings listed = {0}, unaccounted = resources_unaccounted(&collector->assignments, pods);
+    strings listed = {0}, unaccounted = resources_unaccounted(&gc->assignments, pods);
 
-    VEC_FOREACH(assignment, &collector->assignments)
+    VEC_FOREACH(assignment, &gc->assignments)
         if (!pod_has_ended(assignment_pod(assignment, pods)))
             take_assignment(node, assignment, assignment_pod(assignment, pods), &listed);
-    collect(collector, &listed, &unaccounted, pods);
+    collect(gc, &listed, &unaccounted, pods);
     if (node->lost_grants.count &&
-        (!offers_any(node, &unaccounted) || now_ms() - collector->began_ms > LOST_PATIENCE_MS))
-        prepare_forget_lost(node);
+        (!offers_any(node, &unaccounted) || now_ms() - gc->began_ms > REBUILD_TIMEOUT_MS))
+        ledger_end_rebuild(node);
 
-    json_decref(collector->settled);
-    collector->settled =
-        collector->missing.count || node->lost_grants.count ? NULL : digest_of(&collector->assignments);
-    collector->settled_ms = now_ms();
-    end_round(collector, NULL);
+    json_decref(gc->settled);
+    gc->settled = gc->missing.count || node->lost_grants.count ? NULL : digest_of(&gc->assignments);
+    gc->settled_ms = now_ms();
+    end_round(gc, NULL);
 }
 
 static void on_listed(const struct device_use *uses, size_t count, const struct error *failure, void *context)
 {
-    struct plugin_collector *collector = context;
-    struct node *node = collector->node;
+    struct plugin_gc *gc = context;
+    struct node *node = gc->node;
 
-    assignments_clear(&collector->assignments);
+    assignments_clear(&gc->assignments);
     for (const struct device_use *use = uses; count && use < uses + count; use++)
         if (after_prefix(use->resource, "nvidia.com/"))
-            assignments_add(&collector->assignments, use->namespace, use->pod, use->container, use->resource,
+            assignments_add(&gc->assignments, use->namespace, use->pod, use->container, use->resource,
                             use->id);
 
-    json_auto_t *digest = digest_of(&collector->assignments);
-    bool idle = !collector->assignments.count && !node->grants.count && !node->lost_grants.count;
-    bool as_before = json_equal(digest, collector->settled) &&
-                     now_ms() - collector->settled_ms < node->options->collect_ms;
+    json_auto_t *digest = digest_of(&gc->assignments);
+    bool idle = !gc->assignments.count && !node->grants.count && !node->lost_grants.count;
+    bool as_before = json_equal(digest, gc->settled) && now_ms() - gc->settled_ms < node->options->collect_ms;
     CLEANUP_FREE char *path = kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->options->name);
 
     if (failure || idle || as_before)
-        end_round(collector, failure);
+        end_round(gc, failure);
     else
-        kube_list(node->kube, path, on_pods, collector);
+        kube_list(node->kube, path, on_pods, gc);
 }
 
 static void start_round(void *context)
 {
-    struct plugin_collector *collector = context;
+    struct plugin_gc *gc = context;
 
-    if (!collector->node->revision || collector->node->no_driver) {
-        collector->began_ms = now_ms();
-        timer_set(collector->timer, collector->node->revision ? collector->node->options->poll_ms : SOON_MS);
+    if (!gc->node->revision || gc->node->no_driver) {
+        gc->began_ms = now_ms();
+        timer_set(gc->timer, gc->node->revision ? gc->node->options->poll_ms : SOON_MS);
         return;
     }
-    collector->asking = true;
-    collector->touched = false;
-    pod_resources_list(collector->kubelet);
+    gc->asking = true;
+    gc->touched = false;
+    pod_resources_list(gc->kubelet);
 }
 
-void plugin_collector_touch(struct plugin_collector *collector, const char *uid)
+void plugin_gc_touch(struct plugin_gc *gc, const char *uid)
 {
-    strings_remove(&collector->missing, uid);
-    json_decref(TAKE(collector->settled));
-    collector->touched = true;
-    if (!collector->asking)
-        timer_set_by(collector->timer, SOON_MS);
+    strings_remove(&gc->missing, uid);
+    json_decref(TAKE(gc->settled));
+    gc->touched = true;
+    if (!gc->asking)
+        timer_set_by(gc->timer, SOON_MS);
 }
 
-void plugin_collector_disown(struct plugin_collector *collector, struct grant *grant)
+void plugin_gc_clear_pod(struct plugin_gc *gc, struct grant *grant)
 {
-    set_pod(collector->node, grant, NULL, NULL);
+    set_pod(gc->node, grant, NULL, NULL);
 }
 
-struct plugin_collector *plugin_collector_new(struct node *node)
+struct plugin_gc *plugin_gc_new(struct node *node)
 {
-    struct plugin_collector *collector = NEW(struct plugin_collector, .node = node, .began_ms = now_ms());
+    struct plugin_gc *gc = NEW(struct plugin_gc, .node = node, .began_ms = now_ms());
 
-    collector->kubelet = pod_resources_new(node->loop, node->options->kubelet_dir, on_listed, collector);
-    collector->timer = timer_new(node->loop, start_round, collector);
-    timer_set(collector->timer, 0);
-    return collector;
+    gc->kubelet = pod_resources_new(node->loop, node->options->kubelet_dir, on_listed, gc);
+    gc->timer = timer_new(node->loop, start_round, gc);
+    timer_set(gc->timer, 0);
+    return gc;
 }
 
-void plugin_collector_free(struct plugin_collector *collector)
+void plugin_gc_free(struct plugin_gc *gc)
 {
-    if (!collector)
+    if (!gc)
         return;
-    pod_resources_free(collector->kubelet);
-    timer_free(collector->timer);
-    assignments_clear(&collector->assignments);
-    json_decref(collector->settled);
-    strings_clear(&collector->missing);
-    free(collector);
+    pod_resources_free(gc->kubelet);
+    timer_free(gc->timer);
+    assignments_clear(&gc->assignments);
+    json_decref(gc->settled);
+    strings_clear(&gc->missing);
+    free(gc);
 }

@@ -4,13 +4,13 @@
 
 #include "node/daemon.h"
 
-struct plugin_collector;
+struct plugin_gc;
 
-struct plugin_collector *plugin_collector_new(struct node *node);
+struct plugin_gc *plugin_gc_new(struct node *node);
 /* Takes NULL. */
-void plugin_collector_free(struct plugin_collector *collector);
+void plugin_gc_free(struct plugin_gc *gc);
 
 /* The kubelet has just spoken of that grant, which outdates all that was known of it. */
-void plugin_collector_touch(struct plugin_collector *collector, const char *uid);
+void plugin_gc_touch(struct plugin_gc *gc, const char *uid);
 /* Says that no pod is known to have the grant. */
-void plugin_collector_disown(struct plugin_collector *collector, struct grant *grant);
+void plugin_gc_clear_pod(struct plugin_gc *gc, struct grant *grant);

@@ -10,7 +10,7 @@
 /* The socket's file is there just before it takes connections. */
 #define LISTEN_LAG_MS 5
 
-struct lookout {
+struct kubelet_watch {
     struct event *event;
     struct timer *timer;
 };
@@ -18,20 +18,20 @@ struct lookout {
 static void on_created(evutil_socket_t fd, UNUSED short what, void *context)
 {
     _Alignas(struct inotify_event) char buffer[4096];
-    const struct lookout *lookout = context;
+    const struct kubelet_watch *watch = context;
     ssize_t length = read(fd, buffer, sizeof(buffer));
 
     for (ssize_t at = 0; at < length;) {
         const struct inotify_event *event = (const void *)(buffer + at);
 
         if (event->len && streq(event->name, "kubelet.sock"))
-            timer_set(lookout->timer, LISTEN_LAG_MS);
+            timer_set(watch->timer, LISTEN_LAG_MS);
         at += (ssize_t)(sizeof(*event) + event->len);
     }
 }
 
-struct lookout *lookout_new(struct event_base *loop, const char *kubelet_dir, void (*sighted)(void *context),
-                            void *context)
+struct kubelet_watch *kubelet_watch_new(struct event_base *loop, const char *kubelet_dir,
+                                        void (*started)(void *context), void *context)
 {
     CLEANUP_FREE char *directory = path_join(kubelet_dir, "device-plugins");
     int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
@@ -42,22 +42,22 @@ struct lookout *lookout_new(struct event_base *loop, const char *kubelet_dir, vo
         return NULL;
     }
 
-    struct lookout *lookout = NEW(struct lookout, .timer = timer_new(loop, sighted, context));
+    struct kubelet_watch *watch = NEW(struct kubelet_watch, .timer = timer_new(loop, started, context));
 
-    lookout->event = allocated(event_new(loop, fd, EV_READ | EV_PERSIST, on_created, lookout));
-    event_add(lookout->event, NULL);
-    return lookout;
+    watch->event = allocated(event_new(loop, fd, EV_READ | EV_PERSIST, on_created, watch));
+    event_add(watch->event, NULL);
+    return watch;
 }
 
-void lookout_free(struct lookout *lookout)
+void kubelet_watch_free(struct kubelet_watch *watch)
 {
-    if (!lookout)
+    if (!watch)
         return;
 
-    int fd = event_get_fd(lookout->event);
+    int fd = event_get_fd(watch->event);
 
-    event_free(lookout->event);
+    event_free(watch->event);
     close_fd(&fd);
-    timer_free(lookout->timer);
-    free(lookout);
+    timer_free(watch->timer);
+    free(watch);
 }

@@ -7,10 +7,10 @@
 
 #include "base/loop.h"
 
-struct lookout;
+struct kubelet_watch;
 
 /* NULL if the directory cannot be watched, which is logged. */
-struct lookout *lookout_new(struct event_base *loop, const char *kubelet_dir, void (*sighted)(void *context),
-                            void *context);
+struct kubelet_watch *kubelet_watch_new(struct event_base *loop, const char *kubelet_dir,
+                                        void (*started)(void *context), void *context);
 /* Takes NULL. */
-void lookout_free(struct lookout *lookout);
+void kubelet_watch_free(struct kubelet_watch *watch);

@@ -15,11 +15,11 @@
 #define NO_REQUEST "(whole claim)"
 
 /* The API server is asked again for this long, since the kubelet would wait a minute. */
-#define FETCH_PATIENCE_MS 20000
+#define FETCH_TIMEOUT_MS 20000
 
 /* A prepare, or the eviction of a pod that can never be prepared here. */
-struct errand {
-    LIST_ENTRY(errand) link;
+struct pending_prepare {
+    LIST_ENTRY(pending_prepare) link;
     struct node *node;
     struct dra_claim *claim;
     json_t *object;
@@ -30,53 +30,53 @@ struct errand {
     char *pod_path;
 };
 
-struct dra_calls {
+struct claim_calls {
     struct node *node;
-    LIST_HEAD(, errand) errands;
+    LIST_HEAD(, pending_prepare) prepares;
 };
 
-static void errand_free(struct errand *errand)
+static void pending_prepare_free(struct pending_prepare *pending)
 {
-    LIST_REMOVE(errand, link);
-    json_decref(errand->object);
-    timer_free(errand->retry);
-    free(errand->pod_path);
-    free(errand);
+    LIST_REMOVE(pending, link);
+    json_decref(pending->object);
+    timer_free(pending->retry);
+    free(pending->pod_path);
+    free(pending);
 }
 
 static void on_pod(json_t *pod, UNUSED const struct error *failure, void *context)
 {
-    struct errand *errand = context;
-    CLEANUP_FREE char *path = xasprintf("%s/eviction", errand->pod_path);
+    struct pending_prepare *pending = context;
+    CLEANUP_FREE char *path = xasprintf("%s/eviction", pending->pod_path);
 
     JSON_FOREACH(owner, json_at(pod, "metadata.ownerReferences"))
-        if (json_true_at(owner, "controller") && json_equal(json_at(pod, "metadata.uid"), errand->object) &&
-            streq(json_string_at(pod, "spec.nodeName"), errand->node->options->name))
-            kube_call(errand->node->kube, KUBE_POST, path,
+        if (json_true_at(owner, "controller") && json_equal(json_at(pod, "metadata.uid"), pending->object) &&
+            streq(json_string_at(pod, "spec.nodeName"), pending->node->options->name))
+            kube_call(pending->node->kube, KUBE_POST, path,
                       json_build("{s:s,s:s,s:{s:O},s:{s:{s:O}}}", "apiVersion", "policy/v1", "kind",
                                  "Eviction", "metadata", "name", json_at(pod, "metadata.name"),
-                                 "deleteOptions", "preconditions", "uid", errand->object),
+                                 "deleteOptions", "preconditions", "uid", pending->object),
                       NULL, NULL);
-    errand_free(errand);
+    pending_prepare_free(pending);
 }
 
 /* A pod is bound for good, so only a new one can get another offer. One that nothing would replace is left.
  */
-static void send_away(struct errand *errand, const char *why)
+static void evict_pods(struct pending_prepare *pending, const char *why)
 {
-    CLEANUP(grant_clear) struct grant users = {.namespace = xstrdup(errand->claim->namespace)};
+    CLEANUP(grant_clear) struct grant users = {.namespace = xstrdup(pending->claim->namespace)};
     CLEANUP_FREE char *message = xasprintf(
         "%s. The pod is evicted if a controller will replace it; otherwise delete it and make it again", why);
 
-    grant_set_pods(&users, errand->object);
-    node_tell_pods(errand->node, &users, true, "OfferGone", message);
+    grant_set_pods(&users, pending->object);
+    node_notify_pods(pending->node, &users, true, "OfferGone", message);
     VEC_FOREACH(pod, &users.pods) {
-        struct errand *eviction =
-            NEW(struct errand, .node = errand->node, .object = json_from_text(pod->uid),
+        struct pending_prepare *eviction =
+            NEW(struct pending_prepare, .node = pending->node, .object = json_from_text(pod->uid),
                 .pod_path = kube_path("/api/v1/namespaces/%s/pods/%s", users.namespace, pod->name));
 
-        LIST_INSERT_AFTER(errand, eviction, link);
-        kube_call(errand->node->kube, KUBE_GET, eviction->pod_path, NULL, on_pod, eviction);
+        LIST_INSERT_AFTER(pending, eviction, link);
+        kube_call(pending->node->kube, KUBE_GET, eviction->pod_path, NULL, on_pod, eviction);
     }
 }
 
@@ -86,13 +86,13 @@ static void answer(struct dra_claim *claim, const struct grant *grant, const cha
     VEC(struct dra_device) devices = {0};
 
     VEC_FOREACH(piece, &grant->pieces) {
-        const char *id = *VEC_PUSH(&ids, spec_device_id(grant, piece->offer));
+        const char *id = *VEC_PUSH(&ids, cdi_device_id(grant, piece->offer));
         const char *pool = *VEC_PUSH(&pools, pool_of_offer(node, piece->offer));
 
         VEC_PUSH(&devices, {piece->request, pool, piece->offer, id});
     }
-    if (pools.count && spec_has_whole_claim(grant)) {
-        const char *id = *VEC_PUSH(&ids, spec_device_id(grant, SPEC_WHOLE_CLAIM));
+    if (pools.count && cdi_has_whole_claim_device(grant)) {
+        const char *id = *VEC_PUSH(&ids, cdi_device_id(grant, CDI_WHOLE_CLAIM));
 
         VEC_PUSH(&devices, {NO_REQUEST, pools.items[0], grant->pieces.items[0].offer, id});
     }
@@ -102,85 +102,86 @@ static void answer(struct dra_claim *claim, const struct grant *grant, const cha
 
 static void on_prepared(const struct grant *grant, const struct error *failure, void *context)
 {
-    struct errand *errand = context;
-    struct dra_claim *claim = errand->claim;
+    struct pending_prepare *pending = context;
+    struct dra_claim *claim = pending->claim;
 
     if (failure) {
         log_warning("cannot prepare claim %s/%s: %s", claim->namespace, claim->name, failure->message);
-        if (failure->code == REFUSAL_GONE && errand->object)
-            send_away(errand, failure->message);
+        if (failure->code == REFUSAL_GONE && pending->object)
+            evict_pods(pending, failure->message);
         dra_fail(claim, failure->message);
     } else {
-        answer(claim, grant, errand->node->options->name);
+        answer(claim, grant, pending->node->options->name);
     }
-    if (grant && errand->object) {
+    if (grant && pending->object) {
         CLEANUP_FREE char *pieces = grant_describe(grant);
         CLEANUP_FREE char *message = xasprintf("Got %s", pieces);
 
         log_info("prepared claim %s/%s: %s", grant->namespace, grant->name, pieces);
-        node_tell_pods(errand->node, grant, false, "GPUPrepared", message);
-        mps_notify_pods(errand->node, grant);
+        node_notify_pods(pending->node, grant, false, "GPUPrepared", message);
+        mps_notify_pods(pending->node, grant);
     }
-    errand_free(errand);
+    pending_prepare_free(pending);
 }
 
-static int admit(const struct catalog *catalog, struct grant *out, void *context, struct error *err)
+static int make_grant(const struct catalog *catalog, struct grant *out, void *context, struct error *err)
 {
-    const struct errand *errand = context;
+    const struct pending_prepare *pending = context;
 
-    if (!errand->object)
+    if (!pending->object)
         return error_set(err, "it was unprepared meanwhile");
-    return grant_of_claim(errand->object, errand->node->options->name, catalog, out, err);
+    return grant_of_claim(pending->object, pending->node->options->name, catalog, out, err);
 }
 
 static void on_claim(json_t *object, const struct error *failure, void *context)
 {
-    struct errand *errand = context;
-    bool passing = failure && (failure->code == 0 || failure->code == HTTP_STATUS_UNAUTHORIZED ||
-                               failure->code >= HTTP_STATUS_TOO_MANY_REQUESTS);
+    struct pending_prepare *pending = context;
+    bool temporary = failure && (failure->code == 0 || failure->code == HTTP_STATUS_UNAUTHORIZED ||
+                                 failure->code >= HTTP_STATUS_TOO_MANY_REQUESTS);
     ERROR(err);
 
-    if (passing && !errand->cancelled && now_ms() - errand->began_ms < FETCH_PATIENCE_MS) {
-        timer_set(errand->retry, backoff_ms(++errand->failures, 100, 3000));
+    if (temporary && !pending->cancelled && now_ms() - pending->began_ms < FETCH_TIMEOUT_MS) {
+        timer_set(pending->retry, backoff_ms(++pending->failures, 100, 3000));
         return;
     }
     if (failure)
         error_format(&err, REFUSAL_INVALID, "cannot read it: %s", failure->message);
-    else if (errand->cancelled)
+    else if (pending->cancelled)
         error_format(&err, REFUSAL_INVALID, "it was unprepared meanwhile");
-    else if (!streq(json_string_at(object, "metadata.uid"), errand->claim->uid))
+    else if (!streq(json_string_at(object, "metadata.uid"), pending->claim->uid))
         error_format(&err, REFUSAL_INVALID, "another claim of that name has replaced it");
     if (err.message) {
-        on_prepared(NULL, &err, errand);
+        on_prepared(NULL, &err, pending);
         return;
     }
-    errand->object = json_incref(object);
-    prepare(errand->node, errand->claim->uid, admit, on_prepared, errand);
+    pending->object = json_incref(object);
+    prepare(pending->node, pending->claim->uid, make_grant, on_prepared, pending);
 }
 
 static void fetch(void *context)
 {
-    struct errand *errand = context;
-    CLEANUP_FREE char *path = claim_path(errand->claim->namespace, errand->claim->name);
+    struct pending_prepare *pending = context;
+    CLEANUP_FREE char *path = claim_path(pending->claim->namespace, pending->claim->name);
 
-    kube_call(errand->node->kube, KUBE_GET, path, NULL, on_claim, errand);
+    kube_call(pending->node->kube, KUBE_GET, path, NULL, on_claim, pending);
 }
 
-void dra_calls_prepare(struct dra_calls *calls, struct dra_claim *claim)
+void claim_calls_prepare(struct claim_calls *calls, struct dra_claim *claim)
 {
     if (!is_plain_name(claim->uid)) {
         dra_fail(claim, "the claim's UID is not made of letters, digits and dashes");
         return;
     }
 
-    struct errand *errand = NEW(struct errand, .node = calls->node, .claim = claim, .began_ms = now_ms());
+    struct pending_prepare *pending =
+        NEW(struct pending_prepare, .node = calls->node, .claim = claim, .began_ms = now_ms());
 
-    LIST_INSERT_HEAD(&calls->errands, errand, link);
-    errand->retry = timer_new(calls->node->loop, fetch, errand);
+    LIST_INSERT_HEAD(&calls->prepares, pending, link);
+    pending->retry = timer_new(calls->node->loop, fetch, pending);
     if (node_grant(calls->node, claim->uid))
-        prepare(calls->node, claim->uid, admit, on_prepared, errand);
+        prepare(calls->node, claim->uid, make_grant, on_prepared, pending);
     else
-        fetch(errand);
+        fetch(pending);
 }
 
 static void on_unprepared(UNUSED const struct grant *grant, const struct error *failure, void *context)
@@ -196,23 +197,23 @@ static void on_unprepared(UNUSED const struct grant *grant, const struct error *
     }
 }
 
-void dra_calls_unprepare(struct dra_calls *calls, struct dra_claim *claim)
+void claim_calls_unprepare(struct claim_calls *calls, struct dra_claim *claim)
 {
-    struct errand *errand;
+    struct pending_prepare *pending;
 
-    LIST_FOREACH(errand, &calls->errands, link)
-        errand->cancelled |= errand->claim && streq(errand->claim->uid, claim->uid);
+    LIST_FOREACH(pending, &calls->prepares, link)
+        pending->cancelled |= pending->claim && streq(pending->claim->uid, claim->uid);
     unprepare(calls->node, claim->uid, on_unprepared, claim);
 }
 
-struct dra_calls *dra_calls_new(struct node *node)
+struct claim_calls *claim_calls_new(struct node *node)
 {
-    return NEW(struct dra_calls, .node = node);
+    return NEW(struct claim_calls, .node = node);
 }
 
-void dra_calls_free(struct dra_calls *calls)
+void claim_calls_free(struct claim_calls *calls)
 {
-    while (calls && !LIST_EMPTY(&calls->errands))
-        errand_free(LIST_FIRST(&calls->errands));
+    while (calls && !LIST_EMPTY(&calls->prepares))
+        pending_prepare_free(LIST_FIRST(&calls->prepares));
     free(calls);
 }

@@ -4,11 +4,11 @@
 #include "node/daemon.h"
 #include "rpc/dra.h"
 
-struct dra_calls;
+struct claim_calls;
 
-struct dra_calls *dra_calls_new(struct node *node);
+struct claim_calls *claim_calls_new(struct node *node);
 /* Takes NULL. */
-void dra_calls_free(struct dra_calls *calls);
+void claim_calls_free(struct claim_calls *calls);
 
-void dra_calls_prepare(struct dra_calls *calls, struct dra_claim *claim);
-void dra_calls_unprepare(struct dra_calls *calls, struct dra_claim *claim);
+void claim_calls_prepare(struct claim_calls *calls, struct dra_claim *claim);
+void claim_calls_unprepare(struct claim_calls *calls, struct dra_claim *claim);

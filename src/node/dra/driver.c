@@ -15,32 +15,32 @@
  * But a node with no kubelet yet should still show its offers. */
 #define REGISTRATION_WAIT_MS 3000
 
-struct dra_front {
-    struct front front;
+struct dra_driver {
+    struct kubelet_api api;
     struct node *node;
     struct dra_server *server;
-    struct dra_calls *calls;
-    struct probe *probe;
+    struct claim_calls *calls;
+    struct feature_probe *probe;
     struct publisher *publisher;
-    struct collector *collector;
-    struct rescue *rescue;
+    struct grant_gc *gc;
+    struct reprepare *reprepare;
     struct cluster_features features;
     int64_t publish_from_ms;
 };
 
 static void on_prepare(struct dra_claim *claim, void *context)
 {
-    dra_calls_prepare(((struct dra_front *)context)->calls, claim);
+    claim_calls_prepare(((struct dra_driver *)context)->calls, claim);
 }
 
 static void on_unprepare(struct dra_claim *claim, void *context)
 {
-    dra_calls_unprepare(((struct dra_front *)context)->calls, claim);
+    claim_calls_unprepare(((struct dra_driver *)context)->calls, claim);
 }
 
 static void on_registered(const char *refusal, void *context)
 {
-    struct dra_front *dra = context;
+    struct dra_driver *dra = context;
 
     if (refusal) {
         node_warn(dra->node, "RegistrationRefused", "the kubelet has refused the plugin: %s", refusal);
@@ -51,36 +51,36 @@ static void on_registered(const char *refusal, void *context)
     review_now(dra->node);
 }
 
-static void on_learnt(const struct cluster_features *features, void *context)
+static void on_probed(const struct cluster_features *features, void *context)
 {
-    struct dra_front *dra = context;
+    struct dra_driver *dra = context;
 
     dra->features = *features;
-    dra->front.overlap = features->layout != POOL_PLAIN;
-    dra->front.ready = true;
+    dra->api.overlap = features->layout != POOL_PLAIN;
+    dra->api.ready = true;
     review_now(dra->node);
 }
 
 /* The kubelet shows health only for what pods hold. */
-static void report_health(const struct dra_front *dra)
+static void report_health(const struct dra_driver *dra)
 {
     CLEANUP(strings_clear) strings pools = {0};
     VEC(struct dra_health) devices = {0};
 
-    VEC_FOREACH(steward, &dra->node->stewards)
-        VEC_FOREACH(offer, &(*steward)->offers.list)
+    VEC_FOREACH(state, &dra->node->cards)
+        VEC_FOREACH(offer, &(*state)->offers.list)
             if (offer->held) {
                 const char *pool = *VEC_PUSH(&pools, pool_of_offer(dra->node->options->name, offer->name));
 
-                VEC_PUSH(&devices, {pool, offer->name, offer_is_healthy(*steward, offer)});
+                VEC_PUSH(&devices, {pool, offer->name, offer_is_healthy(*state, offer)});
             }
     dra_report_health(dra->server, devices.items, devices.count);
     VEC_FREE(&devices);
 }
 
-static void publish(struct front *front)
+static void publish(struct kubelet_api *api)
 {
-    struct dra_front *dra = (struct dra_front *)front;
+    struct dra_driver *dra = (struct dra_driver *)api;
 
     report_health(dra);
     if (now_ms() < dra->publish_from_ms)
@@ -89,15 +89,15 @@ static void publish(struct front *front)
         publisher_publish(dra->publisher, &dra->features);
 }
 
-static void dra_front_free(struct front *front)
+static void dra_driver_free(struct kubelet_api *api)
 {
-    struct dra_front *dra = (struct dra_front *)front;
+    struct dra_driver *dra = (struct dra_driver *)api;
 
-    rescue_free(dra->rescue);
-    collector_free(dra->collector);
+    reprepare_free(dra->reprepare);
+    grant_gc_free(dra->gc);
     publisher_free(dra->publisher);
-    probe_free(dra->probe);
-    dra_calls_free(dra->calls);
+    feature_probe_free(dra->probe);
+    claim_calls_free(dra->calls);
     dra_server_free(dra->server);
     free(dra);
 }
@@ -111,22 +111,22 @@ static bool may_have_kubelet(const struct node *node)
     return !path_exists(folder) || path_exists(socket);
 }
 
-int dra_front_new(struct node *node, struct front **out, struct error *err)
+int dra_driver_new(struct node *node, struct kubelet_api **out, struct error *err)
 {
-    struct dra_front *dra =
-        NEW(struct dra_front, .front = {.publish = publish, .free = dra_front_free}, .node = node);
+    struct dra_driver *dra =
+        NEW(struct dra_driver, .api = {.publish = publish, .free = dra_driver_free}, .node = node);
 
     if (may_have_kubelet(node))
         dra->publish_from_ms = now_ms() + REGISTRATION_WAIT_MS;
-    *out = &dra->front;
-    dra->calls = dra_calls_new(node);
+    *out = &dra->api;
+    dra->calls = claim_calls_new(node);
     if (dra_server_new(node->loop, node->options->kubelet_dir, DRIVER_NAME,
                        &(struct dra_handlers){on_prepare, on_unprepare, on_registered, dra}, &dra->server,
                        err) < 0)
         return -1;
-    dra->probe = probe_new(node, on_learnt, dra);
+    dra->probe = feature_probe_new(node, on_probed, dra);
     dra->publisher = publisher_new(node, dra->probe);
-    dra->collector = collector_new(node);
-    dra->rescue = rescue_new(node);
+    dra->gc = grant_gc_new(node);
+    dra->reprepare = reprepare_new(node);
     return 0;
 }

@@ -5,9 +5,9 @@
 
 #define VERSION_POLL_MS 60000
 
-struct probe {
+struct feature_probe {
     struct node *node;
-    void (*learnt)(const struct cluster_features *features, void *context);
+    void (*done)(const struct cluster_features *features, void *context);
     void *context;
     struct timer *timer;
     char *version; /* that `features` were learnt from */
@@ -16,9 +16,9 @@ struct probe {
     unsigned failures;
 };
 
-static void try_layout(struct probe *probe, enum pool_layout layout);
+static void try_layout(struct feature_probe *probe, enum pool_layout layout);
 
-static void end(struct probe *probe, const struct error *failure)
+static void end(struct feature_probe *probe, const struct error *failure)
 {
     probe->running = false;
     probe->failures = failure ? probe->failures + 1 : 0;
@@ -32,7 +32,7 @@ static void end(struct probe *probe, const struct error *failure)
 
 static void on_dry_run(json_t *reply, const struct error *failure, void *context)
 {
-    struct probe *probe = context;
+    struct feature_probe *probe = context;
 
     if (failure && failure->code == HTTP_STATUS_UNPROCESSABLE && probe->features.layout == POOL_SPLIT) {
         try_layout(probe, POOL_COMBINED);
@@ -54,10 +54,10 @@ static void on_dry_run(json_t *reply, const struct error *failure, void *context
             "whole card. To get them, turn the gate on in the API server and the scheduler, and restart "
             "gpucarve");
     }
-    probe->learnt(&probe->features, probe->context);
+    probe->done(&probe->features, probe->context);
 }
 
-static void try_layout(struct probe *probe, enum pool_layout layout)
+static void try_layout(struct feature_probe *probe, enum pool_layout layout)
 {
     probe->features.layout = layout;
     kube_call(probe->node->kube, KUBE_POST, "/apis/resource.k8s.io/v1/resourceslices?dryRun=All",
@@ -66,7 +66,7 @@ static void try_layout(struct probe *probe, enum pool_layout layout)
 
 static void on_version(json_t *reply, const struct error *failure, void *context)
 {
-    struct probe *probe = context;
+    struct feature_probe *probe = context;
     const char *binary = json_string_at(reply, "gitVersion");
     CLEANUP_FREE char *version = xasprintf("%s as 1.%u", binary ? binary : "", kube_minor_version(reply));
 
@@ -80,23 +80,24 @@ static void on_version(json_t *reply, const struct error *failure, void *context
 
 static void start(void *context)
 {
-    struct probe *probe = context;
+    struct feature_probe *probe = context;
 
     probe->running = true;
     kube_call(probe->node->kube, KUBE_GET, "/version", NULL, on_version, probe);
 }
 
-struct probe *probe_new(struct node *node,
-                        void (*learnt)(const struct cluster_features *features, void *context), void *context)
+struct feature_probe *feature_probe_new(struct node *node,
+                                        void (*done)(const struct cluster_features *features, void *context),
+                                        void *context)
 {
-    struct probe *probe = NEW(struct probe, .node = node, .learnt = learnt, .context = context);
+    struct feature_probe *probe = NEW(struct feature_probe, .node = node, .done = done, .context = context);
 
     probe->timer = timer_new(node->loop, start, probe);
     start(probe);
     return probe;
 }
 
-void probe_free(struct probe *probe)
+void feature_probe_free(struct feature_probe *probe)
 {
     if (!probe)
         return;
@@ -105,7 +106,7 @@ void probe_free(struct probe *probe)
     free(probe);
 }
 
-void probe_again(struct probe *probe)
+void feature_probe_repeat(struct feature_probe *probe)
 {
     if (probe->running)
         return;

@@ -9,13 +9,13 @@ struct cluster_features {
     enum pool_layout layout;
 };
 
-struct probe;
+struct feature_probe;
 
 /* `learnt` runs after each probe. */
-struct probe *probe_new(struct node *node,
-                        void (*learnt)(const struct cluster_features *features, void *context),
-                        void *context);
+struct feature_probe *feature_probe_new(struct node *node,
+                                        void (*done)(const struct cluster_features *features, void *context),
+                                        void *context);
 /* Takes NULL. */
-void probe_free(struct probe *probe);
+void feature_probe_free(struct feature_probe *probe);
 /* For when the server has refused or changed what the last probe said that it would take. */
-void probe_again(struct probe *probe);
+void feature_probe_repeat(struct feature_probe *probe);

@@ -6,7 +6,7 @@
 #include "node/cards/prepare.h"
 
 /* It asks for one claim at a time. */
-struct collector {
+struct grant_gc {
     struct node *node;
     struct timer *timer;
     strings paths, uids; /* yet to be asked for in this round; no UIDs while it is rebuilding */
@@ -14,27 +14,26 @@ struct collector {
     unsigned failures;
 };
 
-static void ask_next(struct collector *collector);
+static void ask_next(struct grant_gc *gc);
 
 char *claim_path(const char *namespace, const char *name)
 {
     return kube_path("/apis/resource.k8s.io/v1/namespaces/%s/resourceclaims/%s", namespace, name);
 }
 
-static void end_round(struct collector *collector, const struct error *failure)
+static void end_round(struct grant_gc *gc, const struct error *failure)
 {
-    strings_clear(&collector->paths);
-    strings_clear(&collector->uids);
-    strings_clear(&collector->missing_before);
-    collector->missing_before = TAKE(collector->missing);
-    collector->failures = failure ? collector->failures + 1 : 0;
+    strings_clear(&gc->paths);
+    strings_clear(&gc->uids);
+    strings_clear(&gc->missing_before);
+    gc->missing_before = TAKE(gc->missing);
+    gc->failures = failure ? gc->failures + 1 : 0;
     if (failure)
         log_warning("cannot check the ledger against the API server: %s", failure->message);
-    else if (collector->node->lost_grants.count)
-        prepare_forget_lost(collector->node);
-    timer_set(collector->timer, collector->node->lost_grants.count
-                                    ? backoff_ms(collector->failures, 200, 10000)
-                                    : collector->node->options->collect_ms);
+    else if (gc->node->lost_grants.count)
+        ledger_end_rebuild(gc->node);
+    timer_set(gc->timer, gc->node->lost_grants.count ? backoff_ms(gc->failures, 200, 10000)
+                                                     : gc->node->options->collect_ms);
 }
 
 /* Its pods are running already, so it is no matter that their offers have closed since. */
@@ -47,7 +46,7 @@ static void rebuild(struct node *node, json_t *claim)
 
     catalog.rebuilding = true;
     if (grant_of_claim(claim, node->options->name, &catalog, &grant, &err) < 0 ||
-        prepare_adopt(node, &grant, &err) < 0)
+        ledger_adopt(node, &grant, &err) < 0)
         node_warn(node, "StateDamaged", "cannot rebuild the grant of claim %s: %s", name, err.message);
     else
         log_info("rebuilt the grant of claim %s", name);
@@ -55,47 +54,46 @@ static void rebuild(struct node *node, json_t *claim)
 
 /* After a forced deletion the claim goes before the containers do. One more round gives the kubelet its turn.
  */
-static void note_missing(struct collector *collector, const char *uid)
+static void note_missing(struct grant_gc *gc, const char *uid)
 {
-    if (!strings_contain(&collector->missing_before, uid)) {
-        strings_add_once(&collector->missing, uid);
-    } else if (node_grant(collector->node, uid)) {
+    if (!strings_contain(&gc->missing_before, uid)) {
+        strings_add_once(&gc->missing, uid);
+    } else if (node_grant(gc->node, uid)) {
         log_info("collecting the grant of claim %s, which has vanished", uid);
-        collector->node->kubelet_misled_at = now_ms();
-        unprepare(collector->node, uid, NULL, NULL);
+        gc->node->kubelet_misled_at = now_ms();
+        unprepare(gc->node, uid, NULL, NULL);
     }
 }
 
 static void on_claim(json_t *claim, const struct error *failure, void *context)
 {
-    struct collector *collector = context;
+    struct grant_gc *gc = context;
     const char *found = json_at(claim, "status.allocation") ? json_string_at(claim, "metadata.uid") : NULL;
-    CLEANUP_FREE char *expected =
-        collector->uids.count ? collector->uids.items[--collector->uids.count] : NULL;
+    CLEANUP_FREE char *expected = gc->uids.count ? gc->uids.items[--gc->uids.count] : NULL;
 
     if (failure && failure->code != HTTP_STATUS_NOT_FOUND) {
-        end_round(collector, failure);
+        end_round(gc, failure);
         return;
     }
     if (expected && !streq(found, expected))
-        note_missing(collector, expected);
-    else if (found && strings_contain(&collector->node->lost_grants, found))
-        rebuild(collector->node, claim);
-    else if (expected && node_grant(collector->node, expected))
-        grant_set_pods(node_grant(collector->node, expected), claim);
-    ask_next(collector);
+        note_missing(gc, expected);
+    else if (found && strings_contain(&gc->node->lost_grants, found))
+        rebuild(gc->node, claim);
+    else if (expected && node_grant(gc->node, expected))
+        grant_set_pods(node_grant(gc->node, expected), claim);
+    ask_next(gc);
 }
 
-static void ask_next(struct collector *collector)
+static void ask_next(struct grant_gc *gc)
 {
-    if (!collector->paths.count) {
-        end_round(collector, NULL);
+    if (!gc->paths.count) {
+        end_round(gc, NULL);
         return;
     }
 
-    CLEANUP_FREE char *path = collector->paths.items[--collector->paths.count];
+    CLEANUP_FREE char *path = gc->paths.items[--gc->paths.count];
 
-    kube_call(collector->node->kube, KUBE_GET, path, NULL, on_claim, collector);
+    kube_call(gc->node->kube, KUBE_GET, path, NULL, on_claim, gc);
 }
 
 void claim_path_add(strings *paths, const json_t *pod, const json_t *reference)
@@ -111,61 +109,61 @@ void claim_path_add(strings *paths, const json_t *pod, const json_t *reference)
 /* A lost grant leaves only its UID, and the pods on this node know the claims by name. */
 static void on_pods(json_t *list, const struct error *failure, void *context)
 {
-    struct collector *collector = context;
+    struct grant_gc *gc = context;
 
     if (failure) {
-        end_round(collector, failure);
+        end_round(gc, failure);
         return;
     }
     JSON_FOREACH(pod, json_at(list, "items")) {
         JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims"))
-            claim_path_add(&collector->paths, pod, reference);
+            claim_path_add(&gc->paths, pod, reference);
         JSON_FOREACH(status, json_at(pod, "status.resourceClaimStatuses"))
-            claim_path_add(&collector->paths, pod, status);
-        claim_path_add(&collector->paths, pod, json_at(pod, "status.extendedResourceClaimStatus"));
+            claim_path_add(&gc->paths, pod, status);
+        claim_path_add(&gc->paths, pod, json_at(pod, "status.extendedResourceClaimStatus"));
     }
-    ask_next(collector);
+    ask_next(gc);
 }
 
 static void start_round(void *context)
 {
-    struct collector *collector = context;
-    struct node *node = collector->node;
+    struct grant_gc *gc = context;
+    struct node *node = gc->node;
 
     if (!node->lost_grants.count) {
         VEC_FOREACH(grant, &node->grants)
             if ((*grant)->namespace && (*grant)->name) {
-                VEC_PUSH(&collector->paths, claim_path((*grant)->namespace, (*grant)->name));
-                VEC_PUSH(&collector->uids, xstrdup((*grant)->uid));
+                VEC_PUSH(&gc->paths, claim_path((*grant)->namespace, (*grant)->name));
+                VEC_PUSH(&gc->uids, xstrdup((*grant)->uid));
             }
-        ask_next(collector);
+        ask_next(gc);
     } else if (!node->revision || node->no_driver) {
-        timer_set(collector->timer, 100);
+        timer_set(gc->timer, 100);
     } else {
         CLEANUP_FREE char *path =
             kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->options->name);
 
-        kube_list(node->kube, path, on_pods, collector);
+        kube_list(node->kube, path, on_pods, gc);
     }
 }
 
-struct collector *collector_new(struct node *node)
+struct grant_gc *grant_gc_new(struct node *node)
 {
-    struct collector *collector = NEW(struct collector, .node = node);
+    struct grant_gc *gc = NEW(struct grant_gc, .node = node);
 
-    collector->timer = timer_new(node->loop, start_round, collector);
-    timer_set(collector->timer, 0);
-    return collector;
+    gc->timer = timer_new(node->loop, start_round, gc);
+    timer_set(gc->timer, 0);
+    return gc;
 }
 
-void collector_free(struct collector *collector)
+void grant_gc_free(struct grant_gc *gc)
 {
-    if (!collector)
+    if (!gc)
         return;
-    timer_free(collector->timer);
-    strings_clear(&collector->paths);
-    strings_clear(&collector->uids);
-    strings_clear(&collector->missing);
-    strings_clear(&collector->missing_before);
-    free(collector);
+    timer_free(gc->timer);
+    strings_clear(&gc->paths);
+    strings_clear(&gc->uids);
+    strings_clear(&gc->missing);
+    strings_clear(&gc->missing_before);
+    free(gc);
 }

@@ -4,11 +4,11 @@
 
 #include "node/daemon.h"
 
-struct collector;
+struct grant_gc;
 
-struct collector *collector_new(struct node *node);
+struct grant_gc *grant_gc_new(struct node *node);
 /* Takes NULL. */
-void collector_free(struct collector *collector);
+void grant_gc_free(struct grant_gc *gc);
 
 char *claim_path(const char *namespace, const char *name);
 /* Adds that of the claim that `reference`, a part of `pod`, has as its resourceClaimName; if it has one. */

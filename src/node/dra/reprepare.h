@@ -5,6 +5,6 @@
 
 #include "node/daemon.h"
 
-struct rescue *rescue_new(struct node *node);
+struct reprepare *reprepare_new(struct node *node);
 /* Takes NULL. */
-void rescue_free(struct rescue *rescue);
+void reprepare_free(struct reprepare *reprepare);

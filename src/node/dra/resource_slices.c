@@ -17,11 +17,11 @@
 /* Only summaries are kept: the ResourceSlices of eight cards are megabytes as JSON. */
 struct publisher {
     struct node *node;
-    struct probe *probe;
+    struct feature_probe *probe;
     struct informer *informer;
-    json_t *settled; /* by name, the summaries that the server had when it last agreed with the offers */
-    json_t *basis;   /* what those offers were made from */
-    json_t *echoes;  /* by name: [the digest that was sent, the one that the server made of it] */
+    json_t *settled;   /* by name, the summaries that the server had when it last agreed with the offers */
+    json_t *inputs;    /* what those offers were made from */
+    json_t *stored_as; /* by name: [the digest that was sent, the one that the server made of it] */
 
     VEC(struct write *) writes; /* that are open */
     unsigned revision;          /* that they are for */
@@ -84,18 +84,18 @@ static void end_round(struct publisher *publisher)
     on_changed(publisher);
 }
 
-static void take_echo(struct publisher *publisher, const struct write *write, json_t *reply)
+static void note_stored(struct publisher *publisher, const struct write *write, json_t *reply)
 {
-    json_t *echo = summarise(reply);
+    json_t *stored = summarise(reply);
 
     /* Devices without their counters could be handed out twice. */
-    if (!same(echo, write->sent, "structure")) {
+    if (!same(stored, write->sent, "structure")) {
         log_warning("the API server has changed the counters of %s", write->name);
-        probe_again(publisher->probe);
+        feature_probe_repeat(publisher->probe);
     }
-    json_object_set_new(publisher->echoes, write->name,
-                        json_build("[O,O]", json_at(write->sent, "digest"), json_at(echo, "digest")));
-    json_object_set_new(publisher->settled, write->name, echo);
+    json_object_set_new(publisher->stored_as, write->name,
+                        json_build("[O,O]", json_at(write->sent, "digest"), json_at(stored, "digest")));
+    json_object_set_new(publisher->settled, write->name, stored);
 }
 
 static void write_free(struct write *write)
@@ -113,13 +113,13 @@ static void on_written(json_t *reply, const struct error *failure, void *context
     if (!write->sent && (!failure || failure->code == HTTP_STATUS_NOT_FOUND)) {
         json_object_del(publisher->settled, write->name);
     } else if (!failure) {
-        take_echo(publisher, write, reply);
+        note_stored(publisher, write, reply);
     } else {
         publisher->failed = true;
         if (failure->code != HTTP_STATUS_CONFLICT && failure->code != HTTP_STATUS_NOT_FOUND)
             log_warning("cannot publish %s: %s", write->name, failure->message);
         if (failure->code == HTTP_STATUS_UNPROCESSABLE)
-            probe_again(publisher->probe);
+            feature_probe_repeat(publisher->probe);
     }
     VEC_FOREACH(open, &publisher->writes)
         if (*open == write) {
@@ -161,14 +161,14 @@ static json_int_t choose_generation(json_t *present, json_t *summaries)
 
 static bool is_current(const struct publisher *publisher, const json_t *there, const json_t *summary)
 {
-    json_t *echo = json_object_get(publisher->echoes, json_string_at(summary, "metadata.name"));
+    json_t *stored = json_object_get(publisher->stored_as, json_string_at(summary, "metadata.name"));
 
     return same(there, summary, "digest") ||
-           (json_equal(json_array_get(echo, 0), json_at(summary, "digest")) &&
-            json_equal(json_array_get(echo, 1), json_at(there, "digest")));
+           (json_equal(json_array_get(stored, 0), json_at(summary, "digest")) &&
+            json_equal(json_array_get(stored, 1), json_at(there, "digest")));
 }
 
-static void fingerprint(json_t *object, const struct node *node, json_int_t generation, const json_t *there)
+static void set_metadata(json_t *object, const struct node *node, json_int_t generation, const json_t *there)
 {
     json_t *metadata = json_at(object, "metadata");
 
@@ -197,7 +197,7 @@ static void write_differences(struct publisher *publisher, json_t *present, json
         if (json_integer_at(there, "generation") == generation &&
             is_current(publisher, there, json_object_get(summaries, name)))
             continue;
-        fingerprint(object, publisher->node, generation, there);
+        set_metadata(object, publisher->node, generation, there);
         send_write(publisher, there ? KUBE_PUT : KUBE_POST, name, object, json_object_get(summaries, name));
     }
     json_object_foreach(present, name, there)
@@ -223,21 +223,21 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
 
     /* A pod may add the fabric's cards to the node's own, so a count of those would turn it away. */
     /* Every version of the scheduler takes seconds to refuse a request for several devices. */
-    catalog.room = !streq(node->options->workarounds, "off") && !node_fabric_is_reached(node);
+    catalog.room = !streq(node->options->workarounds, "off") && !node_fabric_has_orders(node);
     for (size_t i = catalog.listings.count; i-- > 0;)
         if (card_is_fabric(catalog.listings.items[i].card))
             VEC_REMOVE(&catalog.listings, &catalog.listings.items[i]);
 
-    json_auto_t *basis = json_build("[o,i]", catalog_fingerprint(&catalog), (int)features->layout);
+    json_auto_t *inputs = json_build("[o,i]", catalog_fingerprint(&catalog), (int)features->layout);
 
     publisher->stale = false;
     publisher->revision = node->revision;
-    if (publisher->failed || !watch_has_caught_up(publisher) || !json_equal(basis, publisher->basis)) {
+    if (publisher->failed || !watch_has_caught_up(publisher) || !json_equal(inputs, publisher->inputs)) {
         json_auto_t *objects = pool_resource_slices(node->options->name, &catalog, features->layout);
 
         publisher->failed = false;
-        json_decref(publisher->basis);
-        publisher->basis = TAKE(basis);
+        json_decref(publisher->inputs);
+        publisher->inputs = TAKE(inputs);
         json_decref(publisher->settled);
         publisher->settled = json_copy(present);
         write_differences(publisher, present, objects);
@@ -246,10 +246,10 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
         review_published(node, node->revision);
 }
 
-struct publisher *publisher_new(struct node *node, struct probe *probe)
+struct publisher *publisher_new(struct node *node, struct feature_probe *probe)
 {
     struct publisher *publisher =
-        NEW(struct publisher, .node = node, .probe = probe, .echoes = json_object());
+        NEW(struct publisher, .node = node, .probe = probe, .stored_as = json_object());
     CLEANUP_FREE char *path =
         kube_path(COLLECTION "?fieldSelector=spec.nodeName=%s,spec.driver=" DRIVER_NAME, node->options->name);
 
@@ -267,7 +267,7 @@ void publisher_free(struct publisher *publisher)
         write_free(*write);
     VEC_FREE(&publisher->writes);
     json_decref(publisher->settled);
-    json_decref(publisher->basis);
-    json_decref(publisher->echoes);
+    json_decref(publisher->inputs);
+    json_decref(publisher->stored_as);
     free(publisher);
 }

@@ -5,7 +5,7 @@
 
 struct publisher;
 
-struct publisher *publisher_new(struct node *node, struct probe *probe);
+struct publisher *publisher_new(struct node *node, struct feature_probe *probe);
 /* Takes NULL. */
 void publisher_free(struct publisher *publisher);
 

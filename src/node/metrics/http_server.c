@@ -7,7 +7,7 @@
 
 #define SCRAPES_MAX 32
 
-struct endpoint {
+struct node_http {
     struct http_server *http;
     struct metrics *metrics;
     VEC(struct evhttp_request *)
@@ -36,49 +36,49 @@ static void on_ready(struct evhttp_request *request, void *context)
 
 static void on_scraped(const char *page, void *context)
 {
-    struct endpoint *endpoint = context;
+    struct node_http *server = context;
 
-    VEC_FOREACH(request, &endpoint->scrapes)
+    VEC_FOREACH(request, &server->scrapes)
         reply(*request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", page);
-    VEC_FREE(&endpoint->scrapes);
+    VEC_FREE(&server->scrapes);
 }
 
 static void on_metrics(struct evhttp_request *request, void *context)
 {
-    struct endpoint *endpoint = context;
+    struct node_http *server = context;
 
-    if (endpoint->scrapes.count == SCRAPES_MAX) {
+    if (server->scrapes.count == SCRAPES_MAX) {
         reply(request, HTTP_SERVUNAVAIL, "text/plain", "too many scrapes are waiting\n");
         return;
     }
-    VEC_PUSH(&endpoint->scrapes, request);
-    metrics_scrape(endpoint->metrics);
+    VEC_PUSH(&server->scrapes, request);
+    metrics_scrape(server->metrics);
 }
 
-int endpoint_new(struct node *node, struct endpoint **out, struct error *err)
+int node_http_new(struct node *node, struct node_http **out, struct error *err)
 {
     struct http_server *http;
 
     if (http_server_new(node->loop, node->options->listen, &http, err) < 0)
         return -1;
 
-    struct endpoint *endpoint = *out = NEW(struct endpoint, .http = http);
+    struct node_http *server = *out = NEW(struct node_http, .http = http);
 
-    endpoint->metrics = metrics_new(node, on_scraped, endpoint);
+    server->metrics = metrics_new(node, on_scraped, server);
     http_server_route(http, "/healthz", on_health, node);
     http_server_route(http, "/readyz", on_ready, node);
-    http_server_route(http, "/metrics", on_metrics, endpoint);
+    http_server_route(http, "/metrics", on_metrics, server);
     return 0;
 }
 
-void endpoint_free(struct endpoint *endpoint)
+void node_http_free(struct node_http *server)
 {
-    if (!endpoint)
+    if (!server)
         return;
-    VEC_FOREACH(request, &endpoint->scrapes)
+    VEC_FOREACH(request, &server->scrapes)
         reply(*request, HTTP_SERVUNAVAIL, "text/plain", "the node daemon is stopping\n");
-    VEC_FREE(&endpoint->scrapes);
-    metrics_free(endpoint->metrics);
-    http_server_free(endpoint->http);
-    free(endpoint);
+    VEC_FREE(&server->scrapes);
+    metrics_free(server->metrics);
+    http_server_free(server->http);
+    free(server);
 }

@@ -3,6 +3,6 @@
 
 #include "node/daemon.h"
 
-int endpoint_new(struct node *node, struct endpoint **out, struct error *err);
+int node_http_new(struct node *node, struct node_http **out, struct error *err);
 /* Takes NULL. */
-void endpoint_free(struct endpoint *endpoint);
+void node_http_free(struct node_http *server);

@@ -10,18 +10,18 @@ static void add_resources(struct prometheus_page *page, const char *node_labels,
 {
     CLEANUP(strings_clear) strings names = {0};
 
-    VEC_FOREACH(steward, &node->stewards)
-        VEC_FOREACH(offer, &(*steward)->offers.list)
+    VEC_FOREACH(state, &node->cards)
+        VEC_FOREACH(offer, &(*state)->offers.list)
             if (offer->resource_name)
                 strings_add_once(&names, offer->resource_name);
     VEC_FOREACH(name, &names) {
         CLEANUP_FREE char *labels = prometheus_labels(node_labels, "resource", *name, NULL);
         unsigned count = 0;
 
-        VEC_FOREACH(steward, &node->stewards) {
-            struct usage held = offers_held(&(*steward)->offers);
+        VEC_FOREACH(state, &node->cards) {
+            struct usage held = offers_held(&(*state)->offers);
 
-            count += offers_most_at_once(&(*steward)->offers, *name, &held);
+            count += offers_most_at_once(&(*state)->offers, *name, &held);
         }
         prometheus_add(page, METRIC_RESOURCE_FREE, labels, count);
     }
@@ -46,19 +46,19 @@ void metrics_add_node(struct prometheus_page *page, const struct node *node)
     add_resources(page, labels, node);
 }
 
-static bool is_healthy(const struct steward *steward)
+static bool is_healthy(const struct card_state *state)
 {
-    VEC_FOREACH(offer, &steward->offers.list)
-        if (!offer_is_healthy(steward, offer))
+    VEC_FOREACH(offer, &state->offers.list)
+        if (!offer_is_healthy(state, offer))
             return false;
-    return !steward->record.card.failure;
+    return !state->record.card.failure;
 }
 
-static void add_budget(struct prometheus_page *page, const char *labels, const struct steward *steward)
+static void add_budget(struct prometheus_page *page, const char *labels, const struct card_state *state)
 {
-    const struct card_record *record = &steward->record;
+    const struct card_record *record = &state->record;
     uint64_t card_mib = record->card.memory_mib ? record->card.memory_mib : record->config.memory_mib;
-    struct budget budget = budget_of(&steward->offers, card_mib);
+    struct budget budget = budget_of(&state->offers, card_mib);
 
     if (!card_mib)
         return;
@@ -69,25 +69,25 @@ static void add_budget(struct prometheus_page *page, const char *labels, const s
     prometheus_add(page, METRIC_CARD_STRANDED, labels, (double)(budget.stranded * MIB));
 }
 
-void metrics_add_card(struct prometheus_page *page, const struct steward *steward,
+void metrics_add_card(struct prometheus_page *page, const struct card_state *state,
                       const struct utilization *utilization, const node_pods *pods)
 {
-    const struct card *card = &steward->record.card;
+    const struct card *card = &state->record.card;
     CLEANUP_FREE char *name = xasprintf("gpu-%u", card->number), *index = xasprintf("%u", card->index);
     CLEANUP_FREE char *labels =
-        prometheus_labels(NULL, "node", steward->node->options->name, "card", name, NULL);
+        prometheus_labels(NULL, "node", state->node->options->name, "card", name, NULL);
     CLEANUP_FREE char *info =
         prometheus_labels(labels, "uuid", card->uuid, "index", index, "product", card->product, "driver",
-                          steward->node->history.driver_version, NULL);
+                          state->node->history.driver_version, NULL);
 
     prometheus_add(page, METRIC_CARD_INFO, info, 1);
-    prometheus_add(page, METRIC_CARD_HEALTHY, labels, is_healthy(steward));
-    prometheus_add(page, METRIC_CARD_DRAINED, labels, steward->drained);
+    prometheus_add(page, METRIC_CARD_HEALTHY, labels, is_healthy(state));
+    prometheus_add(page, METRIC_CARD_DRAINED, labels, state->drained);
     prometheus_add(page, METRIC_CARD_MEASURED, labels, utilization != NULL);
-    add_budget(page, labels, steward);
+    add_budget(page, labels, state);
     if (utilization && utilization->used_mib != UTILIZATION_UNKNOWN)
         prometheus_add(page, METRIC_CARD_USED, labels, (double)utilization->used_mib * MIB);
     if (utilization && utilization->percent != UTILIZATION_UNKNOWN)
         prometheus_add(page, METRIC_CARD_UTILIZATION, labels, utilization->percent / 100.0);
-    metrics_add_pods(page, labels, steward, utilization, pods);
+    metrics_add_pods(page, labels, state, utilization, pods);
 }

@@ -8,5 +8,5 @@
 
 void metrics_add_node(struct prometheus_page *page, const struct node *node);
 /* With those of its pods. `load` is NULL if the card was not measured. */
-void metrics_add_card(struct prometheus_page *page, const struct steward *steward,
+void metrics_add_card(struct prometheus_page *page, const struct card_state *state,
                       const struct utilization *utilization, const node_pods *pods);

@@ -9,7 +9,7 @@
 #define CGROUPS_LIMIT 65536
 
 /* All that one pod has of one card or slice. It borrows its strings. */
-struct seat {
+struct pod_usage {
     const char *uid, *namespace, *name;
     const struct piece *piece; /* the first */
     int slice_id;
@@ -18,7 +18,7 @@ struct seat {
     int used_mib, percent;
 };
 
-typedef VEC(struct seat) seats;
+typedef VEC(struct pod_usage) pod_usages;
 
 const struct node_pod *node_pod_of_process(const node_pods *pods, unsigned pid)
 {
@@ -31,148 +31,151 @@ const struct node_pod *node_pod_of_process(const node_pods *pods, unsigned pid)
     return node_pod_of_cgroups(pods, cgroups.data);
 }
 
-static struct seat *find_seat(const seats *all, const char *uid, int slice_id)
+static struct pod_usage *find_usage(const pod_usages *all, const char *uid, int slice_id)
 {
-    VEC_FOREACH(seat, all)
-        if (seat->slice_id == slice_id && streq(seat->uid, uid))
-            return seat;
+    VEC_FOREACH(usage, all)
+        if (usage->slice_id == slice_id && streq(usage->uid, uid))
+            return usage;
     return NULL;
 }
 
 /* A pod's containers may have one offer between them. */
-static void seat_pod(seats *all, const struct steward *steward, const struct piece *piece, struct seat pod)
+static void add_piece(pod_usages *all, const struct card_state *state, const struct piece *piece,
+                      struct pod_usage pod)
 {
     const struct place *place = &piece->place;
-    const struct slice *slice = card_slice(&steward->record.card, place->profile_id, place->start);
-    const struct offer *offer = offers_find(&steward->offers, piece->offer);
+    const struct slice *slice = card_slice(&state->record.card, place->profile_id, place->start);
+    const struct offer *offer = offers_find(&state->offers, piece->offer);
 
     if (place->sliced && !slice)
         return;
     pod.piece = piece;
     pod.slice_id = place->sliced ? (int)slice->id : -1;
 
-    struct seat *seat = find_seat(all, pod.uid, pod.slice_id);
+    struct pod_usage *usage = find_usage(all, pod.uid, pod.slice_id);
 
-    if (!seat)
-        seat = VEC_PUSH(all, pod);
-    VEC_FOREACH(name, &seat->offers)
+    if (!usage)
+        usage = VEC_PUSH(all, pod);
+    VEC_FOREACH(name, &usage->offers)
         if (streq(*name, piece->offer))
             return;
-    VEC_PUSH(&seat->offers, piece->offer);
-    seat->granted_mib +=
+    VEC_PUSH(&usage->offers, piece->offer);
+    usage->granted_mib +=
         offer && offer->sharing == SHARING_TIME_SLICING ? offer_part_mib(offer) : piece->cap.memory_mib;
 }
 
-static void seat_pods(seats *all, const struct steward *steward, const struct grant *grant,
-                      const struct piece *piece, const node_pods *pods)
+static void add_pods_of_piece(pod_usages *all, const struct card_state *state, const struct grant *grant,
+                              const struct piece *piece, const node_pods *pods)
 {
     bool listed = false;
 
     VEC_FOREACH(pod, pods)
         if (node_pod_has_claim_of(pod, grant)) {
-            seat_pod(all, steward, piece,
-                     (struct seat){.uid = pod->uid, .namespace = pod->namespace, .name = pod->name});
+            add_piece(all, state, piece,
+                      (struct pod_usage){.uid = pod->uid, .namespace = pod->namespace, .name = pod->name});
             listed = true;
         }
     VEC_FOREACH(pod, &grant->pods)
         if (!listed)
-            seat_pod(all, steward, piece,
-                     (struct seat){.uid = pod->uid, .namespace = grant->namespace, .name = pod->name});
+            add_piece(all, state, piece,
+                      (struct pod_usage){.uid = pod->uid, .namespace = grant->namespace, .name = pod->name});
 }
 
 /* The only seat on a card or slice, or NULL. */
-static struct seat *only_seat(const seats *all, int slice_id)
+static struct pod_usage *only_usage(const pod_usages *all, int slice_id)
 {
-    struct seat *only = NULL;
+    struct pod_usage *only = NULL;
 
-    VEC_FOREACH(seat, all)
-        if (seat->slice_id == slice_id) {
+    VEC_FOREACH(usage, all)
+        if (usage->slice_id == slice_id) {
             if (only)
                 return NULL;
-            only = seat;
+            only = usage;
         }
     return only;
 }
 
 /* A process that cannot be traced counts for a pod that has its device unshared. Returns the MiB left over.
  */
-static int attribute(const seats *all, const struct utilization *utilization, const node_pods *pods)
+static int attribute(const pod_usages *all, const struct utilization *utilization, const node_pods *pods)
 {
     int unattributed_mib = 0;
 
     VEC_FOREACH(process, &utilization->processes) {
         const struct node_pod *pod = node_pod_of_process(pods, process->pid);
-        struct seat *seat =
-            pod ? find_seat(all, pod->uid, process->slice_id) : only_seat(all, process->slice_id);
+        struct pod_usage *usage =
+            pod ? find_usage(all, pod->uid, process->slice_id) : only_usage(all, process->slice_id);
 
-        if (!seat || (!pod && seat->piece->sharing != SHARING_NONE)) {
+        if (!usage || (!pod && usage->piece->sharing != SHARING_NONE)) {
             unattributed_mib += MAX(process->used_mib, 0);
             continue;
         }
-        seat->percent = MIN(seat->percent + process->percent, 100);
-        seat->used_mib = process->used_mib == UTILIZATION_UNKNOWN || seat->used_mib == UTILIZATION_UNKNOWN
-                             ? UTILIZATION_UNKNOWN
-                             : seat->used_mib + process->used_mib;
+        usage->percent = MIN(usage->percent + process->percent, 100);
+        usage->used_mib = process->used_mib == UTILIZATION_UNKNOWN || usage->used_mib == UTILIZATION_UNKNOWN
+                              ? UTILIZATION_UNKNOWN
+                              : usage->used_mib + process->used_mib;
     }
     return unattributed_mib;
 }
 
 /* NVML books the work of all MPS clients to their server, and in MIG mode tells of no process's work. */
-static int own_percent(const seats *all, const struct seat *seat, const struct utilization *utilization)
+static int own_percent(const pod_usages *all, const struct pod_usage *usage,
+                       const struct utilization *utilization)
 {
-    if (only_seat(all, seat->slice_id))
-        return utilization_percent(utilization, seat->slice_id);
-    return utilization->tells_work && seat->piece->sharing != SHARING_MPS ? seat->percent
-                                                                          : UTILIZATION_UNKNOWN;
+    if (only_usage(all, usage->slice_id))
+        return utilization_percent(utilization, usage->slice_id);
+    return utilization->tells_work && usage->piece->sharing != SHARING_MPS ? usage->percent
+                                                                           : UTILIZATION_UNKNOWN;
 }
 
-static void add_seat(struct prometheus_page *page, const char *card_labels, const struct card *card,
-                     const seats *all, const struct seat *seat, const struct utilization *utilization)
+static void add_samples(struct prometheus_page *page, const char *card_labels, const struct card *card,
+                        const pod_usages *all, const struct pod_usage *usage,
+                        const struct utilization *utilization)
 {
-    CLEANUP_FREE char *labels = prometheus_labels(card_labels, "pod_namespace", seat->namespace, "pod_name",
-                                                  seat->name, "device", place_uuid(card, &seat->piece->place),
-                                                  "isolation", piece_isolation(seat->piece), NULL);
+    CLEANUP_FREE char *labels = prometheus_labels(
+        card_labels, "pod_namespace", usage->namespace, "pod_name", usage->name, "device",
+        place_uuid(card, &usage->piece->place), "isolation", piece_isolation(usage->piece), NULL);
 
-    prometheus_add(page, METRIC_POD_GRANTED, labels, (double)(seat->granted_mib * MIB));
+    prometheus_add(page, METRIC_POD_GRANTED, labels, (double)(usage->granted_mib * MIB));
     if (!utilization)
         return;
-    if (utilization->tells_processes && seat->used_mib != UTILIZATION_UNKNOWN)
-        prometheus_add(page, METRIC_POD_USED, labels, (double)seat->used_mib * MIB);
-    if (own_percent(all, seat, utilization) != UTILIZATION_UNKNOWN)
-        prometheus_add(page, METRIC_POD_UTILIZATION, labels, own_percent(all, seat, utilization) / 100.0);
-    if (utilization_percent(utilization, seat->slice_id) != UTILIZATION_UNKNOWN)
+    if (utilization->tells_processes && usage->used_mib != UTILIZATION_UNKNOWN)
+        prometheus_add(page, METRIC_POD_USED, labels, (double)usage->used_mib * MIB);
+    if (own_percent(all, usage, utilization) != UTILIZATION_UNKNOWN)
+        prometheus_add(page, METRIC_POD_UTILIZATION, labels, own_percent(all, usage, utilization) / 100.0);
+    if (utilization_percent(utilization, usage->slice_id) != UTILIZATION_UNKNOWN)
         prometheus_add(page, METRIC_POD_DEVICE_UTILIZATION, labels,
-                       utilization_percent(utilization, seat->slice_id) / 100.0);
+                       utilization_percent(utilization, usage->slice_id) / 100.0);
 }
 
 /* A pod that was deleted by force may linger beside a new one of its name, and a series may appear only once.
  */
-static bool has_namesake(const seats *all, const struct seat *seat)
+static bool has_duplicate_name(const pod_usages *all, const struct pod_usage *usage)
 {
-    for (const struct seat *later = seat + 1; later < all->items + all->count; later++)
-        if (later->slice_id == seat->slice_id && streq(later->name, seat->name) &&
-            streq(later->namespace, seat->namespace))
+    for (const struct pod_usage *later = usage + 1; later < all->items + all->count; later++)
+        if (later->slice_id == usage->slice_id && streq(later->name, usage->name) &&
+            streq(later->namespace, usage->namespace))
             return true;
     return false;
 }
 
-void metrics_add_pods(struct prometheus_page *page, const char *labels, const struct steward *steward,
+void metrics_add_pods(struct prometheus_page *page, const char *labels, const struct card_state *state,
                       const struct utilization *utilization, const node_pods *pods)
 {
-    const struct card *card = &steward->record.card;
-    seats all = {0};
+    const struct card *card = &state->record.card;
+    pod_usages all = {0};
 
-    VEC_FOREACH(grant, &steward->node->grants)
+    VEC_FOREACH(grant, &state->node->grants)
         VEC_FOREACH(piece, &(*grant)->pieces)
             if (piece->role == ROLE_WORK && streq(piece->card, card->uuid))
-                seat_pods(&all, steward, *grant, piece, pods);
+                add_pods_of_piece(&all, state, *grant, piece, pods);
     if (utilization && utilization->tells_processes)
         prometheus_add(page, METRIC_CARD_UNATTRIBUTED, labels,
                        (double)attribute(&all, utilization, pods) * MIB);
-    VEC_FOREACH(seat, &all) {
-        if (!has_namesake(&all, seat))
-            add_seat(page, labels, card, &all, seat, utilization);
-        VEC_FREE(&seat->offers);
+    VEC_FOREACH(usage, &all) {
+        if (!has_duplicate_name(&all, usage))
+            add_samples(page, labels, card, &all, usage, utilization);
+        VEC_FREE(&usage->offers);
     }
     VEC_FREE(&all);
 }

@@ -7,7 +7,7 @@
 #include "node/metrics/metric_table.h"
 
 /* `load` is NULL if the card was not measured. `labels` are the card's. */
-void metrics_add_pods(struct prometheus_page *page, const char *labels, const struct steward *steward,
+void metrics_add_pods(struct prometheus_page *page, const char *labels, const struct card_state *state,
                       const struct utilization *utilization, const node_pods *pods);
 
 /* NULL if the process has ended, is hidden from this PID namespace, or is of none of the pods. */

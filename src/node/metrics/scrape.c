@@ -16,12 +16,12 @@
 #define PODS_AGE_IN_DOUBT_MS 2000
 
 /* Of one card. It stays for as long as its question is open, which for a hung card outlasts the scrape. */
-struct meter {
+struct measurement {
     struct metrics *metrics;
     char *uuid;
     bool asking, awaited, measured;
     struct utilization utilization;
-    char *complaint; /* the last that was logged */
+    char *warning; /* the last that was logged */
 };
 
 struct metrics {
@@ -31,7 +31,7 @@ struct metrics {
     struct timer *start, *deadline;
     bool scraping;
     int64_t ended_ms;
-    VEC(struct meter *) meters;
+    VEC(struct measurement *) measurements;
 
     node_pods pods;
     bool listing;
@@ -39,20 +39,21 @@ struct metrics {
     uint64_t listed_calls; /* how many prepares and unprepares there had been */
 };
 
-static void meter_free(struct meter *meter)
+static void measurement_free(struct measurement *measurement)
 {
-    utilization_clear(&meter->utilization);
-    free(meter->complaint);
-    free(meter->uuid);
-    free(meter);
+    utilization_clear(&measurement->utilization);
+    free(measurement->warning);
+    free(measurement->uuid);
+    free(measurement);
 }
 
-static struct meter *meter_of(struct metrics *metrics, const char *uuid)
+static struct measurement *measurement_of(struct metrics *metrics, const char *uuid)
 {
-    VEC_FOREACH(meter, &metrics->meters)
-        if (streq((*meter)->uuid, uuid))
-            return *meter;
-    return *VEC_PUSH(&metrics->meters, NEW(struct meter, .metrics = metrics, .uuid = xstrdup(uuid)));
+    VEC_FOREACH(measurement, &metrics->measurements)
+        if (streq((*measurement)->uuid, uuid))
+            return *measurement;
+    return *VEC_PUSH(&metrics->measurements,
+                     NEW(struct measurement, .metrics = metrics, .uuid = xstrdup(uuid)));
 }
 
 static void finish(void *context)
@@ -61,19 +62,20 @@ static void finish(void *context)
     struct prometheus_page *page = prometheus_page_new(metric_table, METRIC_COUNT);
 
     metrics_add_node(page, metrics->node);
-    VEC_FOREACH(steward, &metrics->node->stewards) {
-        const struct meter *meter = meter_of(metrics, (*steward)->record.card.uuid);
+    VEC_FOREACH(state, &metrics->node->cards) {
+        const struct measurement *measurement = measurement_of(metrics, (*state)->record.card.uuid);
 
-        if (!(*steward)->record.config.excluded)
-            metrics_add_card(page, *steward, meter->measured ? &meter->utilization : NULL, &metrics->pods);
+        if (!(*state)->record.config.excluded)
+            metrics_add_card(page, *state, measurement->measured ? &measurement->utilization : NULL,
+                             &metrics->pods);
     }
-    for (size_t i = metrics->meters.count; i-- > 0;) {
-        struct meter *meter = metrics->meters.items[i];
+    for (size_t i = metrics->measurements.count; i-- > 0;) {
+        struct measurement *measurement = metrics->measurements.items[i];
 
-        meter->awaited = meter->measured = false;
-        if (!meter->asking && !node_steward(metrics->node, meter->uuid)) {
-            meter_free(meter);
-            VEC_REMOVE(&metrics->meters, &metrics->meters.items[i]);
+        measurement->awaited = measurement->measured = false;
+        if (!measurement->asking && !node_find_card(metrics->node, measurement->uuid)) {
+            measurement_free(measurement);
+            VEC_REMOVE(&metrics->measurements, &metrics->measurements.items[i]);
         }
     }
     metrics->scraping = false;
@@ -86,8 +88,8 @@ static void finish(void *context)
 
 static bool is_measuring(const struct metrics *metrics)
 {
-    VEC_FOREACH(meter, &metrics->meters)
-        if ((*meter)->awaited)
+    VEC_FOREACH(measurement, &metrics->measurements)
+        if ((*measurement)->awaited)
             return true;
     return false;
 }
@@ -132,19 +134,19 @@ static void list_pods_older_than(struct metrics *metrics, int64_t age_ms)
 
 static void on_measured(struct utilization *utilization, const struct error *failure, void *context)
 {
-    struct meter *meter = context;
-    struct metrics *metrics = meter->metrics;
+    struct measurement *measurement = context;
+    struct metrics *metrics = measurement->metrics;
 
-    if (failure && failure->code == GPU_FAILED && !streq(failure->message, meter->complaint)) {
-        log_warning("cannot measure %s: %s", meter->uuid, failure->message);
-        replace_string(&meter->complaint, failure->message);
+    if (failure && failure->code == GPU_FAILED && !streq(failure->message, measurement->warning)) {
+        log_warning("cannot measure %s: %s", measurement->uuid, failure->message);
+        replace_string(&measurement->warning, failure->message);
     }
-    meter->asking = false;
-    if (TAKE(meter->awaited) && utilization) {
-        utilization_clear(&meter->utilization);
-        meter->utilization = TAKE(*utilization);
-        meter->measured = true;
-        VEC_FOREACH(process, &meter->utilization.processes)
+    measurement->asking = false;
+    if (TAKE(measurement->awaited) && utilization) {
+        utilization_clear(&measurement->utilization);
+        measurement->utilization = TAKE(*utilization);
+        measurement->measured = true;
+        VEC_FOREACH(process, &measurement->utilization.processes)
             if (!node_pod_of_process(&metrics->pods, process->pid))
                 list_pods_older_than(metrics, PODS_AGE_IN_DOUBT_MS);
     }
@@ -175,13 +177,13 @@ static void start(void *context)
 
     metrics->scraping = true;
     timer_set(metrics->deadline, DEADLINE_MS - SPACING_MS);
-    VEC_FOREACH(steward, &node->stewards) {
-        struct meter *meter = meter_of(metrics, (*steward)->record.card.uuid);
+    VEC_FOREACH(state, &node->cards) {
+        struct measurement *measurement = measurement_of(metrics, (*state)->record.card.uuid);
 
-        if (meter->asking || (*steward)->record.config.excluded || (*steward)->record.card.failure)
+        if (measurement->asking || (*state)->record.config.excluded || (*state)->record.card.failure)
             continue;
-        meter->asking = meter->awaited = true;
-        gpu_measure(node->gpu, meter->uuid, on_measured, meter);
+        measurement->asking = measurement->awaited = true;
+        gpu_measure(node->gpu, measurement->uuid, on_measured, measurement);
     }
     list_pods_older_than(metrics, pods_age_ms(metrics));
     finish_if_complete(metrics);
@@ -206,9 +208,9 @@ void metrics_free(struct metrics *metrics)
 {
     if (!metrics)
         return;
-    VEC_FOREACH(meter, &metrics->meters)
-        meter_free(*meter);
-    VEC_FREE(&metrics->meters);
+    VEC_FOREACH(measurement, &metrics->measurements)
+        measurement_free(*measurement);
+    VEC_FREE(&metrics->measurements);
     node_pods_clear(&metrics->pods);
     timer_free(metrics->start);
     timer_free(metrics->deadline);

@@ -21,7 +21,7 @@
 #define CUT "-cut"
 #define SPEC_LIMIT (16 << 20)
 
-struct specs {
+struct cdi_specs {
     struct node *node;
     struct driver_files files;
     unsigned policy_gpudirect;
@@ -30,22 +30,22 @@ struct specs {
 };
 
 /* What the pieces of one container come to. */
-struct holding {
+struct container_devices {
     strings devices;
     const struct piece *weakest; /* the least isolated */
     struct cap cap;
 };
 
-int specs_new(struct node *node, struct specs **out, struct error *err)
+int cdi_specs_new(struct node *node, struct cdi_specs **out, struct error *err)
 {
     if (directory_make(node->options->cdi_dir, 0755, err) < 0)
         return -1;
-    store_sweep(node->options->cdi_dir, PREFIX);
-    *out = NEW(struct specs, .node = node, .written = json_object());
+    remove_temporary_files(node->options->cdi_dir, PREFIX);
+    *out = NEW(struct cdi_specs, .node = node, .written = json_object());
     return 0;
 }
 
-void specs_free(struct specs *specs)
+void cdi_specs_free(struct cdi_specs *specs)
 {
     if (!specs)
         return;
@@ -61,12 +61,12 @@ static const char *device_suffix(const struct grant *grant, const char *offer)
     return grant->group && streq(offer, grant->pieces.items[0].offer) ? "group" : offer;
 }
 
-char *spec_device_id(const struct grant *grant, const char *offer)
+char *cdi_device_id(const struct grant *grant, const char *offer)
 {
     return xasprintf(KIND "=%s-%s", grant->uid, device_suffix(grant, offer));
 }
 
-bool spec_has_whole_claim(const struct grant *grant)
+bool cdi_has_whole_claim_device(const struct grant *grant)
 {
     VEC_FOREACH(piece, &grant->pieces)
         if (piece->role == ROLE_WORK &&
@@ -75,11 +75,11 @@ bool spec_has_whole_claim(const struct grant *grant)
     return false;
 }
 
-static const struct card *card_of(const struct specs *specs, const struct piece *piece)
+static const struct card *card_of(const struct cdi_specs *specs, const struct piece *piece)
 {
-    const struct steward *steward = node_steward(specs->node, piece->card);
+    const struct card_state *state = node_find_card(specs->node, piece->card);
 
-    return steward ? &steward->record.card : NULL;
+    return state ? &state->record.card : NULL;
 }
 
 static unsigned weakness(const struct piece *piece)
@@ -98,58 +98,59 @@ static struct cap usable_cap(const struct card *card, const struct piece *piece)
 }
 
 /* Of one request, or with NULL of all. Shares of one device add up. */
-static struct holding holding_of(const struct specs *specs, const struct grant *grant, const char *request)
+static struct container_devices sum_pieces(const struct cdi_specs *specs, const struct grant *grant,
+                                           const char *request)
 {
-    struct holding holding = {0};
+    struct container_devices sum = {0};
 
     VEC_FOREACH(piece, &grant->pieces) {
         if (piece->role != ROLE_WORK || (request && !streq(piece->request, request)))
             continue;
 
         const struct card *card = card_of(specs, piece);
-        bool new_device = strings_add_once(&holding.devices, place_uuid(card, &piece->place));
+        bool new_device = strings_add_once(&sum.devices, place_uuid(card, &piece->place));
         struct cap cap = usable_cap(card, piece);
 
-        if (!holding.weakest) {
-            holding.cap = cap;
+        if (!sum.weakest) {
+            sum.cap = cap;
         } else if (!new_device && piece->sharing == SHARING_MPS) {
-            holding.cap.memory_mib += cap.memory_mib;
-            holding.cap.compute_percent = MIN(100, holding.cap.compute_percent + cap.compute_percent);
+            sum.cap.memory_mib += cap.memory_mib;
+            sum.cap.compute_percent = MIN(100, sum.cap.compute_percent + cap.compute_percent);
         } else {
-            holding.cap.memory_mib = MIN(holding.cap.memory_mib, cap.memory_mib);
+            sum.cap.memory_mib = MIN(sum.cap.memory_mib, cap.memory_mib);
         }
-        if (!holding.weakest || weakness(piece) > weakness(holding.weakest))
-            holding.weakest = piece;
+        if (!sum.weakest || weakness(piece) > weakness(sum.weakest))
+            sum.weakest = piece;
     }
-    return holding;
+    return sum;
 }
 
 /* A value from a spec replaces the pod's own, so `limits` is off for a member of a group that brings its own.
  */
-static void edit_environment(json_t *edits, const struct specs *specs, const struct grant *grant,
+static void edit_environment(json_t *edits, const struct cdi_specs *specs, const struct grant *grant,
                              const char *request, bool limits)
 {
-    struct holding holding = holding_of(specs, grant, request);
-    CLEANUP_FREE char *devices = strings_join(&holding.devices, ",");
-    const struct piece *piece = holding.weakest;
+    struct container_devices sum = sum_pieces(specs, grant, request);
+    CLEANUP_FREE char *devices = strings_join(&sum.devices, ",");
+    const struct piece *piece = sum.weakest;
 
-    strings_clear(&holding.devices);
+    strings_clear(&sum.devices);
     if (!piece)
         return;
     cdi_edit_env(edits, "GPUCARVE_DEVICES", "%s", devices);
     cdi_edit_env(edits, "GPUCARVE_ISOLATION", "%s", piece_isolation(piece));
     if (!limits)
         return;
-    if (holding.cap.memory_mib)
-        cdi_edit_env(edits, "GPUCARVE_MEMORY_MIB", "%" PRIu64, holding.cap.memory_mib);
+    if (sum.cap.memory_mib)
+        cdi_edit_env(edits, "GPUCARVE_MEMORY_MIB", "%" PRIu64, sum.cap.memory_mib);
     /* By ordinal: a limit that is keyed by UUID is accepted, and ignored. */
-    if (piece->sharing == SHARING_MPS && holding.cap.memory_mib)
-        cdi_edit_env(edits, "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT", "0=%" PRIu64 "M", holding.cap.memory_mib);
-    if (piece->sharing == SHARING_MPS && holding.cap.compute_percent)
-        cdi_edit_env(edits, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "%u", holding.cap.compute_percent);
+    if (piece->sharing == SHARING_MPS && sum.cap.memory_mib)
+        cdi_edit_env(edits, "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT", "0=%" PRIu64 "M", sum.cap.memory_mib);
+    if (piece->sharing == SHARING_MPS && sum.cap.compute_percent)
+        cdi_edit_env(edits, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "%u", sum.cap.compute_percent);
 }
 
-static void edit_work(json_t *edits, const struct specs *specs, const struct piece *piece)
+static void edit_work(json_t *edits, const struct cdi_specs *specs, const struct piece *piece)
 {
     const struct card *card = card_of(specs, piece);
 
@@ -172,12 +173,12 @@ static void edit_work(json_t *edits, const struct specs *specs, const struct pie
     cdi_edit_env(edits, "CUDA_MPS_PIPE_DIRECTORY", PIPE_DIR);
 }
 
-static void edit_admin(json_t *edits, const struct specs *specs, const struct piece *piece)
+static void edit_admin(json_t *edits, const struct cdi_specs *specs, const struct piece *piece)
 {
     CLEANUP(text_clear) struct text devices = {0};
 
-    VEC_FOREACH(steward, &specs->node->stewards) {
-        const struct card_record *record = &(*steward)->record;
+    VEC_FOREACH(state, &specs->node->cards) {
+        const struct card_record *record = &(*state)->record;
 
         if (!record->config.excluded && (!piece->card || streq(piece->card, record->card.uuid))) {
             cdi_edit_card(edits, &specs->files, &record->card);
@@ -207,7 +208,7 @@ static void note_cut(json_t *spec, const struct grant *grant, const struct piece
         cdi_edit_env(add_device(spec, grant, name), "GPUCARVE_ISOLATION", "%s", piece_isolation(piece));
 }
 
-static void add_devices(json_t *spec, const struct specs *specs, const struct grant *grant)
+static void add_devices(json_t *spec, const struct cdi_specs *specs, const struct grant *grant)
 {
     VEC_FOREACH(piece, &grant->pieces) {
         json_t *edits = add_device(spec, grant, piece->offer);
@@ -220,12 +221,12 @@ static void add_devices(json_t *spec, const struct specs *specs, const struct gr
             edit_admin(edits, specs, piece);
         }
     }
-    if (spec_has_whole_claim(grant))
-        edit_environment(add_device(spec, grant, SPEC_WHOLE_CLAIM), specs, grant, NULL, true);
+    if (cdi_has_whole_claim_device(grant))
+        edit_environment(add_device(spec, grant, CDI_WHOLE_CLAIM), specs, grant, NULL, true);
 }
 
 /* Its dozens of mounts are most of the work of a prepare, and are the same in every spec. */
-static char *print_common(const struct specs *specs)
+static char *print_common(const struct cdi_specs *specs)
 {
     json_auto_t *spec = cdi_spec_new(KIND, &specs->files, specs->node->options->hook);
 
@@ -237,7 +238,7 @@ static char *print_common(const struct specs *specs)
     return text;
 }
 
-int specs_find_files(struct specs *specs, const char *version, struct error *err)
+int cdi_specs_find_driver_files(struct cdi_specs *specs, const char *version, struct error *err)
 {
     const struct driver_root *root = &specs->node->options->root;
     unsigned gpudirect = specs->node->options->gpudirect | specs->policy_gpudirect;
@@ -257,32 +258,32 @@ int specs_find_files(struct specs *specs, const char *version, struct error *err
     return 0;
 }
 
-void specs_set_gpudirect(struct specs *specs, unsigned from_policy)
+void cdi_specs_set_gpudirect(struct cdi_specs *specs, unsigned from_policy)
 {
     specs->policy_gpudirect = from_policy;
 }
 
-static int find_files(struct specs *specs, struct error *err)
+static int find_files(struct cdi_specs *specs, struct error *err)
 {
     const struct node *node = specs->node;
 
     if (node->no_driver || !node->history.driver_version)
         return error_set(err, "there is no working driver: %s",
                          node->no_driver ? node->no_driver : "none was found yet");
-    return specs_find_files(specs, node->history.driver_version, err);
+    return cdi_specs_find_driver_files(specs, node->history.driver_version, err);
 }
 
 /* All that goes into a spec and can change, beside the driver's files. NULL if a piece is not there. */
-static json_t *basis_of(const struct specs *specs, const struct grant *grant)
+static json_t *inputs_of(const struct cdi_specs *specs, const struct grant *grant)
 {
-    CLEANUP(text_clear) struct text basis = {0};
+    CLEANUP(text_clear) struct text inputs = {0};
 
     VEC_FOREACH(piece, &grant->pieces) {
         const struct card *card = card_of(specs, piece);
 
         if (piece->role != ROLE_WORK) {
-            VEC_FOREACH(steward, &specs->node->stewards)
-                text_add(&basis, "%u:%d ", (*steward)->record.card.minor, (*steward)->record.config.excluded);
+            VEC_FOREACH(state, &specs->node->cards)
+                text_add(&inputs, "%u:%d ", (*state)->record.card.minor, (*state)->record.config.excluded);
             continue;
         }
         if (!card || !place_uuid(card, &piece->place))
@@ -291,27 +292,27 @@ static json_t *basis_of(const struct specs *specs, const struct grant *grant)
         const struct slice *slice =
             piece->place.sliced ? card_slice(card, piece->place.profile_id, piece->place.start) : NULL;
 
-        text_add(&basis, "%s %u ", place_uuid(card, &piece->place), card->minor);
+        text_add(&inputs, "%s %u ", place_uuid(card, &piece->place), card->minor);
         if (slice)
-            text_add(&basis, "%u/%u ", slice->id, slice->instances.items[0].id);
+            text_add(&inputs, "%u/%u ", slice->id, slice->instances.items[0].id);
     }
-    return json_string(basis.data ? basis.data : "");
+    return json_string(inputs.data ? inputs.data : "");
 }
 
-static char *path_of(const struct specs *specs, const char *uid)
+static char *path_of(const struct cdi_specs *specs, const char *uid)
 {
     return xasprintf("%s/" PREFIX "%s" SUFFIX, specs->node->options->cdi_dir, uid);
 }
 
-static int write_spec(struct specs *specs, const struct grant *grant, struct error *err)
+static int write_spec(struct cdi_specs *specs, const struct grant *grant, struct error *err)
 {
     CLEANUP_FREE char *path = path_of(specs, grant->uid);
-    json_auto_t *basis = basis_of(specs, grant);
+    json_auto_t *inputs = inputs_of(specs, grant);
     bool exists = path_exists(path);
 
-    if (!basis)
+    if (!inputs)
         return error_set(err, "one of its pieces is not on its card");
-    if (exists && json_equal(basis, json_object_get(specs->written, grant->uid)))
+    if (exists && json_equal(inputs, json_object_get(specs->written, grant->uid)))
         return 0;
 
     json_auto_t *spec = json_build("{s:[]}", "devices");
@@ -329,18 +330,18 @@ static int write_spec(struct specs *specs, const struct grant *grant, struct err
         return -1;
     if (!streq(before.data, text) && file_replace(path, text, 0644, FILE_VOLATILE, err) < 0)
         return -1;
-    json_object_set(specs->written, grant->uid, basis);
+    json_object_set(specs->written, grant->uid, inputs);
     return 0;
 }
 
-int specs_write(struct specs *specs, const struct grant *grant, struct error *err)
+int cdi_specs_write(struct cdi_specs *specs, const struct grant *grant, struct error *err)
 {
     if (find_files(specs, err) < 0 || write_spec(specs, grant, err) < 0)
         return error_wrap(err, "cannot write the CDI spec");
     return 0;
 }
 
-void specs_recall_foreign(const struct specs *specs, struct grant *grant)
+void cdi_specs_read_ownership(const struct cdi_specs *specs, struct grant *grant)
 {
     CLEANUP_FREE char *path = path_of(specs, grant->uid);
     CLEANUP(text_clear) struct text spec = {0};
@@ -354,7 +355,7 @@ void specs_recall_foreign(const struct specs *specs, struct grant *grant)
     }
 }
 
-int specs_remove(struct specs *specs, const char *uid, struct error *err)
+int cdi_specs_remove(struct cdi_specs *specs, const char *uid, struct error *err)
 {
     CLEANUP_FREE char *path = path_of(specs, uid);
 
@@ -362,21 +363,21 @@ int specs_remove(struct specs *specs, const char *uid, struct error *err)
     return is_plain_name(uid) ? file_remove(path, err) : 0;
 }
 
-void specs_refresh(struct specs *specs)
+void cdi_specs_refresh(struct cdi_specs *specs)
 {
     ERROR(err);
 
     if (!specs->node->grants.count || find_files(specs, &err) < 0)
         return;
     VEC_FOREACH(grant, &specs->node->grants) {
-        json_auto_t *basis = basis_of(specs, *grant);
+        json_auto_t *inputs = inputs_of(specs, *grant);
 
-        if (basis && write_spec(specs, *grant, &err) < 0)
+        if (inputs && write_spec(specs, *grant, &err) < 0)
             log_warning("cannot refresh the CDI spec of claim %s: %s", (*grant)->uid, err.message);
     }
 }
 
-strings specs_list(const struct specs *specs)
+strings cdi_specs_list(const struct cdi_specs *specs)
 {
     CLEANUP(strings_clear) strings files = {0};
     strings uids = {0};

@@ -4,11 +4,11 @@
 #include "node/cards/card_reconciler.h"
 
 /* Brings the steward's offers up to date with its plan, its card and the ledger. */
-void closures_update(struct steward *steward);
+void offer_status_update(struct card_state *state);
 
 struct place place_of_offer(const struct offer *offer);
 /* Whether the offer will be the same under the plan that is wanted. */
-bool offer_outlasts_change(const struct steward *steward, const struct offer *offer, bool changing);
-bool steward_is_changing(const struct steward *steward);
+bool offer_survives_rollout(const struct card_state *state, const struct offer *offer, bool changing);
+bool card_config_is_changing(const struct card_state *state);
 /* Whether an offer is untouched by any fault of its card. */
-bool offer_is_healthy(const struct steward *steward, const struct offer *offer);
+bool offer_is_healthy(const struct card_state *state, const struct offer *offer);

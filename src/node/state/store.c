@@ -14,15 +14,15 @@
 
 struct store {
     struct node *node;
-    char *directories[SHELF_DURABLE + 1];
+    char *directories[STORE_DURABLE + 1];
     int lock;
-    json_t *newer;      /* by path, the data of files that had unknown keys */
-    strings off_limits; /* the paths of files of another format version */
+    json_t *with_unknown_keys; /* by path, the data of files that had unknown keys */
+    strings other_format;      /* the paths of files of another format version */
 };
 
 DEFINE_CLEANUP(struct store *, store_free)
 
-void store_sweep(const char *directory, const char *prefix)
+void remove_temporary_files(const char *directory, const char *prefix)
 {
     CLEANUP(strings_clear) strings files = {0};
     ERROR(err);
@@ -41,24 +41,24 @@ void store_sweep(const char *directory, const char *prefix)
 int store_open(struct node *node, struct store **out, struct error *err)
 {
     CLEANUP(store_freep)
-    struct store *store = NEW(struct store, .node = node, .lock = -1, .newer = json_object());
+    struct store *store = NEW(struct store, .node = node, .lock = -1, .with_unknown_keys = json_object());
 
-    store->directories[SHELF_GRANTS] = path_join(node->options->run_dir, "grants");
-    store->directories[SHELF_CARDS] = path_join(node->options->run_dir, "cards");
-    store->directories[SHELF_DURABLE] = xstrdup(node->options->state_dir);
+    store->directories[STORE_GRANTS] = path_join(node->options->run_dir, "grants");
+    store->directories[STORE_CARDS] = path_join(node->options->run_dir, "cards");
+    store->directories[STORE_DURABLE] = xstrdup(node->options->state_dir);
     if (directory_make(node->options->run_dir, 0755, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(store->directories); i++)
         if (directory_make(store->directories[i], 0700, err) < 0)
             return -1;
 
-    store->lock = open(store->directories[SHELF_GRANTS], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    store->lock = open(store->directories[STORE_GRANTS], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (store->lock < 0 || flock(store->lock, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK
                    ? error_set(err, "another node daemon is using %s", node->options->run_dir)
-                   : error_errno(err, "cannot lock %s", store->directories[SHELF_GRANTS]);
+                   : error_errno(err, "cannot lock %s", store->directories[STORE_GRANTS]);
     for (size_t i = 0; i < COUNT_OF(store->directories); i++)
-        store_sweep(store->directories[i], "");
+        remove_temporary_files(store->directories[i], "");
     *out = TAKE(store);
     return 0;
 }
@@ -70,23 +70,23 @@ void store_free(struct store *store)
     for (size_t i = 0; i < COUNT_OF(store->directories); i++)
         free(store->directories[i]);
     close_fd(&store->lock);
-    json_decref(store->newer);
-    strings_clear(&store->off_limits);
+    json_decref(store->with_unknown_keys);
+    strings_clear(&store->other_format);
     free(store);
 }
 
-static char *path_of(const struct store *store, enum shelf shelf, const char *name)
+static char *path_of(const struct store *store, enum store_dir dir, const char *name)
 {
-    return xasprintf("%s/%s" SUFFIX, store->directories[shelf], name);
+    return xasprintf("%s/%s" SUFFIX, store->directories[dir], name);
 }
 
-strings store_names(const struct store *store, enum shelf shelf)
+strings store_names(const struct store *store, enum store_dir dir)
 {
     CLEANUP(strings_clear) strings files = {0};
     strings names = {0};
     ERROR(err);
 
-    if (directory_list(store->directories[shelf], &files, &err) < 0)
+    if (directory_list(store->directories[dir], &files, &err) < 0)
         log_error("%s", err.message);
     VEC_FOREACH(file, &files)
         if (has_suffix(*file, SUFFIX) && is_plain_name(*file))
@@ -121,10 +121,10 @@ static void set_aside(const struct store *store, const char *path, const char *w
               why, kept);
 }
 
-bool store_read(struct store *store, enum shelf shelf, const char *name, const struct field *fields,
+bool store_read(struct store *store, enum store_dir dir, const char *name, const struct field *fields,
                 void *out)
 {
-    CLEANUP_FREE char *path = path_of(store, shelf, name);
+    CLEANUP_FREE char *path = path_of(store, dir, name);
     json_auto_t *envelope = NULL;
     ERROR(err);
 
@@ -137,7 +137,7 @@ bool store_read(struct store *store, enum shelf shelf, const char *name, const s
         node_warn(store->node, "StateUnknown",
                   "%s has format version %lld, and this release reads only %d; it is left untouched", path,
                   (long long)json_integer_at(envelope, "version"), FORMAT_VERSION);
-        strings_add_once(&store->off_limits, path);
+        strings_add_once(&store->other_format, path);
         return false;
     }
 
@@ -148,23 +148,23 @@ bool store_read(struct store *store, enum shelf shelf, const char *name, const s
     json_auto_t *understood = fields_to_json(fields, out);
 
     if (!json_equal(understood, data))
-        json_object_set(store->newer, path, data);
+        json_object_set(store->with_unknown_keys, path, data);
     return true;
 }
 
-int store_write(struct store *store, enum shelf shelf, const char *name, const struct field *fields,
+int store_write(struct store *store, enum store_dir dir, const char *name, const struct field *fields,
                 const void *object, struct error *err)
 {
-    CLEANUP_FREE char *path = path_of(store, shelf, name);
+    CLEANUP_FREE char *path = path_of(store, dir, name);
 
     if (!is_plain_name(name))
         return error_set(err, "\"%s\" cannot name a file", name);
-    if (strings_contain(&store->off_limits, path))
+    if (strings_contain(&store->other_format, path))
         return 0;
 
     json_auto_t *data = fields_to_json(fields, object);
 
-    fields_keep_unknown(fields, json_object_get(store->newer, path), data);
+    fields_keep_unknown(fields, json_object_get(store->with_unknown_keys, path), data);
 
     /* A pod waits for this, so the data is printed only once. */
     CLEANUP_FREE char *printed = json_print(data);
@@ -172,23 +172,23 @@ int store_write(struct store *store, enum shelf shelf, const char *name, const s
     CLEANUP_FREE char *text = xasprintf("{\"data\":%s,\"digest\":\"%s\",\"version\":%d}", printed,
                                         json_string_value(digest), FORMAT_VERSION);
 
-    return file_replace(path, text, 0600, shelf == SHELF_DURABLE ? FILE_DURABLE : FILE_VOLATILE, err);
+    return file_replace(path, text, 0600, dir == STORE_DURABLE ? FILE_DURABLE : FILE_VOLATILE, err);
 }
 
-int store_remove(struct store *store, enum shelf shelf, const char *name, struct error *err)
+int store_remove(struct store *store, enum store_dir dir, const char *name, struct error *err)
 {
-    CLEANUP_FREE char *path = path_of(store, shelf, name);
+    CLEANUP_FREE char *path = path_of(store, dir, name);
 
-    if (!is_plain_name(name) || strings_contain(&store->off_limits, path))
+    if (!is_plain_name(name) || strings_contain(&store->other_format, path))
         return 0;
-    json_object_del(store->newer, path);
+    json_object_del(store->with_unknown_keys, path);
     return file_remove(path, err);
 }
 
-void store_history(struct node *node)
+void node_save_history(struct node *node)
 {
     ERROR(err);
 
-    if (store_write(node->store, SHELF_DURABLE, STORE_HISTORY, history_fields, &node->history, &err) < 0)
+    if (store_write(node->store, STORE_DURABLE, HISTORY_FILE, history_fields, &node->history, &err) < 0)
         log_error("card numbers and faults will not outlive a restart: %s", err.message);
 }

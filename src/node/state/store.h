@@ -7,10 +7,10 @@
 
 #include "node/daemon.h"
 
-enum shelf {
-    SHELF_GRANTS,  /* by claim UID, until the next reboot */
-    SHELF_CARDS,   /* by UUID, likewise */
-    SHELF_DURABLE, /* synced to disk */
+enum store_dir {
+    STORE_GRANTS,  /* by claim UID, until the next reboot */
+    STORE_CARDS,   /* by UUID, likewise */
+    STORE_DURABLE, /* synced to disk */
 };
 
 /* Makes the directories, and fails if another node daemon has them. */
@@ -18,17 +18,17 @@ int store_open(struct node *node, struct store **out, struct error *err);
 /* Takes NULL. */
 void store_free(struct store *store);
 
-strings store_names(const struct store *store, enum shelf shelf);
+strings store_names(const struct store *store, enum store_dir dir);
 /* Fills in a zeroed struct. Returns false if the file is missing or of no use; the latter raises an event. */
-bool store_read(struct store *store, enum shelf shelf, const char *name, const struct field *fields,
+bool store_read(struct store *store, enum store_dir dir, const char *name, const struct field *fields,
                 void *out);
-int store_write(struct store *store, enum shelf shelf, const char *name, const struct field *fields,
+int store_write(struct store *store, enum store_dir dir, const char *name, const struct field *fields,
                 const void *object, struct error *err);
-int store_remove(struct store *store, enum shelf shelf, const char *name, struct error *err);
+int store_remove(struct store *store, enum store_dir dir, const char *name, struct error *err);
 
 /* Removes what a kill in the middle of a write has left of the files whose names start with `prefix`. */
-void store_sweep(const char *directory, const char *prefix);
+void remove_temporary_files(const char *directory, const char *prefix);
 
 /* Writes the node's history, and logs a failure. */
-void store_history(struct node *node);
-#define STORE_HISTORY "cards"
+void node_save_history(struct node *node);
+#define HISTORY_FILE "cards"

@@ -1,4 +1,4 @@
-#include "node/state/restore.h"
+#include "node/cards/restore.h"
 
 #include "core/fabric/protocol.h"
 #include "node/cards/card_reconciler.h"
@@ -7,13 +7,13 @@
 
 static void restore_grants(struct node *node)
 {
-    CLEANUP(strings_clear) strings names = store_names(node->store, SHELF_GRANTS);
-    CLEANUP(strings_clear) strings specs = specs_list(node->specs);
+    CLEANUP(strings_clear) strings names = store_names(node->store, STORE_GRANTS);
+    CLEANUP(strings_clear) strings specs = cdi_specs_list(node->specs);
 
     VEC_FOREACH(uid, &names) {
         struct grant grant = {0};
 
-        if (store_read(node->store, SHELF_GRANTS, *uid, grant_fields, &grant))
+        if (store_read(node->store, STORE_GRANTS, *uid, grant_fields, &grant))
             VEC_PUSH(&node->grants, xmemdup(&grant, sizeof(grant)));
         else
             strings_add_once(&node->lost_grants, *uid);
@@ -26,22 +26,22 @@ static void restore_grants(struct node *node)
 /* Without the history, the records still say which name each card has had since the last reboot. */
 static void restore_cards(struct node *node)
 {
-    CLEANUP(strings_clear) strings uuids = store_names(node->store, SHELF_CARDS);
+    CLEANUP(strings_clear) strings uuids = store_names(node->store, STORE_CARDS);
 
     VEC_FOREACH(uuid, &uuids) {
         struct card_record record = {0};
 
-        if (store_read(node->store, SHELF_CARDS, *uuid, card_record_fields, &record)) {
+        if (store_read(node->store, STORE_CARDS, *uuid, card_record_fields, &record)) {
             if (!card_is_fabric(&record.card))
                 history_of(&node->history, &record.card)->number = record.card.number;
-            steward_add(node, &record);
+            card_reconciler_add(node, &record);
         }
     }
 }
 
 void restore_ledger(struct node *node)
 {
-    store_read(node->store, SHELF_DURABLE, STORE_HISTORY, history_fields, &node->history);
+    store_read(node->store, STORE_DURABLE, HISTORY_FILE, history_fields, &node->history);
     restore_grants(node);
     restore_cards(node);
 }
@@ -64,10 +64,10 @@ void restore_record(struct card_record *record, const struct grant *grant)
 
 void restore_lost_grant(struct node *node, struct grant *grant)
 {
-    specs_recall_foreign(node->specs, grant);
-    VEC_FOREACH(steward, &node->stewards)
-        if (grant_uses_card(grant, (*steward)->record.card.uuid)) {
-            restore_record(&(*steward)->record, grant);
-            steward_save(*steward);
+    cdi_specs_read_ownership(node->specs, grant);
+    VEC_FOREACH(state, &node->cards)
+        if (grant_uses_card(grant, (*state)->record.card.uuid)) {
+            restore_record(&(*state)->record, grant);
+            card_state_save(*state);
         }
 }
