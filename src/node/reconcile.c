@@ -4,31 +4,11 @@
 #include "base/log.h"
 #include "core/policy/labels.h"
 #include "node/cards/config_rollout.h"
-#include "node/cards/discovery.h"
-#include "node/cards/mps_watchdog.h"
-#include "node/cards/prepare.h"
-#include "node/control/drain.h"
-#include "node/control/fabric.h"
-#include "node/control/node_object.h"
-#include "node/control/policy_source.h"
 #include "node/state/cdi_specs.h"
 #include "node/state/offer_status.h"
 #include "node/state/store.h"
 
 #include <malloc.h>
-#include <sys/param.h>
-
-/* A burst has ended after so long a pause, or counts as ended when it has lasted so long. */
-#define PAUSE_MS 100
-#define BURST_MAX_MS 1000
-
-struct review {
-    struct timer *timer, *after_burst;
-    int64_t burst_began; /* or 0 */
-    char *machine;
-    unsigned started_at; /* the first review at which every card was as its plan says, or 0 */
-    struct drain drain;
-};
 
 static int compare_indexes(const void *left, const void *right)
 {
@@ -39,25 +19,25 @@ static int compare_indexes(const void *left, const void *right)
                : COMPARE(a->record.card.number, b->record.card.number);
 }
 
-static void remove_gone_cards(struct node *node)
+static void remove_gone_cards(struct node_state *node)
 {
     ERROR(err);
 
     for (size_t i = node->cards.count; i-- > 0;) {
         struct card_state *state = node->cards.items[i];
 
-        if (!state->gone || !state->record.config.excluded || state->busy || card_has_grants(state))
+        if (!state->gone || !state->record.config.excluded || state->reconciler->busy ||
+            card_has_grants(state))
             continue;
-        if (store_remove(node->store, STORE_CARDS, state->record.card.uuid, &err) < 0)
+        if (store_remove(node->env->store, STORE_CARDS, state->record.card.uuid, &err) < 0)
             log_error("%s", err.message);
-        card_reconciler_remove(state);
-        VEC_REMOVE(&node->cards, &node->cards.items[i]);
+        card_remove(state);
     }
 }
 
-/* The card as the policy is to see it, sharing the record's memory. One that cannot be read counts as it was
- * last seen, so that a fault changes neither its plan nor the labels. What was done to it for pods is no
- * layout to keep. */
+/* The card as the policy should see it; the result shares the record's memory. A card that cannot be read
+ * counts as it was last seen, so that a fault changes neither its config nor the labels. Slices and a MIG
+ * mode that gpucarve set up for pods are hidden, or the policy would take them for a layout to keep. */
 static struct card card_for_policy(const struct card_record *record)
 {
     struct card card = record->card;
@@ -71,28 +51,31 @@ static struct card card_for_policy(const struct card_record *record)
     return card;
 }
 
-/* While the label's layout cannot be met, a card that may be in an earlier label's stays as it is. */
+/* While the layout that the MIG config label names is invalid, a card that may have an earlier label's layout
+ * keeps it. */
 static bool waits_for_label(const struct card_state *state)
 {
     return state->rollout.decided ? state->rollout.layout != NULL : !state->record.config.excluded;
 }
 
-/* Sets each card's wanted plan, and gives the labels unless the policy decides nothing. */
-static enum policy_outcome decide(struct node *node, json_t **labels)
+/* Sets each card's wanted config. Also makes the node's labels, unless there is no valid policy. */
+static enum policy_outcome decide(const struct node_reconciler *reconciler, json_t **labels)
 {
+    struct node_state *node = reconciler->node;
     struct inventory inventory = {.driver_version = node->history.driver_version,
                                   .cuda_version = node->history.cuda_version};
-    const char *layout = node_object_label(node->object, MIG_CONFIG_LABEL);
+    const char *layout = node_object_label(reconciler->object, MIG_CONFIG_LABEL);
     CLEANUP(decisions_clear) struct decisions decisions = {0};
     card_configs wanted = {0};
 
     VEC_FOREACH(state, &node->cards)
         if ((*state)->gone)
             rollout_set_wanted(*state, &(struct card_config){.excluded = true}, NULL);
-        else if (!node_fabric_manages(*state))
+        else if (!node_fabric_manages(reconciler->fabric, *state))
             VEC_PUSH(&inventory.cards, card_for_policy(&(*state)->record));
 
-    enum policy_outcome outcome = policy_source_decide(node->policy, &inventory, &decisions);
+    enum policy_outcome outcome =
+        policy_source_decide(reconciler->policy, &inventory, node->publish.overlap, &decisions);
 
     for (size_t i = 0; outcome != POLICY_INVALID && i < inventory.cards.count; i++) {
         struct card_state *state = node_find_card(node, inventory.cards.items[i].uuid);
@@ -103,7 +86,7 @@ static enum policy_outcome decide(struct node *node, json_t **labels)
         VEC_PUSH(&wanted, state->rollout.decided ? state->rollout.wanted : state->record.config);
     }
     if (outcome != POLICY_INVALID) {
-        *labels = labels_make(&inventory, &wanted, node->review->machine);
+        *labels = labels_make(&inventory, &wanted, reconciler->machine);
         cdi_specs_set_gpudirect(node->specs, decisions.gpudirect);
     }
     VEC_FREE(&wanted);
@@ -111,7 +94,7 @@ static enum policy_outcome decide(struct node *node, json_t **labels)
     return outcome;
 }
 
-static const char *mig_state(const struct node *node)
+static const char *mig_state(const struct node_state *node)
 {
     bool done = true;
 
@@ -124,118 +107,83 @@ static const char *mig_state(const struct node *node)
 }
 
 /* Whether the cluster has all the offers that this node will make. */
-static bool has_started(struct node *node)
+static bool has_started(struct node_reconciler *reconciler)
 {
-    struct review *review = node->review;
-    bool complete = node->cards.count > 0 || node_fabric_has_orders(node);
+    struct node_state *node = reconciler->node;
+    bool complete = node->cards.count > 0 || node_fabric_has_orders(reconciler->fabric);
 
     VEC_FOREACH(state, &node->cards)
         complete &= (*state)->passes > 0 && !card_waits_for_nvlink(*state) &&
                     (rollout_is_done(*state) || rollout_has_failed(*state) || card_is_stuck(*state));
-    if (complete && !review->started_at)
-        review->started_at = node->revision;
-    return review->started_at && node->published >= review->started_at;
+    if (complete && !reconciler->started_at)
+        reconciler->started_at = node_await_publication(node);
+    return reconciler->started_at && node->publish.published >= reconciler->started_at;
 }
 
-static void report(struct node *node, enum policy_outcome outcome, json_t *labels)
+static void report(struct node_reconciler *reconciler, enum policy_outcome outcome, json_t *labels)
 {
-    const char *layout = node_object_label(node->object, MIG_CONFIG_LABEL);
-    CLEANUP_FREE char *fabric = node_fabric_report(node);
-    CLEANUP_FREE char *drain_state = drain_advance(&node->review->drain, node);
+    struct node_state *node = reconciler->node;
+    const char *layout = node_object_label(reconciler->object, MIG_CONFIG_LABEL);
+    CLEANUP_FREE char *fabric = node_fabric_report(reconciler->fabric);
+    CLEANUP_FREE char *drain_state = drain_advance(&reconciler->drain);
     struct node_report report = {
-        .labels = labels, .drain_state = drain_state, .fabric = fabric, .started = has_started(node)};
+        .labels = labels, .drain_state = drain_state, .fabric = fabric, .started = has_started(reconciler)};
 
     if (layout && *layout)
-        report.mig_state = node->no_driver             ? "pending"
+        report.mig_state = node->driver.failure        ? "pending"
                            : outcome == POLICY_APPLIED ? mig_state(node)
                                                        : "failed";
-    node_object_report(node->object, &report);
+    node_object_report(reconciler->object, &report);
 }
 
-static void run(void *context)
+void node_reconcile(void *context)
 {
-    struct node *node = context;
+    struct node_reconciler *reconciler = context;
+    struct node_state *node = reconciler->node;
 
-    node->review->burst_began = 0;
-    timer_cancel(node->review->after_burst);
-    node_fabric_resume(node);
-    if (!node_object_uid(node->object))
+    if (node_fabric_resume(reconciler->fabric))
+        discovery_pause(reconciler->discovery, false);
+    if (!node_object_uid(reconciler->object))
         return;
-    if (!node->discovered && !node->hands_off)
-        discovery_begin(node->discovery, drain_is_reported_done(node));
-    if (!node->discovered || !node->api->ready)
+    if (!node->driver.discovered && !node->driver.closed_for_detach)
+        discovery_begin(reconciler->discovery, drain_is_reported_done(&reconciler->drain));
+    if (!node->driver.discovered || !reconciler->api->ready)
         return;
-    node->revision++;
+    node->publish.revision++;
     remove_gone_cards(node);
     VEC_SORT(&node->cards, compare_indexes);
-    node_fabric_decide(node);
-    drain_mark_cards(&node->review->drain, node);
+    node_fabric_decide(reconciler->fabric);
+    drain_mark_cards(&reconciler->drain);
 
     json_auto_t *labels = NULL;
-    enum policy_outcome outcome = node->no_driver ? POLICY_INVALID : decide(node, &labels);
+    enum policy_outcome outcome = node->driver.failure ? POLICY_INVALID : decide(reconciler, &labels);
 
     VEC_FOREACH(state, &node->cards) {
         rollout_advance(*state);
         offer_status_update(*state);
     }
-    preparer_advance(node);
-    mps_watchdog_update(node->mps_watchdog);
+    preparer_advance(reconciler->preparer);
+    mps_watchdog_update(reconciler->mps_watchdog);
     cdi_specs_refresh(node->specs);
-    report(node, outcome, labels);
-    node->api->publish(node->api);
+    report(reconciler, outcome, labels);
+    reconciler->api->publish(reconciler->api);
 
-    /* The offers, as JSON, were megabytes for a moment. */
+    /* The offers took megabytes as JSON, so give that memory back to the system. */
     malloc_trim(0);
 }
 
-struct review *review_new(struct node *node)
+void node_reconciler_init(struct node_reconciler *reconciler)
 {
-    CLEANUP_FREE char *path = root_system_file(node->options->root.path, "sys/class/dmi/id/product_name");
+    const char *root = reconciler->node->env->options->root.path;
+    CLEANUP_FREE char *path = root_system_file(root, "sys/class/dmi/id/product_name");
 
-    return NEW(struct review, .timer = timer_new(node->loop, run, node),
-               .after_burst = timer_new(node->loop, run, node), .machine = file_first_line(path));
+    reconciler->machine = file_first_line(path);
+    reconciler->drain = (struct drain){
+        .node = reconciler->node, .object = reconciler->object, .discovery = reconciler->discovery};
 }
 
-void review_free(struct review *review)
+void node_reconciler_clear(struct node_reconciler *reconciler)
 {
-    if (!review)
-        return;
-    timer_free(review->timer);
-    timer_free(review->after_burst);
-    free(review->machine);
-    free(review->drain.order);
-    free(review);
-}
-
-void review_within(struct node *node, int64_t ms)
-{
-    timer_set_by(node->review->timer, ms);
-}
-
-void review_now(struct node *node)
-{
-    review_within(node, 0);
-}
-
-void review_soon(struct node *node)
-{
-    struct review *review = node->review;
-
-    if (!review->burst_began)
-        review->burst_began = now_ms();
-    timer_set(review->after_burst, MIN(PAUSE_MS, review->burst_began + BURST_MAX_MS - now_ms()));
-}
-
-void review_published(struct node *node, unsigned revision)
-{
-    unsigned before = node->published;
-    bool news = before < node->review->drain.ordered_at || before < node->review->started_at;
-
-    if (!before)
-        log_info("the cluster has this node's offers");
-    node->published = revision;
-    VEC_FOREACH(state, &node->cards)
-        news |= before < (*state)->rollout.closed_at;
-    if (news)
-        review_now(node);
+    free(reconciler->machine);
+    drain_clear(&reconciler->drain);
 }

@@ -1,18 +1,34 @@
-/* The review: from the cards, the policy and the ledger to plans, offers and labels. It is asked for whenever
- * one of those may have changed, and writes to the cluster only what has. */
+/* The node-wide reconcile pass. From the cards, the policy and the ledger it decides each card's config, its
+ * offers and the node's labels, and writes to the cluster what has changed. Modules ask for it through the
+ * trigger in `struct node_env`. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/cards/mps_watchdog.h"
+#include "node/cards/prepare.h"
+#include "node/control/drain.h"
+#include "node/control/fabric.h"
+#include "node/control/kubelet_api.h"
+#include "node/control/policy_source.h"
 
-struct review *review_new(struct node *node);
-/* Takes NULL. */
-void review_free(struct review *review);
+struct node_reconciler {
+    /* The parts that the pass drives. The daemon makes and frees them. */
+    struct node_state *node;
+    struct discovery *discovery;
+    struct preparer *preparer;
+    struct mps_watchdog *mps_watchdog;
+    struct node_object *object;
+    struct policy_source *policy;
+    struct node_fabric *fabric;
+    struct kubelet_api *api;
 
-/* Each asks for one review, from the loop. */
-void review_now(struct node *node);
-/* After a moment, so that a burst of pods costs one. */
-void review_soon(struct node *node);
-void review_within(struct node *node, int64_t ms);
+    struct drain drain;
+    char *machine;       /* the DMI product name, for a label */
+    unsigned started_at; /* the first revision at which every card was as its config says, or 0 */
+};
 
-/* For the front: the cluster has the offers of that review. */
-void review_published(struct node *node, unsigned revision);
+/* Call it once the parts are set; `api` may be set later. */
+void node_reconciler_init(struct node_reconciler *reconciler);
+void node_reconciler_clear(struct node_reconciler *reconciler);
+
+/* Runs one pass. `context` is the node_reconciler. */
+void node_reconcile(void *context);

@@ -17,7 +17,7 @@ union stored {
 static unsigned warnings;
 
 /* In place of the daemon's, which tells the API server. */
-void node_warn(UNUSED const struct node *node, UNUSED const char *reason, UNUSED const char *format, ...)
+void node_warn(UNUSED const struct node_env *env, UNUSED const char *reason, UNUSED const char *format, ...)
 {
     warnings++;
 }
@@ -35,8 +35,8 @@ static bool holds(const char *name, const void *data, size_t size)
 /* A file is either read, and then survives being written, or is reported and kept. */
 static void try_file(const struct field *fields, const void *data, size_t size)
 {
-    struct node node = {.options =
-                            &(struct node_options){.run_dir = scratch_dir(), .state_dir = scratch_dir()}};
+    struct node_env env = {.options =
+                               &(struct node_options){.run_dir = scratch_dir(), .state_dir = scratch_dir()}};
     union stored first, second;
     struct store *store;
     ERROR(err);
@@ -45,7 +45,7 @@ static void try_file(const struct field *fields, const void *data, size_t size)
     memset(&second, 0, sizeof(second));
     warnings = 0;
     scratch_write("grants/a.json", data, size);
-    REQUIRE(store_open(&node, &store, &err) == 0);
+    REQUIRE(store_open(&env, &store, &err) == 0);
     if (store_read(store, STORE_GRANTS, "a", fields, &first)) {
         REQUIRE(store_write(store, STORE_GRANTS, "b", fields, &first, &err) == 0);
         REQUIRE(store_read(store, STORE_GRANTS, "b", fields, &second));

@@ -1,4 +1,4 @@
-/* A drain, as the node's annotations have it. */
+/* The two Node annotations through which an admin drains cards and the node daemon answers. */
 #pragma once
 
 #include "core/card/card.h"

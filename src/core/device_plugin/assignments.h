@@ -1,4 +1,5 @@
-/* Who still needs a grant of the device plugin API, which tells of no pod and of no end.
+/* Works out which grants of the device plugin API are still needed. That API does not say which pod gets a
+ * device, or when the pod ends.
  *
  * The kubelet lists the devices of most containers. It leaves out plain init containers, and for a moment
  * those that it has yet to admit. The API server's list of the node's pods shows that those exist. */

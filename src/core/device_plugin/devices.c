@@ -66,11 +66,6 @@ char *plugin_grant_uid(const strings *ids)
     return xasprintf(UID_PREFIX "%s", json_string_value(digest));
 }
 
-bool is_plugin_grant(const struct grant *grant)
-{
-    return after_prefix(grant->uid, UID_PREFIX);
-}
-
 static bool holds(const struct grant *grant, const struct kubelet_device *device)
 {
     VEC_FOREACH(piece, &grant->pieces)

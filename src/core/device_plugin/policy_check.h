@@ -4,7 +4,7 @@
 
 #include "core/policy/policy.h"
 
-/* Fails, with the reason and the mend, if the policy promises what that API cannot keep. `decisions` have not
- * been through card_config_adapt, which would narrow them in silence. */
+/* Fails, with the reason and a hint, if the policy promises what that API cannot keep. `decisions` have not
+ * been through card_config_adapt, which would narrow them silently. */
 int device_plugin_check_policy(const struct inventory *inventory, const struct decisions *decisions,
                                struct error *err);

@@ -12,9 +12,9 @@ struct source {
 
 typedef VEC(struct source) sources;
 
-/* The greater is the better, in this order. */
+/* Greater is better. The fields are compared in this order. */
 struct score {
-    long fewer_sources; /* of sources */
+    long fewer_sources; /* minus the number of sources taken from */
     long closeness;
     long leaves;
 };

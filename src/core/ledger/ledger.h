@@ -63,7 +63,7 @@ void grant_clear(struct grant *grant);
 char *grant_describe(const struct grant *grant);
 bool grant_uses_card(const struct grant *grant, const char *uuid);
 
-/* What holds for a card until the next reboot. Each change to the card is noted here before it is made. */
+/* A card's state until the next reboot. Each change to the card is noted here before it is made. */
 struct card_record {
     /* As last seen, so that its offers stand while it cannot be read, or an old driver hides its profiles. */
     struct card card;
@@ -83,7 +83,7 @@ enum reset {
     RESET_UNTRIED,
     RESET_WORKS,
     RESET_REFUSED,
-    RESET_DOUBTED, /* never stored: the switch kept failing a while ago, on whatever architecture */
+    RESET_DOUBTED, /* never stored: switching MIG mode failed repeatedly a while ago, on any architecture */
 };
 
 struct fault {

@@ -59,7 +59,7 @@ static bool must_destroy(const struct step_inputs *inputs, const struct slice *s
     const struct card_config *config = &record->config;
     struct place place = place_of_slice(slice);
     bool set_by_policy = !config->excluded && (config->layout == LAYOUT_FIXED || config->clear_slices);
-    /* One that is divided among compute instances cannot be finished, only made anew. */
+    /* A slice that is divided into several compute instances cannot be used, and has to be recreated. */
     bool usable = !slice->instances.count || slice_uuid(&record->card, slice);
 
     if (usable && (is_granted(inputs, &place) || card_config_slice(config, place.profile_id, place.start)))
@@ -102,8 +102,8 @@ bool needs_mig_trial(const struct card_record *record, enum reset reset)
             (card_needs_reset_for_mig(card) && reset == RESET_UNTRIED));
 }
 
-/* On demand, MIG mode stays on after the last slice has gone: the next claim is as likely to be for a slice.
- * Under a plan without slices, the card is given back in the mode in which it was found. */
+/* On demand, MIG mode stays on after the last slice has gone, since the next claim is as likely to be for a
+ * slice. Under a config without slices, gpucarve switches off a MIG mode that it switched on. */
 static void switch_mode(steps *list, const struct step_inputs *inputs)
 {
     const struct card_record *record = inputs->record;
@@ -156,7 +156,7 @@ static void share(steps *list, const struct step_inputs *inputs, const struct pi
     if (piece->interval != INTERVAL_DEFAULT &&
         !(sharing_state->interval_set && sharing_state->interval == piece->interval))
         add_interval(list, piece->interval);
-    /* Another tool's MPS may have left it so. */
+    /* Another tool's MPS may have left the card in exclusive mode. */
     if (is_blocked_by_exclusive_mode(piece, card) && !inputs->record->made_exclusive)
         add_action(list, ACTION_COMPUTE_DEFAULT, "make the compute mode the default");
     if (piece->sharing != SHARING_MPS)

@@ -1,4 +1,5 @@
-/* Bringing a card to what the ledger says. Prepare, unprepare, start-up and retry are all this. */
+/* Works out the steps that bring a card's hardware to what the ledger says. Prepare, unprepare, start-up and
+ * retry all come down to this. */
 #pragma once
 
 #include "core/card/action.h"
@@ -20,7 +21,7 @@ struct step {
 
 typedef VEC(struct step) steps;
 
-/* What NVML cannot tell, and only the process that did it knows. */
+/* The state of sharing that NVML cannot report, and only the process that set it up knows. */
 struct sharing_state {
     strings answering; /* the MPS daemons that have answered */
     bool interval_set;
@@ -41,16 +42,18 @@ steps steps_due(const struct step_inputs *inputs);
 void step_clear(struct step *step);
 void steps_clear(steps *list);
 
-/* Notes a step in the record before it is taken. Returns whether that changed the record. */
+/* Each of the next four updates the record, and returns whether that changed it. */
+
+/* Notes a step before it is taken, so that a crash cannot leave an unrecorded change on the card. */
 bool step_record_intent(const struct step *step, struct card_record *record);
-/* Takes such a note back, after a failure that the card has been read since. Returns the same. */
+/* Takes that note back after the step has failed and the card has been read again. */
 bool step_retract_intent(const struct step *step, struct card_record *record);
-/* Notes that it succeeded. Returns the same. */
+/* Notes that the step succeeded. */
 bool step_done(const struct step *step, struct card_record *record, struct sharing_state *sharing_state);
-/* Forgets changes of which the card, as it is now, shows no trace. Returns the same. */
+/* Forgets the changes that the card no longer shows. */
 bool record_prune(struct card_record *record);
 
-/* Whether a container could use the piece now, with nothing of the last tenant's in its way. */
+/* Whether a container could use the piece now, with no setting left over from the last pod. */
 bool piece_is_ready(const struct piece *piece, const struct card_record *record,
                     const struct sharing_state *sharing_state);
 /* Whether MIG mode must be tried once before it is known which slices the card can give. */

@@ -6,7 +6,7 @@
 /* The node annotation that lists the labels which gpucarve wrote, with commas between them. */
 #define LABELS_ANNOTATION "gpucarve.io/labels"
 
-/* An object of labels. `adapted` holds a plan for each card, after card_config_adapt. `machine` is the DMI
+/* An object of labels. `adapted` holds a config for each card, after card_config_adapt. `machine` is the DMI
  * product name, or NULL. Neither the order of the cards nor their indexes make any difference. */
 json_t *labels_make(const struct inventory *inventory, const card_configs *adapted, const char *machine);
 
@@ -15,5 +15,5 @@ json_t *labels_make(const struct inventory *inventory, const card_configs *adapt
  */
 json_t *labels_patch(const json_t *node, const json_t *wanted);
 
-/* Not one of ours to write: it names the layout that overrides the policy's "mig". */
+/* The admin sets this label, to name a MIG layout that overrides the policy's "mig". */
 #define MIG_CONFIG_LABEL "nvidia.com/mig.config"

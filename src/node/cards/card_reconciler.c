@@ -4,16 +4,11 @@
 #include "core/fabric/protocol.h"
 #include "gpu/gpu.h"
 #include "gpu/mps.h"
-#include "node/cards/prepare.h"
-#include "node/reconcile.h"
 #include "node/state/offer_status.h"
-#include "node/state/store.h"
 
 #define RETRY_FIRST_MS 100
 #define RETRY_MAX_MS 10000
-#define STUCK_PASSES 4
-#define MODE_ATTEMPTS 6
-#define DOUBTED_READINGS 2
+#define SUSPECT_READINGS_MAX 2
 
 static void advance(struct card_state *state);
 
@@ -22,77 +17,49 @@ static void on_retry(void *state)
     card_reconcile(state);
 }
 
-struct card_state *card_reconciler_add(struct node *node, struct card_record *record)
+struct card_state *card_add(struct node_state *node, struct card_record *record)
 {
     struct card_state *state = NEW(struct card_state, .node = node, .record = TAKE(*record));
 
-    state->retry = timer_new(node->loop, on_retry, state);
+    state->reconciler = NEW(struct card_reconciler, .retry = timer_new(node->env->loop, on_retry, state));
     VEC_PUSH(&node->cards, state);
     offer_status_update(state);
     return state;
 }
 
-void card_reconciler_remove(struct card_state *state)
+void card_remove(struct card_state *state)
 {
-    if (state->rollout.fallback)
-        card_config_clear(state->rollout.fallback);
-    free(state->rollout.fallback);
-    card_config_clear(&state->rollout.wanted);
-    strings_clear(&state->rollout.notes);
-    free(state->rollout.layout);
-    offers_clear(&state->offers);
-    free(state->offers_inputs);
-    fields_clear(card_record_fields, &state->record);
-    strings_clear(&state->sharing_state.answering);
-    step_clear(&state->step);
-    strings_clear(&state->tried);
-    error_clear(&state->failure);
-    timer_free(state->retry);
-    free(state);
-}
+    struct card_reconciler *reconciler = state->reconciler;
 
-struct card_history *card_state_history(const struct card_state *state)
-{
-    return history_of(&state->node->history, &state->record.card);
-}
-
-enum reset card_reset_status(const struct card_state *state)
-{
-    if (state->mode_blocked_until)
-        return RESET_REFUSED;
-    return state->mode_failures >= MODE_ATTEMPTS ? RESET_DOUBTED : card_state_history(state)->reset;
+    VEC_FOREACH(entry, &state->node->cards)
+        if (*entry == state) {
+            VEC_REMOVE(&state->node->cards, entry);
+            break;
+        }
+    step_clear(&reconciler->step);
+    strings_clear(&reconciler->tried);
+    error_clear(&reconciler->failure);
+    timer_free(reconciler->retry);
+    free(reconciler);
+    card_state_free(state);
 }
 
 void card_expire_mode_block(struct card_state *state)
 {
     if (now_ms() < state->mode_blocked_until)
-        review_within(state->node, state->mode_blocked_until - now_ms());
+        trigger_within(state->node->env->reconcile, state->mode_blocked_until - now_ms());
     else if (!card_has_grants(state) && TAKE(state->mode_blocked_until))
         card_reconcile(state);
 }
 
-bool card_is_stuck(const struct card_state *state)
-{
-    return state->failed_passes >= STUCK_PASSES;
-}
-
-bool card_has_grants(const struct card_state *state)
-{
-    VEC_FOREACH(grant, &state->node->grants)
-        if (grant_uses_card(*grant, state->record.card.uuid))
-            return true;
-    return false;
-}
-
-int card_state_save(struct card_state *state)
+int card_save(struct card_state *state)
 {
     ERROR(err);
 
-    if (store_write(state->node->store, STORE_CARDS, state->record.card.uuid, card_record_fields,
-                    &state->record, &err) == 0)
+    if (card_state_save(state, &err) == 0)
         return 0;
     log_error("%s", err.message);
-    return error_set(&state->failure, "%s", err.message);
+    return error_set(&state->reconciler->failure, "%s", err.message);
 }
 
 void card_mark_unreadable(struct card_state *state, const char *why)
@@ -101,11 +68,12 @@ void card_mark_unreadable(struct card_state *state, const char *why)
 
     if (streq(card->failure, why))
         return;
-    if (!card->failure && !state->node->no_driver && !(card_is_fabric(card) && state->record.config.excluded))
-        node_warn(state->node, "CardUnreadable", "gpu-%u is closed: %s", card->number, why);
+    if (!card->failure && !state->node->driver.failure &&
+        !(card_is_fabric(card) && state->record.config.excluded))
+        node_warn(state->node->env, "CardUnreadable", "gpu-%u is closed: %s", card->number, why);
     replace_string(&card->failure, why);
     offer_status_update(state);
-    review_soon(state->node);
+    trigger_soon(state->node->env->reconcile);
 }
 
 void card_report_nvlink(struct card_state *state)
@@ -117,23 +85,18 @@ void card_report_nvlink(struct card_state *state)
     state->reported_nvlink = card->nvlink;
     if (card_waits_for_nvlink(state))
         node_warn(
-            state->node, "NVLinkNotReady",
+            state->node->env, "NVLinkNotReady",
             "gpu-%u is closed until Fabric Manager has registered it. Check nvidia-fabricmanager; to offer "
             "the card regardless, pass --ignore-nvlink-state",
             card->number);
     else if (card->nvlink == NVLINK_FAILED)
-        node_warn(state->node, "NVLinkFailed",
+        node_warn(state->node->env, "NVLinkFailed",
                   "gpu-%u could not join its NVLink fabric. It stays open, and has no peer access",
                   card->number);
 }
 
-bool card_waits_for_nvlink(const struct card_state *state)
-{
-    return state->record.card.nvlink == NVLINK_WAITING && !state->node->options->ignore_nvlink_state;
-}
-
-/* Offers point into the profiles, and an old driver hides them while MIG mode is off. So the first stay,
- * unless the driver may be a new one. */
+/* Offers point into the card's profiles, and an old driver hides those while MIG mode is off. So the profiles
+ * of the first reading are kept, unless the driver may have changed. */
 static void take_reading(struct card_state *state, struct card *fresh)
 {
     struct card *card = &state->record.card;
@@ -156,7 +119,7 @@ static void take_reading(struct card_state *state, struct card *fresh)
     state->readings++;
     card_report_nvlink(state);
     if (record_prune(&state->record) || new_profiles)
-        card_state_save(state);
+        card_save(state);
     offer_status_update(state);
 }
 
@@ -169,32 +132,32 @@ static void note_mode_switch(struct card_state *state, const struct error *failu
 
     state->mode_failures = failure ? state->mode_failures + 1 : 0;
     if (state->mode_failures >= MODE_ATTEMPTS)
-        state->mode_blocked_until = now_ms() + state->node->options->fault_hold_ms;
+        state->mode_blocked_until = now_ms() + state->node->env->options->fault_hold_ms;
     if (reset != history->reset && card_needs_reset_for_mig(&state->record.card)) {
         history->reset = reset;
         node_save_history(state->node);
     }
     if (failure && card_reset_status(state) == RESET_REFUSED)
-        node_warn(state->node, "ResetRefused", "gpu-%u keeps its MIG mode: %s", history->number,
+        node_warn(state->node->env, "ResetRefused", "gpu-%u keeps its MIG mode: %s", history->number,
                   failure->message);
 }
 
 static void on_step_done(const struct error *failure, void *context)
 {
     struct card_state *state = context;
-    const struct step *step = &state->step;
+    const struct step *step = &state->reconciler->step;
     unsigned number = state->record.card.number;
 
     if (failure) {
-        error_format(&state->failure, failure->code, "cannot %s on gpu-%u: %s", step->text, number,
-                     failure->message);
-        log_warning("%s", state->failure.message);
-        if (state->step_noted && step_retract_intent(step, &state->record))
-            card_state_save(state);
+        error_format(&state->reconciler->failure, failure->code, "cannot %s on gpu-%u: %s", step->text,
+                     number, failure->message);
+        log_warning("%s", state->reconciler->failure.message);
+        if (state->reconciler->step_noted && step_retract_intent(step, &state->record))
+            card_save(state);
     } else {
         log_info("gpu-%u: %s: done", number, step->text);
         if (step_done(step, &state->record, &state->sharing_state))
-            card_state_save(state);
+            card_save(state);
     }
     if (step->kind == STEP_ACT && (step->action.kind == ACTION_MIG_ON || step->action.kind == ACTION_MIG_OFF))
         note_mode_switch(state, failure);
@@ -203,19 +166,20 @@ static void on_step_done(const struct error *failure, void *context)
 
 static void end_pass(struct card_state *state, bool unfinished)
 {
-    state->busy = false;
+    state->reconciler->busy = false;
     state->passes++;
     state->failed_passes = unfinished ? state->failed_passes + 1 : 0;
-    if (state->again || unfinished)
-        timer_set(state->retry,
-                  state->again ? 0 : backoff_ms(state->failed_passes, RETRY_FIRST_MS, RETRY_MAX_MS));
-    preparer_advance(state->node);
-    review_soon(state->node);
+    if (state->reconciler->again || unfinished)
+        timer_set(state->reconciler->retry,
+                  state->reconciler->again ? 0
+                                           : backoff_ms(state->failed_passes, RETRY_FIRST_MS, RETRY_MAX_MS));
+    state->node->card_progressed(state->node->progress_context);
+    trigger_soon(state->node->env->reconcile);
 }
 
-/* NVML also says "not supported" when it stumbles, and a card that hid a profile would seem to have lost the
- * slices of that profile. */
-static bool has_forgotten_mig(const struct card *before, const struct card *after)
+/* NVML also answers "not supported" after a temporary fault. A reading that lacks a profile would seem to
+ * have lost the slices of that profile, so it is not believed at once. */
+static bool lost_mig_support(const struct card *before, const struct card *after)
 {
     return (before->mig != MIG_UNSUPPORTED && after->mig == MIG_UNSUPPORTED) ||
            (after->profiles.count && after->profiles.count < before->profiles.count);
@@ -228,21 +192,21 @@ static void on_acted(struct card *after, const struct error *failure, void *cont
     if (!after || after->failure) {
         const char *why = failure ? failure->message : after ? after->failure : "NVML gave no answer";
 
-        error_format(&state->failure, failure ? failure->code : GPU_FAILED, "cannot read gpu-%u: %s",
-                     state->record.card.number, why);
-        /* One failure may be no more than a worker that was replaced. */
-        if (state->failed_passes || state->failure.code != GPU_FAILED)
+        error_format(&state->reconciler->failure, failure ? failure->code : GPU_FAILED,
+                     "cannot read gpu-%u: %s", state->record.card.number, why);
+        /* A single failure may only mean that the NVML worker was replaced. */
+        if (state->failed_passes || state->reconciler->failure.code != GPU_FAILED)
             card_mark_unreadable(state, why);
         end_pass(state, true);
         return;
     }
-    if (has_forgotten_mig(&state->record.card, after) && state->failed_passes < DOUBTED_READINGS) {
-        gpu_release(state->node->gpu);
+    if (lost_mig_support(&state->record.card, after) && state->failed_passes < SUSPECT_READINGS_MAX) {
+        gpu_release(state->node->env->gpu);
         end_pass(state, true);
         return;
     }
     take_reading(state, after);
-    if (state->step.text)
+    if (state->reconciler->step.text)
         on_step_done(failure, state);
     else
         advance(state);
@@ -253,9 +217,9 @@ static steps due_steps(const struct card_state *state)
     struct step_inputs inputs = {.record = &state->record,
                                  .sharing_state = &state->sharing_state,
                                  .reset = card_reset_status(state),
-                                 .ledger_incomplete = state->node->lost_grants.count > 0};
+                                 .ledger_incomplete = grant_table_is_incomplete(&state->node->grants)};
 
-    VEC_FOREACH(grant, &state->node->grants)
+    VEC_FOREACH(grant, &state->node->grants.list)
         VEC_FOREACH(piece, &(*grant)->pieces)
             if (piece->role == ROLE_WORK && streq(piece->card, state->record.card.uuid))
                 VEC_PUSH(&inputs.pieces, piece);
@@ -270,47 +234,47 @@ static void act(struct card_state *state, const struct action *action)
 {
     const struct card *card = &state->record.card;
 
-    gpu_act(state->node->gpu, card->uuid, action, state->readings ? card->profiles.count : 0, on_acted,
+    gpu_act(state->node->env->gpu, card->uuid, action, state->readings ? card->profiles.count : 0, on_acted,
             state);
 }
 
 static void take_step(struct card_state *state)
 {
-    const struct step *step = &state->step;
-    struct node *node = state->node;
+    const struct step *step = &state->reconciler->step;
+    struct node_state *node = state->node;
 
     switch (step->kind) {
     case STEP_ACT:
         act(state, &step->action);
         break;
     case STEP_START_MPS:
-        mps_ensure(node->mps, step->device,
+        mps_ensure(node->env->mps, step->device,
                    &(struct mps_limits){step->cap.memory_mib, step->cap.compute_percent}, on_step_done,
                    state);
         break;
     case STEP_STOP_MPS:
-        /* Whatever comes of it, the daemon can no longer be counted on. */
+        /* Whether or not the stop succeeds, no prepare may rely on this daemon any more. */
         strings_remove(&state->sharing_state.answering, step->device);
-        mps_stop(node->mps, step->device, on_step_done, state);
+        mps_stop(node->env->mps, step->device, on_step_done, state);
         break;
     }
 }
 
 static void advance(struct card_state *state)
 {
-    step_clear(&state->step);
-    preparer_advance(state->node);
+    step_clear(&state->reconciler->step);
+    state->node->card_progressed(state->node->progress_context);
 
     CLEANUP(steps_clear) steps due = due_steps(state);
 
     VEC_FOREACH(step, &due) {
-        if (!strings_add_once(&state->tried, step->text))
+        if (!strings_add_once(&state->reconciler->tried, step->text))
             continue;
-        state->step_noted = step_record_intent(step, &state->record);
+        state->reconciler->step_noted = step_record_intent(step, &state->record);
         /* After a failed pass the record on disk may be behind the one in memory. */
-        if ((state->step_noted || state->failed_passes) && card_state_save(state) < 0)
+        if ((state->reconciler->step_noted || state->failed_passes) && card_save(state) < 0)
             continue;
-        state->step = TAKE(*step);
+        state->reconciler->step = TAKE(*step);
         take_step(state);
         return;
     }
@@ -319,13 +283,13 @@ static void advance(struct card_state *state)
 
 void card_reconcile(struct card_state *state)
 {
-    state->again = state->busy || state->node->hands_off;
-    if (state->again)
+    state->reconciler->again = state->reconciler->busy || state->node->driver.closed_for_detach;
+    if (state->reconciler->again)
         return;
-    state->busy = true;
-    timer_cancel(state->retry);
-    step_clear(&state->step);
-    strings_clear(&state->tried);
-    error_clear(&state->failure);
+    state->reconciler->busy = true;
+    timer_cancel(state->reconciler->retry);
+    step_clear(&state->reconciler->step);
+    strings_clear(&state->reconciler->tried);
+    error_clear(&state->reconciler->failure);
     act(state, &(struct action){.kind = ACTION_INSPECT});
 }

@@ -1,17 +1,15 @@
 #include "node/cards/config_rollout.h"
 
 #include "base/log.h"
-#include "node/reconcile.h"
 #include "node/state/offer_status.h"
-#include "node/state/store.h"
 
 #define RETRY_FIRST_MS 20000
 #define RETRY_MAX_MS 600000
 
 static void adapt(const struct card_state *state, struct card_config *config, strings *notes)
 {
-    struct card_constraints constraints = {.overlap = state->node->api->overlap,
-                                           .lacks_mps = state->node->lacks_mps,
+    struct card_constraints constraints = {.overlap = state->node->publish.overlap,
+                                           .lacks_mps = state->node->driver.lacks_mps,
                                            .reset_refused = card_reset_status(state) == RESET_REFUSED};
     struct card others = state->record.card;
 
@@ -76,14 +74,14 @@ void rollout_set_wanted(struct card_state *state, struct card_config *config, co
     if (rollout_has_failed(state)) {
         card_config_clear(config);
         *config = card_config_copy(rollout->fallback);
-        review_within(state->node, rollout->retry_at - now_ms());
+        trigger_within(state->node->env->reconcile, rollout->retry_at - now_ms());
     }
     card_config_clear(&rollout->wanted);
     rollout->wanted = TAKE(*config);
     rollout->decided = true;
 }
 
-/* The plan that would bring the card back to what it is now. */
+/* The config that would bring the card back to what it is now. */
 static struct card_config config_to_restore(const struct card_record *record)
 {
     if (!record->config.excluded && (record->config.layout == LAYOUT_FIXED || !record->card.slices.count))
@@ -97,7 +95,7 @@ static struct card_config config_to_restore(const struct card_record *record)
     return config;
 }
 
-static void adopt(struct card_state *state)
+static void apply_wanted(struct card_state *state)
 {
     struct rollout *rollout = &state->rollout;
 
@@ -111,7 +109,7 @@ static void adopt(struct card_state *state)
     rollout->closed_at = 0;
     rollout->quiet_since = 0;
     state->failed_passes = 0;
-    card_state_save(state);
+    card_save(state);
 
     free(TAKE(state->offers_inputs));
     offer_status_update(state);
@@ -120,20 +118,20 @@ static void adopt(struct card_state *state)
         card_reconcile(state);
 }
 
-static void undo_if_stuck(struct card_state *state)
+static void roll_back_if_stuck(struct card_state *state)
 {
     struct rollout *rollout = &state->rollout;
 
-    if (!rollout->fallback || rollout_has_failed(state) || state->busy)
+    if (!rollout->fallback || rollout_has_failed(state) || state->reconciler->busy)
         return;
     if (!state->failed_passes) {
         drop_fallback(rollout);
         rollout->attempts = 0;
-    } else if (card_is_stuck(state) && state->failure.message) {
-        node_warn(state->node, "MigConfigFailed", "the earlier layout is being put back: %s",
-                  state->failure.message);
+    } else if (card_is_stuck(state) && state->reconciler->failure.message) {
+        node_warn(state->node->env, "MigConfigFailed", "the earlier layout is being put back: %s",
+                  state->reconciler->failure.message);
         rollout->retry_at = now_ms() + backoff_ms(++rollout->attempts, RETRY_FIRST_MS, RETRY_MAX_MS);
-        review_now(state->node);
+        trigger_now(state->node->env->reconcile);
     }
 }
 
@@ -141,9 +139,9 @@ void rollout_advance(struct card_state *state)
 {
     struct rollout *rollout = &state->rollout;
     struct card_config *config = &state->record.config;
-    bool in_the_way = false, held = state->node->lost_grants.count > 0;
+    bool offers_change = false, held = grant_table_is_incomplete(&state->node->grants);
 
-    /* Neither changes an offer. */
+    /* These two settings change no offer, so they apply at once. */
     if (rollout->decided && (config->allow_reset != rollout->wanted.allow_reset ||
                              (config->layout == rollout->wanted.layout &&
                               config->clear_slices != rollout->wanted.clear_slices))) {
@@ -154,30 +152,30 @@ void rollout_advance(struct card_state *state)
     if (!card_config_is_changing(state)) {
         rollout->closed_at = 0;
         rollout->quiet_since = 0;
-        undo_if_stuck(state);
+        roll_back_if_stuck(state);
         return;
     }
 
     VEC_FOREACH(offer, &state->offers.list)
-        if (!offer_survives_rollout(state, offer, true)) {
-            in_the_way = true;
+        if (!offer_survives_rollout(state, offer)) {
+            offers_change = true;
             held |= offer->held;
-            /* It may have outlasted the plan that was wanted before. */
+            /* It may have stayed open under the config that was wanted before. */
             if (!offer->closed)
-                rollout->closed_at = state->node->revision;
+                rollout->closed_at = node_await_publication(state->node);
         }
     if (!rollout->closed_at)
-        rollout->closed_at = state->node->revision;
+        rollout->closed_at = node_await_publication(state->node);
 
-    if (held || state->node->published < rollout->closed_at)
+    if (held || state->node->publish.published < rollout->closed_at)
         rollout->quiet_since = 0;
     else if (!rollout->quiet_since)
         rollout->quiet_since = now_ms();
 
-    if (!in_the_way || (rollout->quiet_since && now_ms() - rollout->quiet_since >= SETTLE_MS))
-        adopt(state);
+    if (!offers_change || (rollout->quiet_since && now_ms() - rollout->quiet_since >= SETTLE_MS))
+        apply_wanted(state);
     else if (rollout->quiet_since)
-        review_within(state->node, rollout->quiet_since + SETTLE_MS - now_ms());
+        trigger_within(state->node->env->reconcile, rollout->quiet_since + SETTLE_MS - now_ms());
 }
 
 bool rollout_is_done(const struct card_state *state)

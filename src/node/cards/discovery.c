@@ -6,15 +6,13 @@
 #include "node/cards/card_reconciler.h"
 #include "node/cards/health.h"
 #include "node/cards/restore.h"
-#include "node/reconcile.h"
 #include "node/state/cdi_specs.h"
-#include "node/state/store.h"
 
 struct discovery {
-    struct node *node;
+    struct node_state *node;
     struct timer *timer;
     bool polling, paused;
-    strings warnings; /* about cards that have never been read, each made once */
+    strings warnings; /* already raised, about cards that have never been read */
 };
 
 /* What may change while a card stays the same card. */
@@ -40,7 +38,7 @@ static bool differs(const struct card *a, const struct card *b)
     return !json_equal(left, right);
 }
 
-static void add_card(struct node *node, struct card *card)
+static void add_card(struct node_state *node, struct card *card)
 {
     struct card_record record = {.card = TAKE(*card), .config.excluded = true};
     const struct card_history *history = history_of(&node->history, &record.card);
@@ -49,17 +47,18 @@ static void add_card(struct node *node, struct card *card)
     record.made_mig = history->reset == RESET_WORKS && record.card.mig == MIG_ON;
     log_info("found gpu-%u: %s, index %u, %s", record.card.number, record.card.product, record.card.index,
              record.card.uuid);
-    VEC_FOREACH(grant, &node->grants)
+    VEC_FOREACH(grant, &node->grants.list)
         restore_record(&record, *grant);
 
-    struct card_state *state = card_reconciler_add(node, &record);
+    struct card_state *state = card_add(node, &record);
 
     state->readings = 1;
     card_report_nvlink(state);
 }
 
-/* This list may be older than what a steward has just read, so it only ever makes one look for itself. */
-static void take_card(struct discovery *discovery, struct card *card)
+/* Discovery's list may be older than what the card's reconciler has just read. So a difference only makes the
+ * reconciler read the card itself. */
+static void update_card(struct discovery *discovery, struct card *card)
 {
     struct card_state *state = node_find_card(discovery->node, card->uuid);
 
@@ -75,61 +74,63 @@ static void take_card(struct discovery *discovery, struct card *card)
                                                card->failure ? card->failure : "it has no proper UUID");
 
         if (strings_add_once(&discovery->warnings, warning))
-            node_warn(discovery->node, "CardUnreadable", "%s", warning);
+            node_warn(discovery->node->env, "CardUnreadable", "%s", warning);
     }
 }
 
-/* A lost card may not even give its UUID, and is then still there for all that is known. */
-static bool find_absent(struct node *node, const struct inventory *inventory)
+/* A card that has fallen off the bus may not even report its UUID. While there is such a card, none counts as
+ * gone. */
+static bool mark_absent_cards(struct node_state *node, const struct inventory *inventory)
 {
     bool changed = false;
 
     VEC_FOREACH(each, &node->cards) {
         struct card_state *state = *each;
-        bool listed = false, nameless = false;
+        bool listed = false, unidentified = false;
 
         VEC_FOREACH(card, &inventory->cards) {
             listed |= streq(card->uuid, state->record.card.uuid);
-            nameless |= !card->uuid;
+            unidentified |= !card->uuid;
         }
-        changed |= state->gone != (!listed && !nameless);
-        state->gone = !listed && !nameless;
+        changed |= state->gone != (!listed && !unidentified);
+        state->gone = !listed && !unidentified;
         if (!listed)
-            card_mark_unreadable(state, nameless ? "it does not answer" : "it is no longer on this node");
+            card_mark_unreadable(state, unidentified ? "it does not answer" : "it is no longer on this node");
     }
     return changed;
 }
 
-static bool take_inventory(struct discovery *discovery, struct inventory *inventory)
+static bool update_cards(struct discovery *discovery, struct inventory *inventory)
 {
-    struct node *node = discovery->node;
+    struct node_state *node = discovery->node;
     struct history *history = &node->history;
     size_t known_cards = history->cards.count, cards = node->cards.count;
     bool new_driver = !streq(history->driver_version, inventory->driver_version);
 
-    if (new_driver || node->no_driver)
+    if (new_driver || node->driver.failure)
         log_info("found driver %s", inventory->driver_version);
-    free(TAKE(node->no_driver));
+    free(TAKE(node->driver.failure));
     replace_string(&history->driver_version, inventory->driver_version);
     history->cuda_version = inventory->cuda_version;
 
-    bool changed = find_absent(node, inventory), lacks_mps = !driver_root_has_mps(node->options->root.path);
+    bool changed = mark_absent_cards(node, inventory),
+         lacks_mps = !driver_root_has_mps(node->env->options->root.path);
 
-    changed |= node->lacks_mps != lacks_mps;
-    node->lacks_mps = lacks_mps;
+    changed |= node->driver.lacks_mps != lacks_mps;
+    node->driver.lacks_mps = lacks_mps;
     VEC_FOREACH(card, &inventory->cards)
-        take_card(discovery, card);
+        update_card(discovery, card);
     if (new_driver || history->cards.count != known_cards)
         node_save_history(node);
     return changed || new_driver || node->cards.count != cards;
 }
 
-static bool take_failure(struct node *node, const struct error *failure)
+static bool note_driver_failure(struct node_state *node, const struct error *failure)
 {
-    if (streq(node->no_driver, failure->message))
+    if (streq(node->driver.failure, failure->message))
         return false;
-    replace_string(&node->no_driver, failure->message);
-    node_warn(node, "NoDriver", "no card is offered until the driver works: %s", failure->message);
+    replace_string(&node->driver.failure, failure->message);
+    node_warn(node->env, "NoDriver", "no card is offered until the driver works: %s", failure->message);
     VEC_FOREACH(state, &node->cards)
         card_mark_unreadable(*state, failure->message);
     return true;
@@ -138,7 +139,7 @@ static bool take_failure(struct node *node, const struct error *failure)
 static void on_discovered(struct inventory *inventory, const struct error *failure, void *context)
 {
     struct discovery *discovery = context;
-    struct node *node = discovery->node;
+    struct node_state *node = discovery->node;
     ERROR(incomplete);
 
     /* A card that no container could use is not worth offering. */
@@ -146,14 +147,14 @@ static void on_discovered(struct inventory *inventory, const struct error *failu
         cdi_specs_find_driver_files(node->specs, inventory->driver_version, &incomplete) < 0)
         failure = &incomplete;
 
-    bool changed = failure ? take_failure(node, failure) : take_inventory(discovery, inventory);
+    bool changed = failure ? note_driver_failure(node, failure) : update_cards(discovery, inventory);
 
     cdi_specs_refresh(node->specs);
     discovery->polling = false;
-    if (health_check(node) || changed || !node->discovered || discovery->paused)
-        review_now(node);
-    node->discovered = true;
-    timer_set(discovery->timer, node->options->poll_ms);
+    if (health_check(node) || changed || !node->driver.discovered || discovery->paused)
+        trigger_now(node->env->reconcile);
+    node->driver.discovered = true;
+    timer_set(discovery->timer, node->env->options->poll_ms);
 }
 
 static void poll_driver(void *context)
@@ -163,15 +164,15 @@ static void poll_driver(void *context)
     if (discovery->paused || discovery->polling)
         return;
     discovery->polling = true;
-    gpu_discover(discovery->node->gpu, on_discovered, discovery);
+    gpu_discover(discovery->node->env->gpu, on_discovered, discovery);
 }
 
-struct discovery *discovery_new(struct node *node)
+struct discovery *discovery_new(struct node_state *node)
 {
     struct discovery *discovery =
-        NEW(struct discovery, .node = node, .paused = node->hands_off || node->cards.count);
+        NEW(struct discovery, .node = node, .paused = node->driver.closed_for_detach || node->cards.count);
 
-    discovery->timer = timer_new(node->loop, poll_driver, discovery);
+    discovery->timer = timer_new(node->env->loop, poll_driver, discovery);
     poll_driver(discovery);
     return discovery;
 }
@@ -179,7 +180,7 @@ struct discovery *discovery_new(struct node *node)
 void discovery_begin(struct discovery *discovery, bool drained)
 {
     if (discovery->paused && drained)
-        discovery->node->discovered = true;
+        discovery->node->driver.discovered = true;
     else
         discovery_pause(discovery, false);
 }
@@ -201,10 +202,10 @@ void discovery_pause(struct discovery *discovery, bool paused)
         timer_set(discovery->timer, 0);
     discovery->paused = paused;
     VEC_FOREACH(state, &discovery->node->cards) {
-        idle &= !(*state)->busy;
-        if (paused && (*state)->drained && !(*state)->again)
-            timer_cancel((*state)->retry);
+        idle &= !(*state)->reconciler->busy;
+        if (paused && (*state)->drained && !(*state)->reconciler->again)
+            timer_cancel((*state)->reconciler->retry);
     }
     if (paused && idle)
-        gpu_release(discovery->node->gpu);
+        gpu_release(discovery->node->env->gpu);
 }

@@ -1,14 +1,15 @@
-/* Looks at the driver every few seconds, for cards that come or go and for what others have done to them. */
+/* Polls the driver every few seconds, to find cards that come or go and changes that others have made to
+ * them. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/state/node_state.h"
 
-/* With cards on record it waits for `discovery_begin`, since they may be drained and about to be reset. */
-struct discovery *discovery_new(struct node *node);
-/* For a `drained` node the records stand in for the first look. */
+/* If cards are on record, polling waits for discovery_begin: they may be drained and about to be reset. */
+struct discovery *discovery_new(struct node_state *node);
+/* On a `drained` node NVML stays closed, and the stored records stand in for the first poll. */
 void discovery_begin(struct discovery *discovery, bool drained);
 /* Takes NULL. */
 void discovery_free(struct discovery *discovery);
 
-/* While it is paused, NVML is opened only for as long as a steward needs it. */
+/* While discovery is paused, NVML is open only for as long as a card's reconciler needs it. */
 void discovery_pause(struct discovery *discovery, bool paused);

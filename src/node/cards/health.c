@@ -2,15 +2,15 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "node/reconcile.h"
+#include "node/cards/card_reconciler.h"
 #include "node/state/offer_status.h"
-#include "node/state/store.h"
 
 #include <time.h>
 
-static char *boot_id(const struct node *node)
+static char *boot_id(const struct node_state *node)
 {
-    CLEANUP_FREE char *path = root_system_file(node->options->root.path, "proc/sys/kernel/random/boot_id");
+    CLEANUP_FREE char *path =
+        root_system_file(node->env->options->root.path, "proc/sys/kernel/random/boot_id");
 
     return file_first_line(path);
 }
@@ -19,18 +19,18 @@ static void notify_pods(const struct card_state *state, const struct place *plac
 {
     const struct card *card = &state->record.card;
 
-    VEC_FOREACH(grant, &state->node->grants)
+    VEC_FOREACH(grant, &state->node->grants.list)
         VEC_FOREACH(piece, &(*grant)->pieces)
             if (piece->role == ROLE_WORK && streq(piece->card, card->uuid) &&
                 places_overlap(card, &piece->place, place)) {
-                node_notify_pods(state->node, *grant, true, "GPUFault", message);
+                node_notify_pods(state->node->env, *grant, true, "GPUFault", message);
                 break;
             }
 }
 
 static void add_fault(struct card_state *state, unsigned xid, struct place place)
 {
-    struct node *node = state->node;
+    struct node_state *node = state->node;
     struct card_history *history = card_state_history(state);
 
     VEC_FOREACH(fault, &history->faults)
@@ -45,22 +45,22 @@ static void add_fault(struct card_state *state, unsigned xid, struct place place
     VEC_PUSH(&history->faults,
              {.xid = xid, .place = place, .since = (uint64_t)time(NULL), .boot_id = boot_id(node)});
     node_save_history(node);
-    node_warn(node, "GPUFault", "%s", message);
+    node_warn(node->env, "GPUFault", "%s", message);
     notify_pods(state, &place, message);
     offer_status_update(state);
     card_reconcile(state);
-    review_now(node);
+    trigger_now(node->env->reconcile);
 }
 
 void health_on_xid(const char *uuid, unsigned xid, int slice_id, void *context)
 {
-    struct node *node = context;
+    struct node_state *node = context;
     struct card_state *state = node_find_card(node, uuid);
     struct place place = {0};
 
     if (!state || (state->rollout.decided && state->record.config.excluded))
         return;
-    if (xid_classify(xid, &node->options->xids) != XID_FATAL) {
+    if (xid_classify(xid, &node->env->options->xids) != XID_FATAL) {
         log_info("gpu-%u raised Xid %u, which leaves it usable", state->record.card.number, xid);
         return;
     }
@@ -70,14 +70,14 @@ void health_on_xid(const char *uuid, unsigned xid, int slice_id, void *context)
     add_fault(state, xid, place);
 }
 
-/* A driver that never showed the fault cannot show its end either. A reboot, or a quiet time, then has to do.
- */
-static bool is_over(const struct node *node, const struct fault *fault)
+/* If the driver never showed the fault, it cannot show the recovery either. The fault then ends with a
+ * reboot, or when no Xid has come for --fault-hold. */
+static bool is_over(const struct node_state *node, const struct fault *fault)
 {
     CLEANUP_FREE char *boot = boot_id(node);
 
     return fault->confirmed || !streq(boot, fault->boot_id) ||
-           ((int64_t)time(NULL) - (int64_t)fault->since) * 1000 >= node->options->fault_hold_ms;
+           ((int64_t)time(NULL) - (int64_t)fault->since) * 1000 >= node->env->options->fault_hold_ms;
 }
 
 static bool check_card(struct card_state *state)
@@ -101,7 +101,7 @@ static bool check_card(struct card_state *state)
     return changed;
 }
 
-bool health_check(struct node *node)
+bool health_check(struct node_state *node)
 {
     bool changed = false;
 

@@ -1,9 +1,9 @@
-/* Faults: a fatal Xid closes its card or slice until the card checks out. */
+/* Handles Xids. A fatal one closes its card or slice until the card has recovered. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/state/node_state.h"
 
-/* A handler for gpu.h, with the node as its context. */
+/* A handler for gpu/gpu.h. Its context is the node_state. */
 void health_on_xid(const char *uuid, unsigned xid, int slice_id, void *context);
-/* Clears the faults that are over. Returns whether there were any. */
-bool health_check(struct node *node);
+/* Clears the faults that are over. Returns whether any fault changed. */
+bool health_check(struct node_state *node);

@@ -35,7 +35,7 @@ static const char *shm_volume(const json_t *containers)
  */
 static void on_pod(json_t *pod, UNUSED const struct error *failure, void *context)
 {
-    const struct node *node = context;
+    const struct node_state *node = context;
     const char *volume = shm_volume(json_at(pod, "spec.containers"));
     struct sysinfo machine;
 
@@ -53,13 +53,14 @@ static void on_pod(json_t *pod, UNUSED const struct error *failure, void *contex
                                     json_string_at(pod, "metadata.name"),
                                     json_string_at(pod, "metadata.uid")};
 
-    kube_event(node->kube, node->options->name, &subject, true, "SharedMemoryReplaced", message);
+    kube_event(node->env->kube, node->env->options->name, &subject, true, "SharedMemoryReplaced", message);
 }
 
 /* Whether pods other than the grant's first may use the piece's MPS server. */
-static bool has_neighbours(const struct node *node, const struct grant *grant, const struct piece *piece)
+static bool has_neighbours(const struct node_state *node, const struct grant *grant,
+                           const struct piece *piece)
 {
-    VEC_FOREACH(other, &node->grants)
+    VEC_FOREACH(other, &node->grants.list)
         VEC_FOREACH(beside, &(*other)->pieces)
             if (*other != grant && streq(beside->card, piece->card) &&
                 place_equal(&beside->place, &piece->place))
@@ -67,7 +68,7 @@ static bool has_neighbours(const struct node *node, const struct grant *grant, c
     return grant->group;
 }
 
-void mps_notify_pods(struct node *node, const struct grant *grant)
+void mps_notify_pods(struct node_state *node, const struct grant *grant)
 {
     const struct piece *share = NULL;
 
@@ -76,15 +77,15 @@ void mps_notify_pods(struct node *node, const struct grant *grant)
             share = piece;
     if (!share)
         return;
-    if (mps_is_single_user(node->mps) && has_neighbours(node, grant, share))
+    if (mps_is_single_user(node->env->mps) && has_neighbours(node, grant, share))
         node_notify_pods(
-            node, grant, true, "MPSSingleUser",
+            node->env, grant, true, "MPSSingleUser",
             "This driver's MPS serves one user at a time: a CUDA process waits for as long as one with "
             "another UID uses the device. Run the pods that share it with one UID, or upgrade to driver "
             "555 or later");
     VEC_FOREACH(pod, &grant->pods) {
         CLEANUP_FREE char *path = kube_path("/api/v1/namespaces/%s/pods/%s", grant->namespace, pod->name);
 
-        kube_call(node->kube, KUBE_GET, path, NULL, on_pod, node);
+        kube_call(node->env->kube, KUBE_GET, path, NULL, on_pod, node);
     }
 }

@@ -1,7 +1,7 @@
 /* Events that tell a pod how running under MPS differs from what its author may expect. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/state/node_state.h"
 
 /* For a grant that its pods have just received. It does nothing unless the grant runs under MPS. */
-void mps_notify_pods(struct node *node, const struct grant *grant);
+void mps_notify_pods(struct node_state *node, const struct grant *grant);

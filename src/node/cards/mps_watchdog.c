@@ -5,7 +5,7 @@
 #include "gpu/mps.h"
 #include "gpu/mps_guard.h"
 #include "gpu/mps_protocol.h"
-#include "node/cards/card_reconciler.h"
+#include "node/state/card_state.h"
 
 #include <unistd.h>
 
@@ -20,7 +20,7 @@ struct guarded_pipe {
 };
 
 struct mps_watchdog {
-    struct node *node;
+    struct node_state *node;
     struct event *connection; /* idle; it ends when the supervisor does */
     struct timer *timer;
     unsigned failed_connects; /* in a row */
@@ -28,18 +28,18 @@ struct mps_watchdog {
     VEC(struct guarded_pipe) guarded;
 };
 
-/* The pipe directory that the grant's pods have mounted, or NULL if they use no MPS. */
-static char *pipe_dir_of(const struct node *node, const struct piece *piece)
+/* The MPS pipe directory that the piece's pods have mounted, or NULL if they use no MPS. */
+static char *pipe_dir_of(const struct node_state *node, const struct piece *piece)
 {
     const struct card_state *state = piece->sharing == SHARING_MPS ? node_find_card(node, piece->card) : NULL;
     const char *device = state ? place_uuid(&state->record.card, &piece->place) : NULL;
-    CLEANUP_FREE char *dir = device ? mps_pipe_dir(node->options->run_dir, device) : NULL;
+    CLEANUP_FREE char *dir = device ? mps_pipe_dir(node->env->options->run_dir, device) : NULL;
 
     return dir && path_exists(dir) ? TAKE(dir) : NULL;
 }
 
-/* Returns whether the grant has any. */
-static bool add_pipe_dirs(const struct node *node, const struct grant *grant, strings *dirs)
+/* Returns whether the grant has any pipe directory. */
+static bool add_pipe_dirs(const struct node_state *node, const struct grant *grant, strings *dirs)
 {
     bool any = false;
 
@@ -73,12 +73,12 @@ static void guard(struct mps_watchdog *watchdog, const char *dir)
     if (first)
         pipe = VEC_PUSH(&watchdog->guarded, {.dir = xstrdup(dir)});
     mps_guard_free(TAKE(pipe->guard));
-    if (mps_guard_new(watchdog->node->loop, dir, &pipe->guard, &failure) < 0 && first)
-        node_warn(watchdog->node, "MPSUnguarded", "new CUDA processes may run without their limits: %s",
+    if (mps_guard_new(watchdog->node->env->loop, dir, &pipe->guard, &failure) < 0 && first)
+        node_warn(watchdog->node->env, "MPSUnguarded", "new CUDA processes may run without their limits: %s",
                   failure.message);
 }
 
-static void report_outage(const struct node *node)
+static void report_outage(const struct node_state *node)
 {
     static const char message[] = "The MPS supervisor is down, so the CUDA processes of MPS shares have lost "
                                   "their server, and new ones "
@@ -86,12 +86,12 @@ static void report_outage(const struct node *node)
                                   "moment may run without its limits. "
                                   "Check the gpucarve-mps pod on this node";
 
-    node_warn(node, "MPSSupervisorDown", "%s", message);
-    VEC_FOREACH(grant, &node->grants) {
+    node_warn(node->env, "MPSSupervisorDown", "%s", message);
+    VEC_FOREACH(grant, &node->grants.list) {
         CLEANUP(strings_clear) strings dirs = {0};
 
         if (add_pipe_dirs(node, *grant, &dirs))
-            node_notify_pods(node, *grant, true, "MPSSupervisorDown", message);
+            node_notify_pods(node->env, *grant, true, "MPSSupervisorDown", message);
     }
 }
 
@@ -114,18 +114,18 @@ static void on_hang_up(UNUSED evutil_socket_t fd, UNUSED short what, void *watch
 
 static bool connect_to_supervisor(struct mps_watchdog *watchdog)
 {
-    CLEANUP_FREE char *path = mps_socket_path(watchdog->node->options->run_dir);
+    CLEANUP_FREE char *path = mps_socket_path(watchdog->node->env->options->run_dir);
     ERROR(ignored);
     int fd = socket_connect(path, &ignored);
 
     if (fd < 0)
         return false;
-    watchdog->connection = allocated(event_new(watchdog->node->loop, fd, EV_READ, on_hang_up, watchdog));
+    watchdog->connection = allocated(event_new(watchdog->node->env->loop, fd, EV_READ, on_hang_up, watchdog));
     event_add(watchdog->connection, NULL);
     return true;
 }
 
-/* A control daemon outlives the supervisor's socket by a moment, so this is repeated. */
+/* An MPS control daemon outlives the supervisor's socket by a moment, so this is repeated on a timer. */
 static void guard_silent_pipes(struct mps_watchdog *watchdog, const strings *dirs)
 {
     VEC_FOREACH(dir, dirs) {
@@ -143,7 +143,7 @@ void mps_watchdog_update(struct mps_watchdog *watchdog)
 {
     CLEANUP(strings_clear) strings dirs = {0};
 
-    VEC_FOREACH(grant, &watchdog->node->grants)
+    VEC_FOREACH(grant, &watchdog->node->grants.list)
         add_pipe_dirs(watchdog->node, *grant, &dirs);
     if (dirs.count && !watchdog->connection && !connect_to_supervisor(watchdog)) {
         guard_silent_pipes(watchdog, &dirs);
@@ -170,11 +170,11 @@ bool mps_watchdog_sees_outage(const struct mps_watchdog *watchdog)
     return watchdog->outage;
 }
 
-struct mps_watchdog *mps_watchdog_new(struct node *node)
+struct mps_watchdog *mps_watchdog_new(struct node_state *node)
 {
     struct mps_watchdog *watchdog = NEW(struct mps_watchdog, .node = node);
 
-    watchdog->timer = timer_new(node->loop, on_timer, watchdog);
+    watchdog->timer = timer_new(node->env->loop, on_timer, watchdog);
     mps_watchdog_update(watchdog);
     return watchdog;
 }

@@ -2,13 +2,13 @@
  * that new CUDA processes fail and do not run without limits, and raises events. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/state/node_state.h"
 
-struct mps_watchdog *mps_watchdog_new(struct node *node);
+struct mps_watchdog *mps_watchdog_new(struct node_state *node);
 /* Takes NULL. */
 void mps_watchdog_free(struct mps_watchdog *watchdog);
 
-/* For when the grants may have changed. */
+/* Call it when the grants may have changed. */
 void mps_watchdog_update(struct mps_watchdog *watchdog);
 /* Whether pods have shares on this node while the supervisor is down. */
 bool mps_watchdog_sees_outage(const struct mps_watchdog *watchdog);

@@ -5,43 +5,43 @@
 #include "node/state/cdi_specs.h"
 #include "node/state/store.h"
 
-static void restore_grants(struct node *node)
+static void restore_grants(struct node_state *node)
 {
-    CLEANUP(strings_clear) strings names = store_names(node->store, STORE_GRANTS);
+    CLEANUP(strings_clear) strings names = store_names(node->env->store, STORE_GRANTS);
     CLEANUP(strings_clear) strings specs = cdi_specs_list(node->specs);
 
     VEC_FOREACH(uid, &names) {
         struct grant grant = {0};
 
-        if (store_read(node->store, STORE_GRANTS, *uid, grant_fields, &grant))
-            VEC_PUSH(&node->grants, xmemdup(&grant, sizeof(grant)));
+        if (store_read(node->env->store, STORE_GRANTS, *uid, grant_fields, &grant))
+            VEC_PUSH(&node->grants.list, xmemdup(&grant, sizeof(grant)));
         else
-            strings_add_once(&node->lost_grants, *uid);
+            strings_add_once(&node->grants.lost, *uid);
     }
     VEC_FOREACH(uid, &specs)
-        if (!node_grant(node, *uid))
-            strings_add_once(&node->lost_grants, *uid);
+        if (!grant_table_find(&node->grants, *uid))
+            strings_add_once(&node->grants.lost, *uid);
 }
 
-/* Without the history, the records still say which name each card has had since the last reboot. */
-static void restore_cards(struct node *node)
+/* If the history is lost, the records still say which number each card has had since the last reboot. */
+static void restore_cards(struct node_state *node)
 {
-    CLEANUP(strings_clear) strings uuids = store_names(node->store, STORE_CARDS);
+    CLEANUP(strings_clear) strings uuids = store_names(node->env->store, STORE_CARDS);
 
     VEC_FOREACH(uuid, &uuids) {
         struct card_record record = {0};
 
-        if (store_read(node->store, STORE_CARDS, *uuid, card_record_fields, &record)) {
+        if (store_read(node->env->store, STORE_CARDS, *uuid, card_record_fields, &record)) {
             if (!card_is_fabric(&record.card))
                 history_of(&node->history, &record.card)->number = record.card.number;
-            card_reconciler_add(node, &record);
+            card_add(node, &record);
         }
     }
 }
 
-void restore_ledger(struct node *node)
+void restore_ledger(struct node_state *node)
 {
-    store_read(node->store, STORE_DURABLE, HISTORY_FILE, history_fields, &node->history);
+    node_load_history(node);
     restore_grants(node);
     restore_cards(node);
 }
@@ -62,12 +62,12 @@ void restore_record(struct card_record *record, const struct grant *grant)
     }
 }
 
-void restore_lost_grant(struct node *node, struct grant *grant)
+void restore_lost_grant(struct node_state *node, struct grant *grant)
 {
     cdi_specs_read_ownership(node->specs, grant);
     VEC_FOREACH(state, &node->cards)
         if (grant_uses_card(grant, (*state)->record.card.uuid)) {
             restore_record(&(*state)->record, grant);
-            card_state_save(*state);
+            card_save(*state);
         }
 }

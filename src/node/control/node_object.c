@@ -6,21 +6,20 @@
 #include "core/fabric/protocol.h"
 #include "core/policy/labels.h"
 #include "kube/informer.h"
-#include "node/reconcile.h"
 
 #define MIG_STATE_LABEL "nvidia.com/mig.config.state"
 
 struct node_object {
-    struct node *node;
+    const struct node_env *env;
     struct informer *informer;
-    json_t *seen; /* what the last review was asked for with */
+    json_t *seen; /* the Node as it was when we last triggered a reconcile */
     bool writing;
     unsigned failures;
 };
 
 static json_t *current(const struct node_object *object)
 {
-    return json_object_get(informer_objects(object->informer), object->node->options->name);
+    return json_object_get(informer_objects(object->informer), object->env->options->name);
 }
 
 static json_t *keep(json_t *whole)
@@ -32,7 +31,7 @@ static json_t *keep(json_t *whole)
         "spec", "taints", json_at(whole, "spec.taints"));
 }
 
-/* The kubelet's heartbeats change the object too, and are worth no review. */
+/* The kubelet's heartbeats also change the Node, but only in parts that need no reconcile. */
 static void on_changed(void *context)
 {
     struct node_object *object = context;
@@ -42,18 +41,18 @@ static void on_changed(void *context)
     if (json_equal(seen, object->seen))
         return;
     if (!current(object))
-        log_warning("the cluster has no node \"%s\"; check --node-name", object->node->options->name);
+        log_warning("the cluster has no node \"%s\"; check --node-name", object->env->options->name);
     json_decref(object->seen);
     object->seen = TAKE(seen);
-    review_now(object->node);
+    trigger_now(object->env->reconcile);
 }
 
-struct node_object *node_object_new(struct node *node)
+struct node_object *node_object_new(const struct node_env *env)
 {
-    struct node_object *object = NEW(struct node_object, .node = node);
-    CLEANUP_FREE char *path = kube_path("/api/v1/nodes?fieldSelector=metadata.name=%s", node->options->name);
+    struct node_object *object = NEW(struct node_object, .env = env);
+    CLEANUP_FREE char *path = kube_path("/api/v1/nodes?fieldSelector=metadata.name=%s", env->options->name);
 
-    object->informer = informer_new(node->kube, path, &(struct informer_handlers){keep, on_changed, object});
+    object->informer = informer_new(env->kube, path, &(struct informer_handlers){keep, on_changed, object});
     return object;
 }
 
@@ -89,7 +88,7 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
     object->failures = failure ? object->failures + 1 : 0;
     if (failure && failure->code != HTTP_STATUS_CONFLICT)
         log_warning("cannot update the node: %s", failure->message);
-    review_within(object->node, backoff_ms(object->failures, 200, 30000));
+    trigger_within(object->env->reconcile, backoff_ms(object->failures, 200, 30000));
 }
 
 /* With NULL for `value`, the patch removes the key. */
@@ -99,8 +98,8 @@ static void set_metadata(json_t *patch, const char *map, const char *key, const 
                         value ? json_from_text(value) : json_null());
 }
 
-/* A list can only be replaced whole, so the patch holds only if no one else has changed the node meanwhile.
- */
+/* A merge patch can only replace the whole list of taints. The resourceVersion makes it fail if someone else
+ * has changed the Node meanwhile. */
 static void remove_startup_taint(json_t *patch, json_t *now)
 {
     json_auto_t *others = json_array();
@@ -137,8 +136,8 @@ void node_object_report(struct node_object *object, const struct node_report *re
     if (!json_object_size(patch))
         return;
 
-    CLEANUP_FREE char *path = kube_path("/api/v1/nodes/%s", object->node->options->name);
+    CLEANUP_FREE char *path = kube_path("/api/v1/nodes/%s", object->env->options->name);
 
     object->writing = true;
-    kube_call(object->node->kube, KUBE_MERGE_PATCH, path, TAKE(patch), on_written, object);
+    kube_call(object->env->kube, KUBE_MERGE_PATCH, path, TAKE(patch), on_written, object);
 }

@@ -1,9 +1,10 @@
-/* This node's own Node object: the labels and annotations that steer the daemon, and those that it writes. */
+/* Watches this node's Node object for the labels and annotations that steer the daemon, and writes those that
+ * it reports. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/state/env.h"
 
-struct node_object *node_object_new(struct node *node);
+struct node_object *node_object_new(const struct node_env *env);
 /* Takes NULL. */
 void node_object_free(struct node_object *object);
 
@@ -17,8 +18,8 @@ struct node_report {
     const char *drain_state; /* NULL removes it */
     const char *fabric;      /* likewise */
     const char *mig_state;   /* of the layout that the label names; NULL removes it */
-    bool started;
+    bool started;            /* the offers are published, so the start-up taint can go */
 };
 
-/* Writes whatever differs. */
+/* Patches the Node where it differs from the report. */
 void node_object_report(struct node_object *object, const struct node_report *report);

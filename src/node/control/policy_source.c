@@ -6,7 +6,6 @@
 #include "core/policy/labels.h"
 #include "core/policy/share_warnings.h"
 #include "node/control/node_object.h"
-#include "node/reconcile.h"
 #include "node/state/store.h"
 
 #define POLL_MS 1000
@@ -29,11 +28,12 @@ static const struct field file_fields[] = {
 };
 
 struct policy_source {
-    struct node *node;
+    const struct node_env *env;
+    const struct node_object *object;
     struct timer *poll;
     struct source_file policy, layouts, last_good;
     bool has_last_good;
-    strings reported; /* what is still wrong, and has been raised */
+    strings reported; /* the problems and warnings that have been raised, and still apply */
 };
 
 /* Returns whether anything differs from before. */
@@ -55,11 +55,11 @@ static bool reread(struct source_file *file, const char *path)
     return changed;
 }
 
-/* The API server holds a label's value to letters, digits and "-_.", with neither a dot first nor a slash. */
+/* The label picks a file of the policy directory, so its value must be a plain file name. */
 static bool reread_all(struct policy_source *source)
 {
-    const struct node_options *options = source->node->options;
-    const char *name = node_object_label(source->node->object, POLICY_LABEL);
+    const struct node_options *options = source->env->options;
+    const char *name = node_object_label(source->object, POLICY_LABEL);
     CLEANUP_FREE char *picked =
         options->policy_dir && name && is_plain_name(name) ? path_join(options->policy_dir, name) : NULL;
     bool changed = reread(&source->policy, picked ? picked : options->policy);
@@ -73,17 +73,17 @@ static void on_poll(void *context)
     struct policy_source *source = context;
 
     if (reread_all(source))
-        review_now(source->node);
+        trigger_now(source->env->reconcile);
     timer_set(source->poll, POLL_MS);
 }
 
-struct policy_source *policy_source_new(struct node *node)
+struct policy_source *policy_source_new(const struct node_env *env, const struct node_object *object)
 {
-    struct policy_source *source = NEW(struct policy_source, .node = node);
+    struct policy_source *source = NEW(struct policy_source, .env = env, .object = object);
 
     source->has_last_good =
-        store_read(node->store, STORE_DURABLE, POLICY_FILE, file_fields, &source->last_good);
-    source->poll = timer_new(node->loop, on_poll, source);
+        store_read(env->store, STORE_DURABLE, POLICY_FILE, file_fields, &source->last_good);
+    source->poll = timer_new(env->loop, on_poll, source);
     timer_set(source->poll, POLL_MS);
     return source;
 }
@@ -119,7 +119,7 @@ static int decide_with_file(const struct policy_source *source, const struct sou
         policy_parse_key(file->path, file->key, file->text, strlen(file->text), &policy, err) < 0)
         return -1;
     if (policy_decide(policy, choice, inventory, &decisions, err) < 0 ||
-        (source->node->options->device_plugin && device_plugin_check_policy(inventory, &decisions, err) < 0))
+        (source->env->options->device_plugin && device_plugin_check_policy(inventory, &decisions, err) < 0))
         return -1;
     decisions_clear(out);
     *out = TAKE(decisions);
@@ -154,7 +154,7 @@ static void save_last_good(struct policy_source *source)
     replace_string(&good->key, source->policy.key);
     replace_string(&good->text, source->policy.text);
     log_info("the policy is now %s", good->path ? good->path : "the default one");
-    if (store_write(source->node->store, STORE_DURABLE, POLICY_FILE, file_fields, good, &err) < 0)
+    if (store_write(source->env->store, STORE_DURABLE, POLICY_FILE, file_fields, good, &err) < 0)
         log_error("%s", err.message);
 }
 
@@ -162,13 +162,13 @@ static void report_once(struct policy_source *source, strings *reported, const c
                         const char *prefix, const char *text)
 {
     if (strings_add_once(reported, text) && !strings_contain(&source->reported, text))
-        node_warn(source->node, reason, "%s%s", prefix, text);
+        node_warn(source->env, reason, "%s%s", prefix, text);
 }
 
 enum policy_outcome policy_source_decide(struct policy_source *source, const struct inventory *inventory,
-                                         struct decisions *out)
+                                         bool overlap, struct decisions *out)
 {
-    const char *layout = node_object_label(source->node->object, MIG_CONFIG_LABEL);
+    const char *layout = node_object_label(source->object, MIG_CONFIG_LABEL);
     strings reported = {0};
     ERROR(err);
     ERROR(ignored);
@@ -184,7 +184,7 @@ enum policy_outcome policy_source_decide(struct policy_source *source, const str
                   decide_with_file(source, &source->last_good, NULL, inventory, out, &ignored) == 0;
         report_once(source, &reported, "PolicyInvalid",
                     decided ? "the last good policy stays in force: "
-                            : "no card's offers change until the policy is mended: ",
+                            : "no card's offers change until the policy is fixed: ",
                     err.message);
     }
 
@@ -195,7 +195,7 @@ enum policy_outcome policy_source_decide(struct policy_source *source, const str
                     "the label " MIG_CONFIG_LABEL " cannot be met: ", err.message);
         outcome = POLICY_WITHOUT_LAYOUT;
     }
-    warn_of_unusable_shares(out, inventory, source->node->api->overlap);
+    warn_of_unusable_shares(out, inventory, overlap);
     VEC_FOREACH(warning, &out->warnings)
         report_once(source, &reported, "PolicyWarning", "", *warning);
 

@@ -1,12 +1,13 @@
-/* The node's policy: which file it is, when that changes, and what holds while it is bad. */
+/* Finds the node's policy file, polls it for changes, and falls back on the last good policy while it is
+ * invalid. */
 #pragma once
 
 #include "core/policy/policy.h"
-#include "node/daemon.h"
+#include "node/control/node_object.h"
 
 #define POLICY_LABEL "nvidia.com/device-plugin.config"
 
-struct policy_source *policy_source_new(struct node *node);
+struct policy_source *policy_source_new(const struct node_env *env, const struct node_object *object);
 /* Takes NULL. */
 void policy_source_free(struct policy_source *source);
 
@@ -16,7 +17,7 @@ enum policy_outcome {
     POLICY_APPLIED,
 };
 
-/* Decides by the node's file, or by the last good one while that is bad; the last good one outlives a reboot.
- * Each problem and warning raises one event. */
+/* Decides each card's config. The last good policy is stored on disk, so it also applies after a reboot. Each
+ * problem raises one event. `overlap` says whether the cluster accepts offers that overlap. */
 enum policy_outcome policy_source_decide(struct policy_source *source, const struct inventory *inventory,
-                                         struct decisions *out);
+                                         bool overlap, struct decisions *out);

@@ -1,16 +1,12 @@
-/* Allocate only enters a grant in the ledger, since a failure there fails the pod for good. The hardware is
- * waited for before each start of the container, which the kubelet retries, and announces after a reboot too.
- */
 #include "node/device_plugin/driver.h"
 
 #include "base/log.h"
 #include "core/device_plugin/devices.h"
 #include "core/ledger/grant.h"
-#include "node/cards/prepare.h"
+#include "node/cards/ledger_edit.h"
 #include "node/device_plugin/grant_gc.h"
 #include "node/device_plugin/kubelet_watch.h"
-#include "node/reconcile.h"
-#include "node/state/cdi_specs.h"
+#include "node/state/cdi_devices.h"
 #include "rpc/device_plugin.h"
 
 #define RETRY_MS 5000
@@ -21,12 +17,13 @@ struct resource_plugin {
     char *resource;
     struct device_plugin *plugin;
     bool registered;
-    unsigned starts; /* that are open */
+    unsigned starts; /* PreStartContainer calls that are open */
 };
 
 struct plugin_driver {
-    struct kubelet_api driver;
-    struct node *node;
+    struct kubelet_api api;
+    struct node_state *node;
+    struct preparer *preparer;
     struct plugin_gc *gc;
     struct kubelet_watch *watch;
     VEC(struct resource_plugin *) plugins;
@@ -46,7 +43,7 @@ static void on_prefer(const struct plugin_choice *choice, strings *out, void *co
     kubelet_devices_prefer(&list, &choice->available, &choice->required, choice->count, out);
 }
 
-static int enter(struct plugin_driver *driver, const strings *ids, strings *cdi_ids, struct error *err)
+static int allocate(struct plugin_driver *driver, const strings *ids, strings *cdi_ids, struct error *err)
 {
     CLEANUP(catalog_clear) struct catalog catalog = node_catalog(driver->node);
     CLEANUP(grant_clear) struct grant grant = {0};
@@ -57,7 +54,7 @@ static int enter(struct plugin_driver *driver, const strings *ids, strings *cdi_
         VEC_PUSH(cdi_ids, cdi_device_id(&grant, piece->offer));
     plugin_gc_touch(driver->gc, grant.uid);
 
-    struct grant *earlier = node_grant(driver->node, grant.uid);
+    struct grant *earlier = grant_table_find(&driver->node->grants, grant.uid);
 
     if (!earlier)
         return ledger_adopt(driver->node, &grant, err);
@@ -72,7 +69,7 @@ static void on_allocate(struct plugin_allocation *allocation, void *context)
     int64_t began_us = now_us();
     ERROR(err);
 
-    if (enter(served->driver, &allocation->ids, &cdi_ids, &err) == 0) {
+    if (allocate(served->driver, &allocation->ids, &cdi_ids, &err) == 0) {
         device_plugin_succeed(allocation, &cdi_ids, &(strings){0});
         return;
     }
@@ -80,8 +77,7 @@ static void on_allocate(struct plugin_allocation *allocation, void *context)
     CLEANUP_FREE char *message = one_line(err.message);
 
     log_warning("cannot allocate %s: %s", served->resource, message);
-    histogram_observe(&served->driver->node->prepares, now_us() - began_us);
-    served->driver->node->failed_prepares++;
+    preparer_count_failure(served->driver->preparer, began_us);
     device_plugin_fail(allocation, message);
 }
 
@@ -110,7 +106,7 @@ static void on_start(struct plugin_allocation *allocation, void *context)
 
     served->starts++;
     plugin_gc_touch(served->driver->gc, uid);
-    prepare(served->driver->node, uid, make_grant, on_prepared, NEW(struct start, served, allocation));
+    prepare(served->driver->preparer, uid, make_grant, on_prepared, NEW(struct start, served, allocation));
 }
 
 static void on_registered(const char *refusal, void *context)
@@ -122,7 +118,7 @@ static void on_registered(const char *refusal, void *context)
         log_warning("cannot register %s with the kubelet: %s", served->resource, refusal);
     else
         log_info("registered %s with the kubelet", served->resource);
-    review_now(served->driver->node);
+    trigger_now(served->driver->node->env->reconcile);
 }
 
 static void resource_plugin_free(struct resource_plugin *served)
@@ -142,8 +138,8 @@ static int ensure_plugin(struct plugin_driver *driver, const char *resource, str
         NEW(struct resource_plugin, .driver = driver, .resource = xstrdup(resource));
     struct device_plugin_handlers handlers = {on_prefer, on_allocate, on_start, on_registered, served};
 
-    if (device_plugin_new(driver->node->loop, driver->node->options->kubelet_dir, resource, &handlers,
-                          &served->plugin, err) < 0) {
+    if (device_plugin_new(driver->node->env->loop, driver->node->env->options->kubelet_dir, resource,
+                          &handlers, &served->plugin, err) < 0) {
         resource_plugin_free(served);
         return -1;
     }
@@ -151,15 +147,16 @@ static int ensure_plugin(struct plugin_driver *driver, const char *resource, str
     return 0;
 }
 
-static bool is_open(const struct node *node, const kubelet_devices *list, const struct kubelet_device *device)
+static bool is_open(const struct node_state *node, const kubelet_devices *list,
+                    const struct kubelet_device *device)
 {
-    VEC_FOREACH(grant, &node->grants)
+    VEC_FOREACH(grant, &node->grants.list)
         if (grant_holds_unknown_to_kubelet(*grant, list, device))
             return false;
     return !device->offer->closed;
 }
 
-/* To call a device unhealthy is the only way to close it. Returns whether there is any. */
+/* This API can close a device only by calling it unhealthy. Returns whether the plugin has any device. */
 static bool list_devices(const struct resource_plugin *served, const kubelet_devices *list)
 {
     VEC(struct plugin_device) devices = {0};
@@ -176,7 +173,7 @@ static bool list_devices(const struct resource_plugin *served, const kubelet_dev
 static void publish(struct kubelet_api *base)
 {
     struct plugin_driver *driver = (struct plugin_driver *)base;
-    struct node *node = driver->node;
+    struct node_state *node = driver->node;
     CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
     CLEANUP(kubelet_devices_clear) kubelet_devices list = kubelet_devices_of(&catalog);
     bool complete = true;
@@ -185,7 +182,7 @@ static void publish(struct kubelet_api *base)
     VEC_FOREACH(device, &list)
         if (complete && ensure_plugin(driver, device->offer->resource_name, &err) < 0) {
             log_error("%s", err.message);
-            review_within(node, RETRY_MS);
+            trigger_within(node->env->reconcile, RETRY_MS);
             complete = false;
         }
     for (size_t i = driver->plugins.count; i-- > 0;) {
@@ -200,10 +197,10 @@ static void publish(struct kubelet_api *base)
         VEC_REMOVE(&driver->plugins, &driver->plugins.items[i]);
     }
     if (complete)
-        review_published(node, node->revision);
+        node_mark_published(node, node->publish.revision);
 }
 
-/* The new kubelet has removed the sockets, and new outlets register at once. */
+/* A new kubelet has removed the sockets. The next reconcile makes new plugins, which register at once. */
 static void on_new_kubelet(void *context)
 {
     struct plugin_driver *driver = context;
@@ -213,7 +210,7 @@ static void on_new_kubelet(void *context)
             resource_plugin_free(driver->plugins.items[i]);
             VEC_REMOVE(&driver->plugins, &driver->plugins.items[i]);
         }
-    review_now(driver->node);
+    trigger_now(driver->node->env->reconcile);
 }
 
 static void plugin_driver_free(struct kubelet_api *base)
@@ -228,13 +225,14 @@ static void plugin_driver_free(struct kubelet_api *base)
     free(driver);
 }
 
-int plugin_driver_new(struct node *node, struct kubelet_api **out, UNUSED struct error *err)
+struct kubelet_api *plugin_driver_new(struct node_state *node, struct preparer *preparer)
 {
     struct plugin_driver *driver =
-        NEW(struct plugin_driver, .driver = {publish, plugin_driver_free, .ready = true}, .node = node);
+        NEW(struct plugin_driver, .api = {publish, plugin_driver_free, .ready = true}, .node = node,
+            .preparer = preparer);
 
-    driver->gc = plugin_gc_new(node);
-    driver->watch = kubelet_watch_new(node->loop, node->options->kubelet_dir, on_new_kubelet, driver);
-    *out = &driver->driver;
-    return 0;
+    driver->gc = plugin_gc_new(node, preparer);
+    driver->watch =
+        kubelet_watch_new(node->env->loop, node->env->options->kubelet_dir, on_new_kubelet, driver);
+    return &driver->api;
 }

@@ -1,6 +1,10 @@
-/* Serving pods through the kubelet's device plugin API, for clusters without DRA. */
+/* Serves pods through the kubelet's device plugin API, for clusters without DRA.
+ *
+ * Allocate only adds a grant to the ledger, because a failure there fails the pod for good. The wait for the
+ * hardware happens in PreStartContainer, which the kubelet retries, and also calls after a reboot. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/cards/prepare.h"
+#include "node/control/kubelet_api.h"
 
-int plugin_driver_new(struct node *node, struct kubelet_api **out, struct error *err);
+struct kubelet_api *plugin_driver_new(struct node_state *node, struct preparer *preparer);

@@ -4,10 +4,8 @@
 #include "core/api/pod.h"
 #include "core/device_plugin/assignments.h"
 #include "core/device_plugin/devices.h"
-#include "node/cards/card_reconciler.h"
+#include "node/cards/ledger_edit.h"
 #include "node/cards/mps_notices.h"
-#include "node/cards/prepare.h"
-#include "node/state/store.h"
 #include "rpc/pod_resources.h"
 
 #define SOON_MS 200
@@ -16,20 +14,22 @@
 
 /* A round asks the kubelet, which is cheap, and then the API server if there is reason to. */
 struct plugin_gc {
-    struct node *node;
+    struct node_state *node;
+    struct preparer *preparer;
     struct pod_resources *kubelet;
     struct timer *timer;
-    bool asking, touched; /* a round is under way; and a grant has been spoken of since it began */
+    bool asking;  /* a round is under way */
+    bool touched; /* the kubelet has allocated or started a grant since the round began */
     assignments assignments;
-    json_t *settled; /* the digest of the holders at the last full round; NULL if another is due */
+    json_t *settled; /* the digest of the assignments at the last full round; NULL if another is due */
     int64_t settled_ms, began_ms;
-    strings missing; /* the UIDs that no one needed in that round */
+    strings missing; /* the UIDs of the grants that no pod needed in that round */
     unsigned failures;
 };
 
 static void end_round(struct plugin_gc *gc, const struct error *failure)
 {
-    const struct node *node = gc->node;
+    const struct node_state *node = gc->node;
 
     gc->asking = false;
     gc->failures = failure ? gc->failures + 1 : 0;
@@ -40,8 +40,9 @@ static void end_round(struct plugin_gc *gc, const struct error *failure)
     else if (gc->touched)
         timer_set(gc->timer, SOON_MS);
     else
-        timer_set(gc->timer, node->grants.count || node->lost_grants.count ? node->options->poll_ms
-                                                                           : node->options->collect_ms);
+        timer_set(gc->timer, node->grants.list.count || grant_table_is_incomplete(&node->grants)
+                                 ? node->env->options->poll_ms
+                                 : node->env->options->collect_ms);
 }
 
 static json_t *digest_of(const assignments *list)
@@ -58,7 +59,7 @@ static json_t *digest_of(const assignments *list)
     return json_digest(all);
 }
 
-static void set_pod(struct node *node, struct grant *grant, const struct assignment *assignment,
+static void set_pod(struct node_state *node, struct grant *grant, const struct assignment *assignment,
                     const char *uid)
 {
     ERROR(err);
@@ -71,12 +72,12 @@ static void set_pod(struct node *node, struct grant *grant, const struct assignm
     replace_string(&grant->namespace, assignment ? assignment->namespace : NULL);
     if (assignment)
         VEC_PUSH(&grant->pods, {xstrdup(assignment->pod), xstrdup(uid)});
-    if (store_write(node->store, STORE_GRANTS, grant->uid, grant_fields, grant, &err) < 0)
+    if (ledger_save(node, grant, &err) < 0)
         log_error("%s", err.message);
 }
 
 /* Devices that this node does not offer are another plugin's. */
-static struct grant *rebuild(struct node *node, const struct assignment *assignment, const char *uid)
+static struct grant *rebuild(struct node_state *node, const struct assignment *assignment, const char *uid)
 {
     CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
     CLEANUP(grant_clear) struct grant grant = {0};
@@ -88,14 +89,15 @@ static struct grant *rebuild(struct node *node, const struct assignment *assignm
         log_error("%s", err.message);
     else
         log_info("rebuilt the grant of pod %s/%s", assignment->namespace, assignment->pod);
-    return node_grant(node, uid);
+    return grant_table_find(&node->grants, uid);
 }
 
-static void take_assignment(struct node *node, const struct assignment *assignment, json_t *pod,
+static void take_assignment(struct node_state *node, const struct assignment *assignment, json_t *pod,
                             strings *listed)
 {
     CLEANUP_FREE char *uid = plugin_grant_uid(&assignment->ids);
-    struct grant *grant = node_grant(node, uid) ? node_grant(node, uid) : rebuild(node, assignment, uid);
+    struct grant *grant = grant_table_find(&node->grants, uid) ? grant_table_find(&node->grants, uid)
+                                                               : rebuild(node, assignment, uid);
     const char *pod_uid = json_string_at(pod, "metadata.uid");
 
     if (!grant || !strings_add_once(listed, uid))
@@ -107,11 +109,11 @@ static void take_assignment(struct node *node, const struct assignment *assignme
 
     set_pod(node, grant, assignment, pod_uid);
     log_info("pod %s/%s has %s", assignment->namespace, assignment->pod, pieces);
-    node_notify_pods(node, grant, false, "GPUPrepared", message);
+    node_notify_pods(node->env, grant, false, "GPUPrepared", message);
     mps_notify_pods(node, grant);
 }
 
-static const char *resource_of(const struct node *node, const struct grant *grant)
+static const char *resource_of(const struct node_state *node, const struct grant *grant)
 {
     VEC_FOREACH(piece, &grant->pieces) {
         const struct card_state *state = node_find_card(node, piece->card);
@@ -123,13 +125,14 @@ static const char *resource_of(const struct node *node, const struct grant *gran
     return NULL;
 }
 
-/* After a forced deletion the pod goes before its containers do. One more round gives them time. */
+/* After a forced deletion the Pod is gone before its containers are. So a grant is removed only when it has
+ * been unused for two rounds. */
 static void collect(struct plugin_gc *gc, const strings *listed, const strings *unaccounted, json_t *pods)
 {
-    struct node *node = gc->node;
+    struct node_state *node = gc->node;
     CLEANUP(strings_clear) strings before = TAKE(gc->missing), due = {0};
 
-    VEC_FOREACH(each, &node->grants) {
+    VEC_FOREACH(each, &node->grants.list) {
         const struct grant *grant = *each;
 
         if (!strings_contain(listed, grant->uid) &&
@@ -137,14 +140,14 @@ static void collect(struct plugin_gc *gc, const strings *listed, const strings *
             strings_add_once(strings_contain(&before, grant->uid) ? &due : &gc->missing, grant->uid);
     }
     VEC_FOREACH(uid, &due) {
-        CLEANUP_FREE char *pieces = grant_describe(node_grant(node, *uid));
+        CLEANUP_FREE char *pieces = grant_describe(grant_table_find(&node->grants, *uid));
 
         log_info("no pod has %s any more", pieces);
-        unprepare(node, *uid, NULL, NULL);
+        unprepare(gc->preparer, *uid, NULL, NULL);
     }
 }
 
-static bool offers_any(const struct node *node, const strings *resources)
+static bool offers_any(const struct node_state *node, const strings *resources)
 {
     VEC_FOREACH(state, &node->cards)
         VEC_FOREACH(offer, &(*state)->offers.list)
@@ -156,7 +159,7 @@ static bool offers_any(const struct node *node, const strings *resources)
 static void on_pods(json_t *list, const struct error *failure, void *context)
 {
     struct plugin_gc *gc = context;
-    struct node *node = gc->node;
+    struct node_state *node = gc->node;
     json_t *pods = json_at(list, "items");
 
     if (failure || gc->touched) {
@@ -171,12 +174,13 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
         if (!pod_has_ended(assignment_pod(assignment, pods)))
             take_assignment(node, assignment, assignment_pod(assignment, pods), &listed);
     collect(gc, &listed, &unaccounted, pods);
-    if (node->lost_grants.count &&
+    if (grant_table_is_incomplete(&node->grants) &&
         (!offers_any(node, &unaccounted) || now_ms() - gc->began_ms > REBUILD_TIMEOUT_MS))
         ledger_end_rebuild(node);
 
     json_decref(gc->settled);
-    gc->settled = gc->missing.count || node->lost_grants.count ? NULL : digest_of(&gc->assignments);
+    gc->settled =
+        gc->missing.count || grant_table_is_incomplete(&node->grants) ? NULL : digest_of(&gc->assignments);
     gc->settled_ms = now_ms();
     end_round(gc, NULL);
 }
@@ -184,7 +188,7 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
 static void on_listed(const struct device_use *uses, size_t count, const struct error *failure, void *context)
 {
     struct plugin_gc *gc = context;
-    struct node *node = gc->node;
+    struct node_state *node = gc->node;
 
     assignments_clear(&gc->assignments);
     for (const struct device_use *use = uses; count && use < uses + count; use++)
@@ -193,23 +197,26 @@ static void on_listed(const struct device_use *uses, size_t count, const struct 
                             use->id);
 
     json_auto_t *digest = digest_of(&gc->assignments);
-    bool idle = !gc->assignments.count && !node->grants.count && !node->lost_grants.count;
-    bool as_before = json_equal(digest, gc->settled) && now_ms() - gc->settled_ms < node->options->collect_ms;
-    CLEANUP_FREE char *path = kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->options->name);
+    bool idle =
+        !gc->assignments.count && !node->grants.list.count && !grant_table_is_incomplete(&node->grants);
+    bool as_before =
+        json_equal(digest, gc->settled) && now_ms() - gc->settled_ms < node->env->options->collect_ms;
+    CLEANUP_FREE char *path =
+        kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->env->options->name);
 
     if (failure || idle || as_before)
         end_round(gc, failure);
     else
-        kube_list(node->kube, path, on_pods, gc);
+        kube_list(node->env->kube, path, on_pods, gc);
 }
 
 static void start_round(void *context)
 {
     struct plugin_gc *gc = context;
 
-    if (!gc->node->revision || gc->node->no_driver) {
+    if (!gc->node->publish.revision || gc->node->driver.failure) {
         gc->began_ms = now_ms();
-        timer_set(gc->timer, gc->node->revision ? gc->node->options->poll_ms : SOON_MS);
+        timer_set(gc->timer, gc->node->publish.revision ? gc->node->env->options->poll_ms : SOON_MS);
         return;
     }
     gc->asking = true;
@@ -231,12 +238,12 @@ void plugin_gc_clear_pod(struct plugin_gc *gc, struct grant *grant)
     set_pod(gc->node, grant, NULL, NULL);
 }
 
-struct plugin_gc *plugin_gc_new(struct node *node)
+struct plugin_gc *plugin_gc_new(struct node_state *node, struct preparer *preparer)
 {
-    struct plugin_gc *gc = NEW(struct plugin_gc, .node = node, .began_ms = now_ms());
+    struct plugin_gc *gc = NEW(struct plugin_gc, .node = node, .preparer = preparer, .began_ms = now_ms());
 
-    gc->kubelet = pod_resources_new(node->loop, node->options->kubelet_dir, on_listed, gc);
-    gc->timer = timer_new(node->loop, start_round, gc);
+    gc->kubelet = pod_resources_new(node->env->loop, node->env->options->kubelet_dir, on_listed, gc);
+    gc->timer = timer_new(node->env->loop, start_round, gc);
     timer_set(gc->timer, 0);
     return gc;
 }

@@ -1,8 +1,8 @@
-/* Tells the moment that a new kubelet listens for device plugins.
+/* Uses inotify to learn at once when a new kubelet listens for device plugins.
  *
- * That kubelet admits its pods again a few tenths of a second later, and fails any that has a GPU container
- * which is not running, unless the plugin has registered by then. A plugin's own retries are too slow for it.
- */
+ * That kubelet admits its pods again a few tenths of a second later. It fails any pod with a GPU container
+ * that is not running, unless the plugin has registered by then. A plugin's own retries are too slow for
+ * that. */
 #pragma once
 
 #include "base/loop.h"

@@ -5,33 +5,36 @@
 #include "core/fabric/protocol.h"
 #include "core/ledger/grant.h"
 #include "node/cards/mps_notices.h"
-#include "node/cards/prepare.h"
-#include "node/dra/grant_gc.h"
-#include "node/state/cdi_specs.h"
+#include "node/dra/claim_paths.h"
+#include "node/dra/eviction.h"
+#include "node/state/cdi_devices.h"
 
 #include <sys/queue.h>
 
-/* No container can name it: the name of a request is a DNS label. */
+/* The request of the whole-claim CDI device. No container can name it, since a request's name is a DNS label.
+ */
 #define NO_REQUEST "(whole claim)"
 
-/* The API server is asked again for this long, since the kubelet would wait a minute. */
+/* A failed GET of the claim is retried for this long, since the kubelet would wait a minute before its own
+ * retry. */
 #define FETCH_TIMEOUT_MS 20000
 
-/* A prepare, or the eviction of a pod that can never be prepared here. */
+/* A NodePrepareResources call that has not been answered yet. */
 struct pending_prepare {
     LIST_ENTRY(pending_prepare) link;
-    struct node *node;
+    struct claim_calls *calls;
     struct dra_claim *claim;
-    json_t *object;
+    json_t *object; /* the ResourceClaim, once it has been fetched */
     bool cancelled;
     int64_t began_ms;
     unsigned failures;
     struct timer *retry;
-    char *pod_path;
 };
 
 struct claim_calls {
-    struct node *node;
+    struct node_state *node;
+    struct preparer *preparer;
+    struct evictions *evictions;
     LIST_HEAD(, pending_prepare) prepares;
 };
 
@@ -40,44 +43,8 @@ static void pending_prepare_free(struct pending_prepare *pending)
     LIST_REMOVE(pending, link);
     json_decref(pending->object);
     timer_free(pending->retry);
-    free(pending->pod_path);
+
     free(pending);
-}
-
-static void on_pod(json_t *pod, UNUSED const struct error *failure, void *context)
-{
-    struct pending_prepare *pending = context;
-    CLEANUP_FREE char *path = xasprintf("%s/eviction", pending->pod_path);
-
-    JSON_FOREACH(owner, json_at(pod, "metadata.ownerReferences"))
-        if (json_true_at(owner, "controller") && json_equal(json_at(pod, "metadata.uid"), pending->object) &&
-            streq(json_string_at(pod, "spec.nodeName"), pending->node->options->name))
-            kube_call(pending->node->kube, KUBE_POST, path,
-                      json_build("{s:s,s:s,s:{s:O},s:{s:{s:O}}}", "apiVersion", "policy/v1", "kind",
-                                 "Eviction", "metadata", "name", json_at(pod, "metadata.name"),
-                                 "deleteOptions", "preconditions", "uid", pending->object),
-                      NULL, NULL);
-    pending_prepare_free(pending);
-}
-
-/* A pod is bound for good, so only a new one can get another offer. One that nothing would replace is left.
- */
-static void evict_pods(struct pending_prepare *pending, const char *why)
-{
-    CLEANUP(grant_clear) struct grant users = {.namespace = xstrdup(pending->claim->namespace)};
-    CLEANUP_FREE char *message = xasprintf(
-        "%s. The pod is evicted if a controller will replace it; otherwise delete it and make it again", why);
-
-    grant_set_pods(&users, pending->object);
-    node_notify_pods(pending->node, &users, true, "OfferGone", message);
-    VEC_FOREACH(pod, &users.pods) {
-        struct pending_prepare *eviction =
-            NEW(struct pending_prepare, .node = pending->node, .object = json_from_text(pod->uid),
-                .pod_path = kube_path("/api/v1/namespaces/%s/pods/%s", users.namespace, pod->name));
-
-        LIST_INSERT_AFTER(pending, eviction, link);
-        kube_call(pending->node->kube, KUBE_GET, eviction->pod_path, NULL, on_pod, eviction);
-    }
 }
 
 static void answer(struct dra_claim *claim, const struct grant *grant, const char *node)
@@ -108,18 +75,18 @@ static void on_prepared(const struct grant *grant, const struct error *failure, 
     if (failure) {
         log_warning("cannot prepare claim %s/%s: %s", claim->namespace, claim->name, failure->message);
         if (failure->code == REFUSAL_GONE && pending->object)
-            evict_pods(pending, failure->message);
+            evict_pods_of_claim(pending->calls->evictions, pending->object, failure->message);
         dra_fail(claim, failure->message);
     } else {
-        answer(claim, grant, pending->node->options->name);
+        answer(claim, grant, pending->calls->node->env->options->name);
     }
     if (grant && pending->object) {
         CLEANUP_FREE char *pieces = grant_describe(grant);
         CLEANUP_FREE char *message = xasprintf("Got %s", pieces);
 
         log_info("prepared claim %s/%s: %s", grant->namespace, grant->name, pieces);
-        node_notify_pods(pending->node, grant, false, "GPUPrepared", message);
-        mps_notify_pods(pending->node, grant);
+        node_notify_pods(pending->calls->node->env, grant, false, "GPUPrepared", message);
+        mps_notify_pods(pending->calls->node, grant);
     }
     pending_prepare_free(pending);
 }
@@ -130,7 +97,7 @@ static int make_grant(const struct catalog *catalog, struct grant *out, void *co
 
     if (!pending->object)
         return error_set(err, "it was unprepared meanwhile");
-    return grant_of_claim(pending->object, pending->node->options->name, catalog, out, err);
+    return grant_of_claim(pending->object, pending->calls->node->env->options->name, catalog, out, err);
 }
 
 static void on_claim(json_t *object, const struct error *failure, void *context)
@@ -155,7 +122,7 @@ static void on_claim(json_t *object, const struct error *failure, void *context)
         return;
     }
     pending->object = json_incref(object);
-    prepare(pending->node, pending->claim->uid, make_grant, on_prepared, pending);
+    prepare(pending->calls->preparer, pending->claim->uid, make_grant, on_prepared, pending);
 }
 
 static void fetch(void *context)
@@ -163,7 +130,7 @@ static void fetch(void *context)
     struct pending_prepare *pending = context;
     CLEANUP_FREE char *path = claim_path(pending->claim->namespace, pending->claim->name);
 
-    kube_call(pending->node->kube, KUBE_GET, path, NULL, on_claim, pending);
+    kube_call(pending->calls->node->env->kube, KUBE_GET, path, NULL, on_claim, pending);
 }
 
 void claim_calls_prepare(struct claim_calls *calls, struct dra_claim *claim)
@@ -174,12 +141,12 @@ void claim_calls_prepare(struct claim_calls *calls, struct dra_claim *claim)
     }
 
     struct pending_prepare *pending =
-        NEW(struct pending_prepare, .node = calls->node, .claim = claim, .began_ms = now_ms());
+        NEW(struct pending_prepare, .calls = calls, .claim = claim, .began_ms = now_ms());
 
     LIST_INSERT_HEAD(&calls->prepares, pending, link);
-    pending->retry = timer_new(calls->node->loop, fetch, pending);
-    if (node_grant(calls->node, claim->uid))
-        prepare(calls->node, claim->uid, make_grant, on_prepared, pending);
+    pending->retry = timer_new(calls->node->env->loop, fetch, pending);
+    if (grant_table_find(&calls->node->grants, claim->uid))
+        prepare(calls->preparer, claim->uid, make_grant, on_prepared, pending);
     else
         fetch(pending);
 }
@@ -202,18 +169,21 @@ void claim_calls_unprepare(struct claim_calls *calls, struct dra_claim *claim)
     struct pending_prepare *pending;
 
     LIST_FOREACH(pending, &calls->prepares, link)
-        pending->cancelled |= pending->claim && streq(pending->claim->uid, claim->uid);
-    unprepare(calls->node, claim->uid, on_unprepared, claim);
+        pending->cancelled |= streq(pending->claim->uid, claim->uid);
+    unprepare(calls->preparer, claim->uid, on_unprepared, claim);
 }
 
-struct claim_calls *claim_calls_new(struct node *node)
+struct claim_calls *claim_calls_new(struct node_state *node, struct preparer *preparer)
 {
-    return NEW(struct claim_calls, .node = node);
+    return NEW(struct claim_calls, .node = node, .preparer = preparer, .evictions = evictions_new(node->env));
 }
 
 void claim_calls_free(struct claim_calls *calls)
 {
-    while (calls && !LIST_EMPTY(&calls->prepares))
+    if (!calls)
+        return;
+    evictions_free(calls->evictions);
+    while (!LIST_EMPTY(&calls->prepares))
         pending_prepare_free(LIST_FIRST(&calls->prepares));
     free(calls);
 }

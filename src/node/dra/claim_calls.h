@@ -1,12 +1,12 @@
-/* The kubelet's calls to prepare and unprepare a claim. */
+/* Answers the kubelet's DRA calls to prepare and unprepare a claim. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/cards/prepare.h"
 #include "rpc/dra.h"
 
 struct claim_calls;
 
-struct claim_calls *claim_calls_new(struct node *node);
+struct claim_calls *claim_calls_new(struct node_state *node, struct preparer *preparer);
 /* Takes NULL. */
 void claim_calls_free(struct claim_calls *calls);
 

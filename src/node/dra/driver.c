@@ -8,16 +8,16 @@
 #include "node/dra/grant_gc.h"
 #include "node/dra/reprepare.h"
 #include "node/dra/resource_slices.h"
-#include "node/reconcile.h"
 #include "node/state/offer_status.h"
 
-/* A pod that lands before the kubelet knows the plugin fails its prepare, and is not retried for a minute.
- * But a node with no kubelet yet should still show its offers. */
+/* The first offers wait this long for the kubelet to register the plugin. A pod that arrives before then
+ * fails its prepare, and is not retried for a minute. But a node with no kubelet yet should still show its
+ * offers. */
 #define REGISTRATION_WAIT_MS 3000
 
 struct dra_driver {
     struct kubelet_api api;
-    struct node *node;
+    struct node_state *node;
     struct dra_server *server;
     struct claim_calls *calls;
     struct feature_probe *probe;
@@ -43,12 +43,12 @@ static void on_registered(const char *refusal, void *context)
     struct dra_driver *dra = context;
 
     if (refusal) {
-        node_warn(dra->node, "RegistrationRefused", "the kubelet has refused the plugin: %s", refusal);
+        node_warn(dra->node->env, "RegistrationRefused", "the kubelet has refused the plugin: %s", refusal);
         return;
     }
     log_info("registered with the kubelet");
     dra->publish_from_ms = 0;
-    review_now(dra->node);
+    trigger_now(dra->node->env->reconcile);
 }
 
 static void on_probed(const struct cluster_features *features, void *context)
@@ -56,9 +56,9 @@ static void on_probed(const struct cluster_features *features, void *context)
     struct dra_driver *dra = context;
 
     dra->features = *features;
-    dra->api.overlap = features->layout != POOL_PLAIN;
+    dra->node->publish.overlap = features->layout != POOL_PLAIN;
     dra->api.ready = true;
-    review_now(dra->node);
+    trigger_now(dra->node->env->reconcile);
 }
 
 /* The kubelet shows health only for what pods hold. */
@@ -70,7 +70,8 @@ static void report_health(const struct dra_driver *dra)
     VEC_FOREACH(state, &dra->node->cards)
         VEC_FOREACH(offer, &(*state)->offers.list)
             if (offer->held) {
-                const char *pool = *VEC_PUSH(&pools, pool_of_offer(dra->node->options->name, offer->name));
+                const char *pool =
+                    *VEC_PUSH(&pools, pool_of_offer(dra->node->env->options->name, offer->name));
 
                 VEC_PUSH(&devices, {pool, offer->name, offer_is_healthy(*state, offer)});
             }
@@ -84,7 +85,7 @@ static void publish(struct kubelet_api *api)
 
     report_health(dra);
     if (now_ms() < dra->publish_from_ms)
-        review_within(dra->node, dra->publish_from_ms - now_ms());
+        trigger_within(dra->node->env->reconcile, dra->publish_from_ms - now_ms());
     else
         publisher_publish(dra->publisher, &dra->features);
 }
@@ -102,16 +103,18 @@ static void dra_driver_free(struct kubelet_api *api)
     free(dra);
 }
 
-/* Every kubelet keeps a socket there. If that folder cannot be seen, there may well be one. */
-static bool may_have_kubelet(const struct node *node)
+/* Every kubelet keeps a socket in pod-resources. If that folder is not visible, assume that there is a
+ * kubelet. */
+static bool may_have_kubelet(const struct node_state *node)
 {
-    CLEANUP_FREE char *folder = path_join(node->options->kubelet_dir, "pod-resources");
+    CLEANUP_FREE char *folder = path_join(node->env->options->kubelet_dir, "pod-resources");
     CLEANUP_FREE char *socket = path_join(folder, "kubelet.sock");
 
     return !path_exists(folder) || path_exists(socket);
 }
 
-int dra_driver_new(struct node *node, struct kubelet_api **out, struct error *err)
+int dra_driver_new(struct node_state *node, struct preparer *preparer, const struct node_object *object,
+                   const struct node_fabric *fabric, struct kubelet_api **out, struct error *err)
 {
     struct dra_driver *dra =
         NEW(struct dra_driver, .api = {.publish = publish, .free = dra_driver_free}, .node = node);
@@ -119,14 +122,14 @@ int dra_driver_new(struct node *node, struct kubelet_api **out, struct error *er
     if (may_have_kubelet(node))
         dra->publish_from_ms = now_ms() + REGISTRATION_WAIT_MS;
     *out = &dra->api;
-    dra->calls = claim_calls_new(node);
-    if (dra_server_new(node->loop, node->options->kubelet_dir, DRIVER_NAME,
+    dra->calls = claim_calls_new(node, preparer);
+    if (dra_server_new(node->env->loop, node->env->options->kubelet_dir, DRIVER_NAME,
                        &(struct dra_handlers){on_prepare, on_unprepare, on_registered, dra}, &dra->server,
                        err) < 0)
         return -1;
-    dra->probe = feature_probe_new(node, on_probed, dra);
-    dra->publisher = publisher_new(node, dra->probe);
-    dra->gc = grant_gc_new(node);
-    dra->reprepare = reprepare_new(node);
+    dra->probe = feature_probe_new(node->env, on_probed, dra);
+    dra->publisher = publisher_new(node, object, fabric, dra->probe);
+    dra->reprepare = reprepare_new(node, preparer);
+    dra->gc = grant_gc_new(node, preparer, dra->reprepare);
     return 0;
 }

@@ -6,7 +6,7 @@
 #define VERSION_POLL_MS 60000
 
 struct feature_probe {
-    struct node *node;
+    const struct node_env *env;
     void (*done)(const struct cluster_features *features, void *context);
     void *context;
     struct timer *timer;
@@ -43,14 +43,14 @@ static void on_dry_run(json_t *reply, const struct error *failure, void *context
         free(TAKE(probe->version));
         return;
     }
-    /* With the gate off it takes either layout, and drops the counters without a word. */
+    /* With the feature gate off, the API server accepts either layout and silently drops the counters. */
     if (!json_at(json_array_get(json_at(reply, "spec.devices"), 0), "consumesCounters")) {
         probe->features.layout = POOL_PLAIN;
         node_warn(
-            probe->node, "NoSharedCounters",
+            probe->env, "NoSharedCounters",
             "this cluster has the feature gate DRAPartitionableDevices off, so offers may not overlap: no "
-            "slices "
-            "are cut on demand and no MPS shares stand beside a whole card, and a request for a size takes a "
+            "slices are cut on demand and no MPS shares stand beside a whole card, and a request for a size "
+            "takes a "
             "whole card. To get them, turn the gate on in the API server and the scheduler, and restart "
             "gpucarve");
     }
@@ -60,8 +60,8 @@ static void on_dry_run(json_t *reply, const struct error *failure, void *context
 static void try_layout(struct feature_probe *probe, enum pool_layout layout)
 {
     probe->features.layout = layout;
-    kube_call(probe->node->kube, KUBE_POST, "/apis/resource.k8s.io/v1/resourceslices?dryRun=All",
-              pool_probe(probe->node->options->name, layout), on_dry_run, probe);
+    kube_call(probe->env->kube, KUBE_POST, "/apis/resource.k8s.io/v1/resourceslices?dryRun=All",
+              pool_probe(probe->env->options->name, layout), on_dry_run, probe);
 }
 
 static void on_version(json_t *reply, const struct error *failure, void *context)
@@ -83,16 +83,16 @@ static void start(void *context)
     struct feature_probe *probe = context;
 
     probe->running = true;
-    kube_call(probe->node->kube, KUBE_GET, "/version", NULL, on_version, probe);
+    kube_call(probe->env->kube, KUBE_GET, "/version", NULL, on_version, probe);
 }
 
-struct feature_probe *feature_probe_new(struct node *node,
+struct feature_probe *feature_probe_new(const struct node_env *env,
                                         void (*done)(const struct cluster_features *features, void *context),
                                         void *context)
 {
-    struct feature_probe *probe = NEW(struct feature_probe, .node = node, .done = done, .context = context);
+    struct feature_probe *probe = NEW(struct feature_probe, .env = env, .done = done, .context = context);
 
-    probe->timer = timer_new(node->loop, start, probe);
+    probe->timer = timer_new(env->loop, start, probe);
     start(probe);
     return probe;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/dra/resource_slices.h"
-#include "node/daemon.h"
+#include "node/state/env.h"
 
 struct cluster_features {
     enum pool_layout layout;
@@ -11,11 +11,12 @@ struct cluster_features {
 
 struct feature_probe;
 
-/* `learnt` runs after each probe. */
-struct feature_probe *feature_probe_new(struct node *node,
+/* `done` runs after each probe. */
+struct feature_probe *feature_probe_new(const struct node_env *env,
                                         void (*done)(const struct cluster_features *features, void *context),
                                         void *context);
 /* Takes NULL. */
 void feature_probe_free(struct feature_probe *probe);
-/* For when the server has refused or changed what the last probe said that it would take. */
+/* Call it when the API server has refused or changed a ResourceSlice of the layout that it accepted before.
+ */
 void feature_probe_repeat(struct feature_probe *probe);

@@ -2,12 +2,14 @@
 
 #include "base/log.h"
 #include "core/ledger/grant.h"
-#include "node/cards/card_reconciler.h"
-#include "node/cards/prepare.h"
+#include "node/cards/ledger_edit.h"
+#include "node/dra/claim_paths.h"
 
 /* It asks for one claim at a time. */
 struct grant_gc {
-    struct node *node;
+    struct node_state *node;
+    struct preparer *preparer;
+    struct reprepare *reprepare;
     struct timer *timer;
     strings paths, uids; /* yet to be asked for in this round; no UIDs while it is rebuilding */
     strings missing, missing_before;
@@ -15,11 +17,6 @@ struct grant_gc {
 };
 
 static void ask_next(struct grant_gc *gc);
-
-char *claim_path(const char *namespace, const char *name)
-{
-    return kube_path("/apis/resource.k8s.io/v1/namespaces/%s/resourceclaims/%s", namespace, name);
-}
 
 static void end_round(struct grant_gc *gc, const struct error *failure)
 {
@@ -30,14 +27,14 @@ static void end_round(struct grant_gc *gc, const struct error *failure)
     gc->failures = failure ? gc->failures + 1 : 0;
     if (failure)
         log_warning("cannot check the ledger against the API server: %s", failure->message);
-    else if (gc->node->lost_grants.count)
+    else if (gc->node->grants.lost.count)
         ledger_end_rebuild(gc->node);
-    timer_set(gc->timer, gc->node->lost_grants.count ? backoff_ms(gc->failures, 200, 10000)
-                                                     : gc->node->options->collect_ms);
+    timer_set(gc->timer, gc->node->grants.lost.count ? backoff_ms(gc->failures, 200, 10000)
+                                                     : gc->node->env->options->collect_ms);
 }
 
 /* Its pods are running already, so it is no matter that their offers have closed since. */
-static void rebuild(struct node *node, json_t *claim)
+static void rebuild(struct node_state *node, json_t *claim)
 {
     CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
     CLEANUP(grant_clear) struct grant grant = {0};
@@ -45,9 +42,9 @@ static void rebuild(struct node *node, json_t *claim)
     ERROR(err);
 
     catalog.rebuilding = true;
-    if (grant_of_claim(claim, node->options->name, &catalog, &grant, &err) < 0 ||
+    if (grant_of_claim(claim, node->env->options->name, &catalog, &grant, &err) < 0 ||
         ledger_adopt(node, &grant, &err) < 0)
-        node_warn(node, "StateDamaged", "cannot rebuild the grant of claim %s: %s", name, err.message);
+        node_warn(node->env, "StateDamaged", "cannot rebuild the grant of claim %s: %s", name, err.message);
     else
         log_info("rebuilt the grant of claim %s", name);
 }
@@ -58,10 +55,10 @@ static void note_missing(struct grant_gc *gc, const char *uid)
 {
     if (!strings_contain(&gc->missing_before, uid)) {
         strings_add_once(&gc->missing, uid);
-    } else if (node_grant(gc->node, uid)) {
+    } else if (grant_table_find(&gc->node->grants, uid)) {
         log_info("collecting the grant of claim %s, which has vanished", uid);
-        gc->node->kubelet_misled_at = now_ms();
-        unprepare(gc->node, uid, NULL, NULL);
+        reprepare_watch(gc->reprepare);
+        unprepare(gc->preparer, uid, NULL, NULL);
     }
 }
 
@@ -77,10 +74,10 @@ static void on_claim(json_t *claim, const struct error *failure, void *context)
     }
     if (expected && !streq(found, expected))
         note_missing(gc, expected);
-    else if (found && strings_contain(&gc->node->lost_grants, found))
+    else if (found && strings_contain(&gc->node->grants.lost, found))
         rebuild(gc->node, claim);
-    else if (expected && node_grant(gc->node, expected))
-        grant_set_pods(node_grant(gc->node, expected), claim);
+    else if (expected && grant_table_find(&gc->node->grants, expected))
+        grant_set_pods(grant_table_find(&gc->node->grants, expected), claim);
     ask_next(gc);
 }
 
@@ -93,17 +90,7 @@ static void ask_next(struct grant_gc *gc)
 
     CLEANUP_FREE char *path = gc->paths.items[--gc->paths.count];
 
-    kube_call(gc->node->kube, KUBE_GET, path, NULL, on_claim, gc);
-}
-
-void claim_path_add(strings *paths, const json_t *pod, const json_t *reference)
-{
-    const char *namespace = json_string_at(pod, "metadata.namespace");
-    const char *name = json_string_at(reference, "resourceClaimName");
-    CLEANUP_FREE char *path = namespace && name ? claim_path(namespace, name) : NULL;
-
-    if (path)
-        strings_add_once(paths, path);
+    kube_call(gc->node->env->kube, KUBE_GET, path, NULL, on_claim, gc);
 }
 
 /* A lost grant leaves only its UID, and the pods on this node know the claims by name. */
@@ -115,43 +102,38 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
         end_round(gc, failure);
         return;
     }
-    JSON_FOREACH(pod, json_at(list, "items")) {
-        JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims"))
-            claim_path_add(&gc->paths, pod, reference);
-        JSON_FOREACH(status, json_at(pod, "status.resourceClaimStatuses"))
-            claim_path_add(&gc->paths, pod, status);
-        claim_path_add(&gc->paths, pod, json_at(pod, "status.extendedResourceClaimStatus"));
-    }
+    JSON_FOREACH(pod, json_at(list, "items"))
+        claim_paths_of_pod(pod, &gc->paths);
     ask_next(gc);
 }
 
 static void start_round(void *context)
 {
     struct grant_gc *gc = context;
-    struct node *node = gc->node;
+    struct node_state *node = gc->node;
 
-    if (!node->lost_grants.count) {
-        VEC_FOREACH(grant, &node->grants)
+    if (!node->grants.lost.count) {
+        VEC_FOREACH(grant, &node->grants.list)
             if ((*grant)->namespace && (*grant)->name) {
                 VEC_PUSH(&gc->paths, claim_path((*grant)->namespace, (*grant)->name));
                 VEC_PUSH(&gc->uids, xstrdup((*grant)->uid));
             }
         ask_next(gc);
-    } else if (!node->revision || node->no_driver) {
+    } else if (!node->publish.revision || node->driver.failure) {
         timer_set(gc->timer, 100);
     } else {
         CLEANUP_FREE char *path =
-            kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->options->name);
+            kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->env->options->name);
 
-        kube_list(node->kube, path, on_pods, gc);
+        kube_list(node->env->kube, path, on_pods, gc);
     }
 }
 
-struct grant_gc *grant_gc_new(struct node *node)
+struct grant_gc *grant_gc_new(struct node_state *node, struct preparer *preparer, struct reprepare *reprepare)
 {
-    struct grant_gc *gc = NEW(struct grant_gc, .node = node);
+    struct grant_gc *gc = NEW(struct grant_gc, .node = node, .preparer = preparer, .reprepare = reprepare);
 
-    gc->timer = timer_new(node->loop, start_round, gc);
+    gc->timer = timer_new(node->env->loop, start_round, gc);
     timer_set(gc->timer, 0);
     return gc;
 }

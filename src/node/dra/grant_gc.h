@@ -1,15 +1,10 @@
-/* Holds the ledger against the API server: rebuilds grants that were lost, and collects those whose claims
+/* Checks the ledger against the API server: rebuilds grants that were lost, and removes those whose claims
  * have vanished without an unprepare. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/dra/reprepare.h"
 
-struct grant_gc;
-
-struct grant_gc *grant_gc_new(struct node *node);
+struct grant_gc *grant_gc_new(struct node_state *node, struct preparer *preparer,
+                              struct reprepare *reprepare);
 /* Takes NULL. */
 void grant_gc_free(struct grant_gc *gc);
-
-char *claim_path(const char *namespace, const char *name);
-/* Adds that of the claim that `reference`, a part of `pod`, has as its resourceClaimName; if it has one. */
-void claim_path_add(strings *paths, const json_t *pod, const json_t *reference);

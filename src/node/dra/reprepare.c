@@ -2,15 +2,16 @@
 
 #include "base/log.h"
 #include "core/ledger/grant.h"
-#include "node/cards/prepare.h"
-#include "node/dra/grant_gc.h"
+#include "node/dra/claim_paths.h"
 
 /* By then the kubelet has repeated the unprepare, or a pod has got stuck. */
 #define WATCH_MS 300000
 
 struct reprepare {
-    struct node *node;
+    struct node_state *node;
+    struct preparer *preparer;
     struct timer *timer;
+    int64_t watch_began_ms;
 };
 
 static int make_grant(const struct catalog *catalog, struct grant *out, void *context, struct error *err)
@@ -34,15 +35,17 @@ static void on_prepared(const struct grant *grant, const struct error *failure, 
 
 static void on_claim(json_t *claim, UNUSED const struct error *failure, void *context)
 {
-    struct node *node = context;
+    const struct reprepare *reprepare = context;
+    const struct node_state *node = reprepare->node;
     const char *uid = json_string_at(claim, "metadata.uid");
 
-    if (uid && json_at(claim, "status.allocation") && !node_grant(node, uid))
-        prepare(node, uid, make_grant, on_prepared,
-                json_build("{s:O,s:s}", "claim", claim, "node", node->options->name));
+    if (uid && json_at(claim, "status.allocation") && !grant_table_find(&node->grants, uid))
+        prepare(reprepare->preparer, uid, make_grant, on_prepared,
+                json_build("{s:O,s:s}", "claim", claim, "node", node->env->options->name));
 }
 
-/* The kubelet creates a container only once it takes every claim of the pod as prepared. */
+/* The kubelet creates a container only when it believes that all the pod's claims are prepared. A missing CDI
+ * spec then shows as CreateContainerError. */
 static bool is_stuck(const json_t *pod)
 {
     static const char *const lists[] = {"status.initContainerStatuses", "status.containerStatuses"};
@@ -54,41 +57,46 @@ static bool is_stuck(const json_t *pod)
     return false;
 }
 
-/* Only a claim that pods name themselves can be shared. */
 static void on_pods(json_t *list, const struct error *failure, void *context)
 {
     struct reprepare *reprepare = context;
     CLEANUP(strings_clear) strings paths = {0};
 
     JSON_FOREACH(pod, json_at(list, "items"))
-        JSON_FOREACH(reference, is_stuck(pod) ? json_at(pod, "spec.resourceClaims") : NULL)
-            claim_path_add(&paths, pod, reference);
+        if (is_stuck(pod))
+            claim_paths_of_pod(pod, &paths);
     VEC_FOREACH(path, &paths)
-        kube_call(reprepare->node->kube, KUBE_GET, *path, NULL, on_claim, reprepare->node);
+        kube_call(reprepare->node->env->kube, KUBE_GET, *path, NULL, on_claim, reprepare);
     if (failure || paths.count)
-        reprepare->node->kubelet_misled_at = now_ms();
-    timer_set(reprepare->timer, reprepare->node->options->collect_ms);
+        reprepare_watch(reprepare);
+    timer_set(reprepare->timer, reprepare->node->env->options->collect_ms);
 }
 
-static void poll_driver(void *context)
+static void on_timer(void *context)
 {
     struct reprepare *reprepare = context;
-    struct node *node = reprepare->node;
-    CLEANUP_FREE char *path = kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->options->name);
+    struct node_state *node = reprepare->node;
+    CLEANUP_FREE char *path =
+        kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->env->options->name);
 
-    if (now_ms() - node->kubelet_misled_at < WATCH_MS + node->options->collect_ms)
-        kube_list(node->kube, path, on_pods, reprepare);
+    if (now_ms() - reprepare->watch_began_ms < WATCH_MS + node->env->options->collect_ms)
+        kube_list(node->env->kube, path, on_pods, reprepare);
     else
-        timer_set(reprepare->timer, node->options->collect_ms);
+        timer_set(reprepare->timer, node->env->options->collect_ms);
 }
 
-struct reprepare *reprepare_new(struct node *node)
+void reprepare_watch(struct reprepare *reprepare)
 {
-    struct reprepare *reprepare = NEW(struct reprepare, .node = node);
+    reprepare->watch_began_ms = now_ms();
+}
 
-    node->kubelet_misled_at = now_ms();
-    reprepare->timer = timer_new(node->loop, poll_driver, reprepare);
-    timer_set(reprepare->timer, node->options->collect_ms);
+struct reprepare *reprepare_new(struct node_state *node, struct preparer *preparer)
+{
+    struct reprepare *reprepare = NEW(struct reprepare, .node = node, .preparer = preparer);
+
+    reprepare_watch(reprepare);
+    reprepare->timer = timer_new(node->env->loop, on_timer, reprepare);
+    timer_set(reprepare->timer, node->env->options->collect_ms);
     return reprepare;
 }
 

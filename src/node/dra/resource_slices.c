@@ -4,9 +4,6 @@
 #include "core/dra/claim.h"
 #include "core/fabric/protocol.h"
 #include "kube/informer.h"
-#include "node/control/fabric.h"
-#include "node/control/node_object.h"
-#include "node/reconcile.h"
 
 #include <sys/param.h>
 
@@ -16,7 +13,9 @@
 
 /* Only summaries are kept: the ResourceSlices of eight cards are megabytes as JSON. */
 struct publisher {
-    struct node *node;
+    struct node_state *node;
+    const struct node_object *object;
+    const struct node_fabric *fabric;
     struct feature_probe *probe;
     struct informer *informer;
     json_t *settled;   /* by name, the summaries that the server had when it last agreed with the offers */
@@ -66,9 +65,9 @@ static void on_changed(void *context)
     if (publisher->writes.count)
         return;
     if (!watch_has_caught_up(publisher))
-        review_within(publisher->node, publisher->lag_until_ms - now_ms());
+        trigger_within(publisher->node->env->reconcile, publisher->lag_until_ms - now_ms());
     else if (TAKE(publisher->lag_until_ms) && publisher->stale)
-        review_now(publisher->node);
+        trigger_now(publisher->node->env->reconcile);
 }
 
 static void end_round(struct publisher *publisher)
@@ -76,11 +75,11 @@ static void end_round(struct publisher *publisher)
     publisher->failures = publisher->failed ? publisher->failures + 1 : 0;
     if (publisher->failed) {
         publisher->not_before_ms = now_ms() + backoff_ms(publisher->failures, 200, 10000);
-        review_within(publisher->node, publisher->not_before_ms - now_ms());
+        trigger_within(publisher->node->env->reconcile, publisher->not_before_ms - now_ms());
         return;
     }
     publisher->lag_until_ms = now_ms() + LAG_MS;
-    review_published(publisher->node, publisher->revision);
+    node_mark_published(publisher->node, publisher->revision);
     on_changed(publisher);
 }
 
@@ -138,7 +137,7 @@ static void send_write(struct publisher *publisher, enum kube_verb verb, const c
     struct write *write = NEW(struct write, publisher, xstrdup(name), json_incref(summary));
 
     VEC_PUSH(&publisher->writes, write);
-    kube_call(publisher->node->kube, verb, path, json_incref(object), on_written, write);
+    kube_call(publisher->node->env->kube, verb, path, json_incref(object), on_written, write);
 }
 
 /* The scheduler reads only the newest generation. A new one hides the old while devices move between
@@ -168,7 +167,8 @@ static bool is_current(const struct publisher *publisher, const json_t *there, c
             json_equal(json_array_get(stored, 1), json_at(there, "digest")));
 }
 
-static void set_metadata(json_t *object, const struct node *node, json_int_t generation, const json_t *there)
+static void set_metadata(json_t *object, const struct publisher *publisher, json_int_t generation,
+                         const json_t *there)
 {
     json_t *metadata = json_at(object, "metadata");
 
@@ -176,8 +176,8 @@ static void set_metadata(json_t *object, const struct node *node, json_int_t gen
     json_object_set(metadata, "resourceVersion", json_at(there, "metadata.resourceVersion"));
     json_object_set_new(metadata, "ownerReferences",
                         json_build("[{s:s,s:s,s:s,s:s,s:b}]", "apiVersion", "v1", "kind", "Node", "name",
-                                   node->options->name, "uid", node_object_uid(node->object), "controller",
-                                   true));
+                                   publisher->node->env->options->name, "uid",
+                                   node_object_uid(publisher->object), "controller", true));
 }
 
 static void write_differences(struct publisher *publisher, json_t *present, json_t *objects)
@@ -197,7 +197,7 @@ static void write_differences(struct publisher *publisher, json_t *present, json
         if (json_integer_at(there, "generation") == generation &&
             is_current(publisher, there, json_object_get(summaries, name)))
             continue;
-        set_metadata(object, publisher->node, generation, there);
+        set_metadata(object, publisher, generation, there);
         send_write(publisher, there ? KUBE_PUT : KUBE_POST, name, object, json_object_get(summaries, name));
     }
     json_object_foreach(present, name, there)
@@ -207,7 +207,7 @@ static void write_differences(struct publisher *publisher, json_t *present, json
 
 void publisher_publish(struct publisher *publisher, const struct cluster_features *features)
 {
-    struct node *node = publisher->node;
+    struct node_state *node = publisher->node;
     json_t *present = informer_objects(publisher->informer);
     int64_t wait_ms = MAX(publisher->not_before_ms, publisher->lag_until_ms) - now_ms();
 
@@ -215,7 +215,7 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
     if (!present || publisher->writes.count)
         return;
     if (wait_ms > 0) {
-        review_within(node, wait_ms);
+        trigger_within(node->env->reconcile, wait_ms);
         return;
     }
 
@@ -223,7 +223,8 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
 
     /* A pod may add the fabric's cards to the node's own, so a count of those would turn it away. */
     /* Every version of the scheduler takes seconds to refuse a request for several devices. */
-    catalog.room = !streq(node->options->workarounds, "off") && !node_fabric_has_orders(node);
+    catalog.room =
+        !streq(node->env->options->workarounds, "off") && !node_fabric_has_orders(publisher->fabric);
     for (size_t i = catalog.listings.count; i-- > 0;)
         if (card_is_fabric(catalog.listings.items[i].card))
             VEC_REMOVE(&catalog.listings, &catalog.listings.items[i]);
@@ -231,9 +232,9 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
     json_auto_t *inputs = json_build("[o,i]", catalog_fingerprint(&catalog), (int)features->layout);
 
     publisher->stale = false;
-    publisher->revision = node->revision;
+    publisher->revision = node->publish.revision;
     if (publisher->failed || !watch_has_caught_up(publisher) || !json_equal(inputs, publisher->inputs)) {
-        json_auto_t *objects = pool_resource_slices(node->options->name, &catalog, features->layout);
+        json_auto_t *objects = pool_resource_slices(node->env->options->name, &catalog, features->layout);
 
         publisher->failed = false;
         json_decref(publisher->inputs);
@@ -243,18 +244,19 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
         write_differences(publisher, present, objects);
     }
     if (!publisher->writes.count)
-        review_published(node, node->revision);
+        node_mark_published(node, node->publish.revision);
 }
 
-struct publisher *publisher_new(struct node *node, struct feature_probe *probe)
+struct publisher *publisher_new(struct node_state *node, const struct node_object *object,
+                                const struct node_fabric *fabric, struct feature_probe *probe)
 {
-    struct publisher *publisher =
-        NEW(struct publisher, .node = node, .probe = probe, .stored_as = json_object());
-    CLEANUP_FREE char *path =
-        kube_path(COLLECTION "?fieldSelector=spec.nodeName=%s,spec.driver=" DRIVER_NAME, node->options->name);
+    struct publisher *publisher = NEW(struct publisher, .node = node, .object = object, .fabric = fabric,
+                                      .probe = probe, .stored_as = json_object());
+    CLEANUP_FREE char *path = kube_path(COLLECTION "?fieldSelector=spec.nodeName=%s,spec.driver=" DRIVER_NAME,
+                                        node->env->options->name);
 
     publisher->informer =
-        informer_new(node->kube, path, &(struct informer_handlers){summarise, on_changed, publisher});
+        informer_new(node->env->kube, path, &(struct informer_handlers){summarise, on_changed, publisher});
     return publisher;
 }
 

@@ -8,10 +8,11 @@
 #define SCRAPES_MAX 32
 
 struct node_http {
+    const struct node_state *node;
     struct http_server *http;
     struct metrics *metrics;
-    VEC(struct evhttp_request *)
-    scrapes; /* libevent keeps each until it is answered, even if the client goes */
+    /* libevent keeps each until it is answered, even if the client goes. */
+    VEC(struct evhttp_request *) scrapes;
 };
 
 static void reply(struct evhttp_request *request, int status, const char *type, const char *text)
@@ -28,10 +29,10 @@ static void on_health(struct evhttp_request *request, UNUSED void *context)
 
 static void on_ready(struct evhttp_request *request, void *context)
 {
-    const struct node *node = context;
+    const struct node_state *node = ((struct node_http *)context)->node;
 
-    reply(request, node->published ? HTTP_OK : HTTP_SERVUNAVAIL, "text/plain",
-          node->published ? "ok\n" : "no offers are published yet\n");
+    reply(request, node->publish.published ? HTTP_OK : HTTP_SERVUNAVAIL, "text/plain",
+          node->publish.published ? "ok\n" : "no offers are published yet\n");
 }
 
 static void on_scraped(const char *page, void *context)
@@ -39,7 +40,7 @@ static void on_scraped(const char *page, void *context)
     struct node_http *server = context;
 
     VEC_FOREACH(request, &server->scrapes)
-        reply(*request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", page);
+        reply(*request, HTTP_OK, PROMETHEUS_CONTENT_TYPE, page);
     VEC_FREE(&server->scrapes);
 }
 
@@ -55,18 +56,19 @@ static void on_metrics(struct evhttp_request *request, void *context)
     metrics_scrape(server->metrics);
 }
 
-int node_http_new(struct node *node, struct node_http **out, struct error *err)
+int node_http_new(const struct metrics_sources *sources, struct node_http **out, struct error *err)
 {
+    const struct node_state *node = sources->node;
     struct http_server *http;
 
-    if (http_server_new(node->loop, node->options->listen, &http, err) < 0)
+    if (http_server_new(node->env->loop, node->env->options->listen, &http, err) < 0)
         return -1;
 
-    struct node_http *server = *out = NEW(struct node_http, .http = http);
+    struct node_http *server = *out = NEW(struct node_http, .node = node, .http = http);
 
-    server->metrics = metrics_new(node, on_scraped, server);
-    http_server_route(http, "/healthz", on_health, node);
-    http_server_route(http, "/readyz", on_ready, node);
+    server->metrics = metrics_new(sources, on_scraped, server);
+    http_server_route(http, "/healthz", on_health, NULL);
+    http_server_route(http, "/readyz", on_ready, server);
     http_server_route(http, "/metrics", on_metrics, server);
     return 0;
 }

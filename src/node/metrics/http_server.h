@@ -1,8 +1,10 @@
 /* The node daemon's HTTP endpoint: /metrics, /healthz and /readyz. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/metrics/node_metrics.h"
 
-int node_http_new(struct node *node, struct node_http **out, struct error *err);
+struct node_http;
+
+int node_http_new(const struct metrics_sources *sources, struct node_http **out, struct error *err);
 /* Takes NULL. */
 void node_http_free(struct node_http *server);

@@ -2,11 +2,11 @@
 
 #include "base/quantity.h"
 #include "core/fit/budget.h"
-#include "node/cards/mps_watchdog.h"
 #include "node/metrics/pod_metrics.h"
 #include "node/state/offer_status.h"
 
-static void add_resources(struct prometheus_page *page, const char *node_labels, const struct node *node)
+static void add_resources(struct prometheus_page *page, const char *node_labels,
+                          const struct node_state *node)
 {
     CLEANUP(strings_clear) strings names = {0};
 
@@ -27,22 +27,28 @@ static void add_resources(struct prometheus_page *page, const char *node_labels,
     }
 }
 
-void metrics_add_node(struct prometheus_page *page, const struct node *node)
+static void add_calls(struct prometheus_page *page, const char *node_labels, const char *call,
+                      const struct call_stats *stats)
 {
-    CLEANUP_FREE char *labels = prometheus_labels(NULL, "node", node->options->name, NULL);
+    CLEANUP_FREE char *labels = prometheus_labels(node_labels, "call", call, NULL);
+
+    prometheus_add_histogram(page, METRIC_CALL_DURATION, labels, &stats->duration);
+    prometheus_add(page, METRIC_CALL_ERRORS, labels, (double)stats->failures);
+}
+
+void metrics_add_node(struct prometheus_page *page, const struct metrics_sources *sources)
+{
+    const struct node_state *node = sources->node;
+    CLEANUP_FREE char *labels = prometheus_labels(NULL, "node", node->env->options->name, NULL);
     CLEANUP_FREE char *build =
         prometheus_labels(labels, "version", GPUCARVE_VERSION, "api",
-                          node->options->device_plugin ? "device-plugin" : "dra", NULL);
-    CLEANUP_FREE char *prepares = prometheus_labels(labels, "call", "prepare", NULL);
-    CLEANUP_FREE char *unprepares = prometheus_labels(labels, "call", "unprepare", NULL);
+                          node->env->options->device_plugin ? "device-plugin" : "dra", NULL);
 
     prometheus_add(page, METRIC_BUILD_INFO, build, 1);
-    prometheus_add(page, METRIC_DRIVER_UP, labels, node->discovered && !node->no_driver);
-    prometheus_add(page, METRIC_MPS_OUTAGE, labels, mps_watchdog_sees_outage(node->mps_watchdog));
-    prometheus_add_histogram(page, METRIC_CALL_DURATION, prepares, &node->prepares);
-    prometheus_add_histogram(page, METRIC_CALL_DURATION, unprepares, &node->unprepares);
-    prometheus_add(page, METRIC_CALL_ERRORS, prepares, (double)node->failed_prepares);
-    prometheus_add(page, METRIC_CALL_ERRORS, unprepares, (double)node->failed_unprepares);
+    prometheus_add(page, METRIC_DRIVER_UP, labels, node->driver.discovered && !node->driver.failure);
+    prometheus_add(page, METRIC_MPS_OUTAGE, labels, mps_watchdog_sees_outage(sources->mps_watchdog));
+    add_calls(page, labels, "prepare", &sources->calls->prepares);
+    add_calls(page, labels, "unprepare", &sources->calls->unprepares);
     add_resources(page, labels, node);
 }
 
@@ -75,7 +81,7 @@ void metrics_add_card(struct prometheus_page *page, const struct card_state *sta
     const struct card *card = &state->record.card;
     CLEANUP_FREE char *name = xasprintf("gpu-%u", card->number), *index = xasprintf("%u", card->index);
     CLEANUP_FREE char *labels =
-        prometheus_labels(NULL, "node", state->node->options->name, "card", name, NULL);
+        prometheus_labels(NULL, "node", state->node->env->options->name, "card", name, NULL);
     CLEANUP_FREE char *info =
         prometheus_labels(labels, "uuid", card->uuid, "index", index, "product", card->product, "driver",
                           state->node->history.driver_version, NULL);

@@ -3,10 +3,18 @@
 
 #include "core/card/utilization.h"
 #include "core/ledger/node_pods.h"
-#include "node/cards/card_reconciler.h"
+#include "node/cards/mps_watchdog.h"
+#include "node/cards/prepare.h"
 #include "node/metrics/metric_table.h"
 
-void metrics_add_node(struct prometheus_page *page, const struct node *node);
-/* With those of its pods. `load` is NULL if the card was not measured. */
+/* What the metrics are read from. */
+struct metrics_sources {
+    const struct node_state *node;
+    const struct prepare_stats *calls;
+    const struct mps_watchdog *mps_watchdog;
+};
+
+void metrics_add_node(struct prometheus_page *page, const struct metrics_sources *sources);
+/* Also adds the metrics of the card's pods. `utilization` is NULL if the card was not measured. */
 void metrics_add_card(struct prometheus_page *page, const struct card_state *state,
                       const struct utilization *utilization, const node_pods *pods);

@@ -39,7 +39,7 @@ static struct pod_usage *find_usage(const pod_usages *all, const char *uid, int 
     return NULL;
 }
 
-/* A pod's containers may have one offer between them. */
+/* Several containers of a pod may have the same offer, which then counts once. */
 static void add_piece(pod_usages *all, const struct card_state *state, const struct piece *piece,
                       struct pod_usage pod)
 {
@@ -81,7 +81,7 @@ static void add_pods_of_piece(pod_usages *all, const struct card_state *state, c
                       (struct pod_usage){.uid = pod->uid, .namespace = grant->namespace, .name = pod->name});
 }
 
-/* The only seat on a card or slice, or NULL. */
+/* The usage of the only pod on a card or slice; NULL if there are none or several. */
 static struct pod_usage *only_usage(const pod_usages *all, int slice_id)
 {
     struct pod_usage *only = NULL;
@@ -95,8 +95,8 @@ static struct pod_usage *only_usage(const pod_usages *all, int slice_id)
     return only;
 }
 
-/* A process that cannot be traced counts for a pod that has its device unshared. Returns the MiB left over.
- */
+/* Adds each process to its pod's usage. One that cannot be traced to a pod counts for the pod that has its
+ * device unshared. Returns the MiB that belong to no pod. */
 static int attribute(const pod_usages *all, const struct utilization *utilization, const node_pods *pods)
 {
     int unattributed_mib = 0;
@@ -118,7 +118,8 @@ static int attribute(const pod_usages *all, const struct utilization *utilizatio
     return unattributed_mib;
 }
 
-/* NVML books the work of all MPS clients to their server, and in MIG mode tells of no process's work. */
+/* NVML attributes the work of all MPS clients to their server, and in MIG mode reports no process's work at
+ * all. */
 static int own_percent(const pod_usages *all, const struct pod_usage *usage,
                        const struct utilization *utilization)
 {
@@ -165,7 +166,7 @@ void metrics_add_pods(struct prometheus_page *page, const char *labels, const st
     const struct card *card = &state->record.card;
     pod_usages all = {0};
 
-    VEC_FOREACH(grant, &state->node->grants)
+    VEC_FOREACH(grant, &state->node->grants.list)
         VEC_FOREACH(piece, &(*grant)->pieces)
             if (piece->role == ROLE_WORK && streq(piece->card, card->uuid))
                 add_pods_of_piece(&all, state, *grant, piece, pods);

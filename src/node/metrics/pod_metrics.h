@@ -3,10 +3,10 @@
 
 #include "core/card/utilization.h"
 #include "core/ledger/node_pods.h"
-#include "node/cards/card_reconciler.h"
 #include "node/metrics/metric_table.h"
+#include "node/state/card_state.h"
 
-/* `load` is NULL if the card was not measured. `labels` are the card's. */
+/* `utilization` is NULL if the card was not measured. `labels` are the card's. */
 void metrics_add_pods(struct prometheus_page *page, const char *labels, const struct card_state *state,
                       const struct utilization *utilization, const node_pods *pods);
 

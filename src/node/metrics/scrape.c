@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "gpu/gpu.h"
-#include "node/metrics/node_metrics.h"
 #include "node/metrics/pod_metrics.h"
 
 #include <sys/param.h>
@@ -10,12 +9,13 @@
 #define DEADLINE_MS 2000
 /* Anyone on the pod network may scrape, and must not be able to keep NVML busy. */
 #define SPACING_MS 250
-/* The list of pods is fetched again when the grants change, and else when it is this old. It is in doubt
- * while a process belongs to none of them, or pods may join and leave a claim. */
+/* The list of pods is fetched again when the grants change, or when it is this old. The short age applies
+ * while a GPU process belongs to no listed pod, or while pods may join and leave a claim. */
 #define PODS_AGE_MS 60000
-#define PODS_AGE_IN_DOUBT_MS 2000
+#define PODS_SHORT_AGE_MS 2000
 
-/* Of one card. It stays for as long as its question is open, which for a hung card outlasts the scrape. */
+/* The utilization of one card. It is kept while its NVML call is open, which for a hung card outlasts the
+ * scrape. */
 struct measurement {
     struct metrics *metrics;
     char *uuid;
@@ -25,7 +25,7 @@ struct measurement {
 };
 
 struct metrics {
-    struct node *node;
+    struct metrics_sources sources;
     scraped_fn *scraped;
     void *context;
     struct timer *start, *deadline;
@@ -38,6 +38,13 @@ struct metrics {
     int64_t listed_ms;
     uint64_t listed_calls; /* how many prepares and unprepares there had been */
 };
+
+static uint64_t count_calls(const struct metrics *metrics)
+{
+    const struct prepare_stats *calls = metrics->sources.calls;
+
+    return calls->prepares.duration.count + calls->unprepares.duration.count;
+}
 
 static void measurement_free(struct measurement *measurement)
 {
@@ -61,8 +68,8 @@ static void finish(void *context)
     struct metrics *metrics = context;
     struct prometheus_page *page = prometheus_page_new(metric_table, METRIC_COUNT);
 
-    metrics_add_node(page, metrics->node);
-    VEC_FOREACH(state, &metrics->node->cards) {
+    metrics_add_node(page, &metrics->sources);
+    VEC_FOREACH(state, &metrics->sources.node->cards) {
         const struct measurement *measurement = measurement_of(metrics, (*state)->record.card.uuid);
 
         if (!(*state)->record.config.excluded)
@@ -73,7 +80,7 @@ static void finish(void *context)
         struct measurement *measurement = metrics->measurements.items[i];
 
         measurement->awaited = measurement->measured = false;
-        if (!measurement->asking && !node_find_card(metrics->node, measurement->uuid)) {
+        if (!measurement->asking && !node_find_card(metrics->sources.node, measurement->uuid)) {
             measurement_free(measurement);
             VEC_REMOVE(&metrics->measurements, &metrics->measurements.items[i]);
         }
@@ -100,7 +107,7 @@ static void finish_if_complete(struct metrics *metrics)
         timer_set(metrics->deadline, 0);
 }
 
-/* After a failure the last list serves. */
+/* After a failure, the last list is used. */
 static void on_pods(json_t *list, const struct error *failure, void *context)
 {
     struct metrics *metrics = context;
@@ -117,19 +124,19 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
 
 static void list_pods_older_than(struct metrics *metrics, int64_t age_ms)
 {
-    struct node *node = metrics->node;
+    const struct node_state *node = metrics->sources.node;
 
-    if (metrics->listing || !node->grants.count ||
+    if (metrics->listing || !node->grants.list.count ||
         (metrics->listed_ms && now_ms() - metrics->listed_ms < age_ms))
         return;
 
     CLEANUP_FREE char *path =
-        kube_path("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName=%s", node->options->name);
+        kube_path("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName=%s", node->env->options->name);
 
     metrics->listing = true;
     metrics->listed_ms = now_ms();
-    metrics->listed_calls = node->prepares.count + node->unprepares.count;
-    kube_call(node->kube, KUBE_GET, path, NULL, on_pods, metrics);
+    metrics->listed_calls = count_calls(metrics);
+    kube_call(node->env->kube, KUBE_GET, path, NULL, on_pods, metrics);
 }
 
 static void on_measured(struct utilization *utilization, const struct error *failure, void *context)
@@ -148,24 +155,24 @@ static void on_measured(struct utilization *utilization, const struct error *fai
         measurement->measured = true;
         VEC_FOREACH(process, &measurement->utilization.processes)
             if (!node_pod_of_process(&metrics->pods, process->pid))
-                list_pods_older_than(metrics, PODS_AGE_IN_DOUBT_MS);
+                list_pods_older_than(metrics, PODS_SHORT_AGE_MS);
     }
     finish_if_complete(metrics);
 }
 
 static int64_t pods_age_ms(const struct metrics *metrics)
 {
-    const struct node *node = metrics->node;
+    const struct node_state *node = metrics->sources.node;
 
-    if (metrics->listed_calls != node->prepares.count + node->unprepares.count)
+    if (metrics->listed_calls != count_calls(metrics))
         return 0;
-    VEC_FOREACH(grant, &node->grants) {
+    VEC_FOREACH(grant, &node->grants.list) {
         unsigned users = 0;
 
         VEC_FOREACH(pod, &metrics->pods)
             users += node_pod_has_claim_of(pod, *grant);
         if ((*grant)->group || users > 1)
-            return PODS_AGE_IN_DOUBT_MS;
+            return PODS_SHORT_AGE_MS;
     }
     return PODS_AGE_MS;
 }
@@ -173,7 +180,7 @@ static int64_t pods_age_ms(const struct metrics *metrics)
 static void start(void *context)
 {
     struct metrics *metrics = context;
-    struct node *node = metrics->node;
+    const struct node_state *node = metrics->sources.node;
 
     metrics->scraping = true;
     timer_set(metrics->deadline, DEADLINE_MS - SPACING_MS);
@@ -183,7 +190,7 @@ static void start(void *context)
         if (measurement->asking || (*state)->record.config.excluded || (*state)->record.card.failure)
             continue;
         measurement->asking = measurement->awaited = true;
-        gpu_measure(node->gpu, measurement->uuid, on_measured, measurement);
+        gpu_measure(node->env->gpu, measurement->uuid, on_measured, measurement);
     }
     list_pods_older_than(metrics, pods_age_ms(metrics));
     finish_if_complete(metrics);
@@ -195,12 +202,13 @@ void metrics_scrape(struct metrics *metrics)
         timer_set_by(metrics->start, MAX(metrics->ended_ms + SPACING_MS - now_ms(), 0));
 }
 
-struct metrics *metrics_new(struct node *node, scraped_fn *scraped, void *context)
+struct metrics *metrics_new(const struct metrics_sources *sources, scraped_fn *scraped, void *context)
 {
-    struct metrics *metrics = NEW(struct metrics, .node = node, .scraped = scraped, .context = context);
+    struct metrics *metrics =
+        NEW(struct metrics, .sources = *sources, .scraped = scraped, .context = context);
 
-    metrics->start = timer_new(node->loop, start, metrics);
-    metrics->deadline = timer_new(node->loop, finish, metrics);
+    metrics->start = timer_new(sources->node->env->loop, start, metrics);
+    metrics->deadline = timer_new(sources->node->env->loop, finish, metrics);
     return metrics;
 }
 

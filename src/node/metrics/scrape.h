@@ -1,14 +1,15 @@
-/* Scrapes. The cards are measured only when one asks, and one that is slow to answer is left out. */
+/* Gathers the page for a scrape. The cards are measured only then, and a card that is slow to answer is left
+ * out. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/metrics/node_metrics.h"
 
 struct metrics;
 
 /* `page` is in Prometheus's text format. */
 typedef void scraped_fn(const char *page, void *context);
 
-struct metrics *metrics_new(struct node *node, scraped_fn *scraped, void *context);
+struct metrics *metrics_new(const struct metrics_sources *sources, scraped_fn *scraped, void *context);
 /* Its calls to the cards and the API server stay open, so the loop must not run again. Takes NULL. */
 void metrics_free(struct metrics *metrics);
 

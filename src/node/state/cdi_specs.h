@@ -1,12 +1,9 @@
-/* The CDI spec of each grant. */
+/* Writes the CDI spec file of each grant, and keeps it up to date. */
 #pragma once
 
-#include "node/daemon.h"
+#include "node/state/node_state.h"
 
-/* The CDI device that a container also gets if it names the whole claim, and not one request of it. */
-#define CDI_WHOLE_CLAIM "all"
-
-int cdi_specs_new(struct node *node, struct cdi_specs **out, struct error *err);
+int cdi_specs_new(struct node_state *node, struct cdi_specs **out, struct error *err);
 /* Takes NULL. */
 void cdi_specs_free(struct cdi_specs *specs);
 
@@ -18,13 +15,11 @@ void cdi_specs_set_gpudirect(struct cdi_specs *specs, unsigned from_policy);
 /* Every piece of the grant must be ready. It writes only if the file would change. */
 int cdi_specs_write(struct cdi_specs *specs, const struct grant *grant, struct error *err);
 int cdi_specs_remove(struct cdi_specs *specs, const char *uid, struct error *err);
-/* Rewrites those that a new driver, a new minor or a slice made anew has outdated. */
+/* Rewrites the specs that are missing, or that a new driver, a new minor or a recreated slice has outdated.
+ */
 void cdi_specs_refresh(struct cdi_specs *specs);
-/* For a grant that is being rebuilt: a slice counts as made by others, unless the spec says otherwise. */
+/* Sets `foreign` on the pieces of a rebuilt grant. A slice counts as made by others unless the spec says that
+ * gpucarve cut it. */
 void cdi_specs_read_ownership(const struct cdi_specs *specs, struct grant *grant);
 /* The UIDs that have a spec. */
 strings cdi_specs_list(const struct cdi_specs *specs);
-
-/* The qualified CDI name for one of the grant's offers, or for CDI_WHOLE_CLAIM. */
-char *cdi_device_id(const struct grant *grant, const char *offer);
-bool cdi_has_whole_claim_device(const struct grant *grant);

@@ -5,19 +5,13 @@ struct place place_of_offer(const struct offer *offer)
     return offer->profile ? (struct place){true, offer->profile->id, offer->start} : (struct place){0};
 }
 
-bool card_config_is_changing(const struct card_state *state)
+bool offer_survives_rollout(const struct card_state *state, const struct offer *offer)
 {
-    return state->rollout.decided && !card_config_equal(&state->record.config, &state->rollout.wanted);
+    return offer->profile && card_configs_agree_on_slice(&state->record.config, &state->rollout.wanted,
+                                                         offer->profile->id, offer->start);
 }
 
-bool offer_survives_rollout(const struct card_state *state, const struct offer *offer, bool changing)
-{
-    return !changing ||
-           (offer->profile && card_configs_agree_on_slice(&state->record.config, &state->rollout.wanted,
-                                                          offer->profile->id, offer->start));
-}
-
-/* Making offers takes a search, so it is done only when the plan or the slices of others have changed. */
+/* Making offers takes a search, so it is done only when the config or the foreign slices have changed. */
 static void make_offers(struct card_state *state)
 {
     const struct card_record *record = &state->record;
@@ -51,14 +45,14 @@ static const char *why_unhealthy(const struct card_state *state, const struct of
 
     if (state->gone)
         return "unhealthy: the card is gone";
-    if (state->node->no_driver)
+    if (state->node->driver.failure)
         return "unhealthy: there is no driver";
     if (card->failure)
         return "unhealthy: the card cannot be read";
     VEC_FOREACH(fault, &history->faults)
         if (places_overlap(card, &fault->place, &place))
             return "unhealthy: a fatal Xid";
-    /* With a fault on record, that says how much of the card is touched. */
+    /* If a fault is on record, its place says which offers are affected. */
     return card->needs_recovery && !history->faults.count ? "unhealthy: the driver asks for a reset" : NULL;
 }
 
@@ -69,14 +63,14 @@ bool offer_is_healthy(const struct card_state *state, const struct offer *offer)
 
 static bool is_granted(const struct card_state *state, const struct place *place)
 {
-    VEC_FOREACH(grant, &state->node->grants)
+    VEC_FOREACH(grant, &state->node->grants.list)
         VEC_FOREACH(piece, &(*grant)->pieces)
             if (streq(piece->card, state->record.card.uuid) && place_equal(&piece->place, place))
                 return true;
     return false;
 }
 
-static bool meets_stuck_slice(const struct card_state *state, const struct place *place)
+static bool overlaps_stuck_slice(const struct card_state *state, const struct place *place)
 {
     const struct card_record *record = &state->record;
 
@@ -86,22 +80,22 @@ static bool meets_stuck_slice(const struct card_state *state, const struct place
     return false;
 }
 
-/* Why an offer takes no new claims, although one that already has it is served. */
-static const char *why_paused(const struct card_state *state, const struct offer *offer, bool changing)
+/* Why an offer takes no new claims for now. A claim that already has it can still be prepared. */
+static const char *why_paused(const struct card_state *state, const struct offer *offer)
 {
     const struct card_record *record = &state->record;
     struct place place = place_of_offer(offer);
 
     if (card_waits_for_nvlink(state))
         return "its NVLink fabric is not ready";
-    if (!offer_survives_rollout(state, offer, changing))
+    if (state->rollout.closed_at && !offer_survives_rollout(state, offer))
         return "the policy is changing";
     if (offer->profile && needs_mig_trial(record, card_reset_status(state)))
         return "MIG mode has yet to be tried";
     if (card_config_slice(&record->config, place.profile_id, place.start) &&
         !place_uuid(&record->card, &place))
         return "the slice is not there";
-    if (card_is_stuck(state) && meets_stuck_slice(state, &place))
+    if (card_is_stuck(state) && overlaps_stuck_slice(state, &place))
         return "overlaps a slice that cannot be destroyed yet";
     return NULL;
 }
@@ -113,7 +107,7 @@ static bool mark_held(struct card_state *state)
 
     VEC_FOREACH(offer, &state->offers.list)
         offer->held = false;
-    VEC_FOREACH(grant, &state->node->grants)
+    VEC_FOREACH(grant, &state->node->grants.list)
         VEC_FOREACH(piece, &(*grant)->pieces) {
             if (piece->role != ROLE_WORK || !streq(piece->card, state->record.card.uuid))
                 continue;
@@ -129,7 +123,6 @@ static bool mark_held(struct card_state *state)
 
 void offer_status_update(struct card_state *state)
 {
-    bool changing = state->rollout.closed_at;
 
     make_offers(state);
 
@@ -141,10 +134,10 @@ void offer_status_update(struct card_state *state)
         offer->closed = why_unhealthy(state, offer);
         if (!offer->closed && !accounted)
             offer->closed = "a pod holds a piece of an earlier policy";
-        offer->unusable = offer->closed || (state->drained && state->node->let_go);
+        offer->unusable = offer->closed || (state->drained && state->node->driver.closed_for_drain);
         if (!offer->closed && state->drained)
             offer->closed = "drained";
         if (!offer->closed)
-            offer->closed = why_paused(state, offer, changing);
+            offer->closed = why_paused(state, offer);
     }
 }

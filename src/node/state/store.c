@@ -13,10 +13,10 @@
 #define SUFFIX ".json"
 
 struct store {
-    struct node *node;
+    const struct node_env *env;
     char *directories[STORE_DURABLE + 1];
     int lock;
-    json_t *with_unknown_keys; /* by path, the data of files that had unknown keys */
+    json_t *with_unknown_keys; /* by path: the data of files with keys that a newer release added */
     strings other_format;      /* the paths of files of another format version */
 };
 
@@ -38,15 +38,15 @@ void remove_temporary_files(const char *directory, const char *prefix)
         log_error("%s", err.message);
 }
 
-int store_open(struct node *node, struct store **out, struct error *err)
+int store_open(const struct node_env *env, struct store **out, struct error *err)
 {
     CLEANUP(store_freep)
-    struct store *store = NEW(struct store, .node = node, .lock = -1, .with_unknown_keys = json_object());
+    struct store *store = NEW(struct store, .env = env, .lock = -1, .with_unknown_keys = json_object());
 
-    store->directories[STORE_GRANTS] = path_join(node->options->run_dir, "grants");
-    store->directories[STORE_CARDS] = path_join(node->options->run_dir, "cards");
-    store->directories[STORE_DURABLE] = xstrdup(node->options->state_dir);
-    if (directory_make(node->options->run_dir, 0755, err) < 0)
+    store->directories[STORE_GRANTS] = path_join(env->options->run_dir, "grants");
+    store->directories[STORE_CARDS] = path_join(env->options->run_dir, "cards");
+    store->directories[STORE_DURABLE] = xstrdup(env->options->state_dir);
+    if (directory_make(env->options->run_dir, 0755, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(store->directories); i++)
         if (directory_make(store->directories[i], 0700, err) < 0)
@@ -54,9 +54,8 @@ int store_open(struct node *node, struct store **out, struct error *err)
 
     store->lock = open(store->directories[STORE_GRANTS], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (store->lock < 0 || flock(store->lock, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK
-                   ? error_set(err, "another node daemon is using %s", node->options->run_dir)
-                   : error_errno(err, "cannot lock %s", store->directories[STORE_GRANTS]);
+        return errno == EWOULDBLOCK ? error_set(err, "another node daemon is using %s", env->options->run_dir)
+                                    : error_errno(err, "cannot lock %s", store->directories[STORE_GRANTS]);
     for (size_t i = 0; i < COUNT_OF(store->directories); i++)
         remove_temporary_files(store->directories[i], "");
     *out = TAKE(store);
@@ -117,7 +116,7 @@ static void set_aside(const struct store *store, const char *path, const char *w
 
     if (rename(path, kept) < 0)
         log_error("cannot rename %s: %s", path, strerror(errno));
-    node_warn(store->node, "StateDamaged", "%s is damaged (%s); it is kept as %s, and is being rebuilt", path,
+    node_warn(store->env, "StateDamaged", "%s is damaged (%s); it is kept as %s, and is being rebuilt", path,
               why, kept);
 }
 
@@ -134,7 +133,7 @@ bool store_read(struct store *store, enum store_dir dir, const char *name, const
         return false;
     }
     if (json_integer_at(envelope, "version") != FORMAT_VERSION) {
-        node_warn(store->node, "StateUnknown",
+        node_warn(store->env, "StateUnknown",
                   "%s has format version %lld, and this release reads only %d; it is left untouched", path,
                   (long long)json_integer_at(envelope, "version"), FORMAT_VERSION);
         strings_add_once(&store->other_format, path);
@@ -166,7 +165,7 @@ int store_write(struct store *store, enum store_dir dir, const char *name, const
 
     fields_keep_unknown(fields, json_object_get(store->with_unknown_keys, path), data);
 
-    /* A pod waits for this, so the data is printed only once. */
+    /* This is on the path of a prepare, so the data is printed only once. */
     CLEANUP_FREE char *printed = json_print(data);
     json_auto_t *digest = json_digest_printed(printed);
     CLEANUP_FREE char *text = xasprintf("{\"data\":%s,\"digest\":\"%s\",\"version\":%d}", printed,
@@ -183,12 +182,4 @@ int store_remove(struct store *store, enum store_dir dir, const char *name, stru
         return 0;
     json_object_del(store->with_unknown_keys, path);
     return file_remove(path, err);
-}
-
-void node_save_history(struct node *node)
-{
-    ERROR(err);
-
-    if (store_write(node->store, STORE_DURABLE, HISTORY_FILE, history_fields, &node->history, &err) < 0)
-        log_error("card numbers and faults will not outlive a restart: %s", err.message);
 }

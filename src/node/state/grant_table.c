@@ -1,0 +1,25 @@
+#include "node/state/grant_table.h"
+
+void grant_table_clear(struct grant_table *table)
+{
+    VEC_FOREACH(grant, &table->list) {
+        grant_clear(*grant);
+        free(*grant);
+    }
+    VEC_FREE(&table->list);
+    strings_clear(&table->lost);
+    strings_clear(&table->unprepared);
+}
+
+struct grant *grant_table_find(const struct grant_table *table, const char *uid)
+{
+    VEC_FOREACH(grant, &table->list)
+        if (streq((*grant)->uid, uid))
+            return *grant;
+    return NULL;
+}
+
+bool grant_table_is_incomplete(const struct grant_table *table)
+{
+    return table->lost.count > 0;
+}

@@ -1,0 +1,45 @@
+/* What the node daemon knows of its node: the grants, the cards, the driver, and how much of that the cluster
+ * has been told. This is data only; the modules that act on it are in the folders above. */
+#pragma once
+
+#include "node/state/env.h"
+#include "node/state/grant_table.h"
+
+struct driver_state {
+    bool discovered;        /* discovery has run once, whether or not it succeeded */
+    char *failure;          /* why the driver does not work, or NULL */
+    bool lacks_mps;         /* the driver is installed without its MPS programs */
+    bool closed_for_drain;  /* a drain has finished, so NVML is opened only for work on other cards */
+    bool closed_for_detach; /* a fabric card is being detached, so NVML stays closed */
+};
+
+/* Each reconcile makes a new revision of the node's offers. */
+struct publish_state {
+    bool overlap;       /* the cluster accepts offers that overlap */
+    unsigned revision;  /* the current one; 0 before the first reconcile */
+    unsigned published; /* the newest that the cluster has */
+    unsigned awaited;   /* the newest whose publication some module is waiting for */
+};
+
+struct node_state {
+    const struct node_env *env;
+    struct grant_table grants;
+    VEC(struct card_state *) cards; /* by index */
+    struct history history;
+    struct driver_state driver;
+    struct publish_state publish;
+    struct cdi_specs *specs;
+
+    /* Called after each step that a card's reconciler takes, so that prepares can go on. */
+    void (*card_progressed)(void *context);
+    void *progress_context;
+};
+
+/* Returns the current revision, and has a reconcile run once the cluster has it. */
+unsigned node_await_publication(struct node_state *node);
+/* Called by the kubelet API when the cluster has the offers of that revision. */
+void node_mark_published(struct node_state *node, unsigned revision);
+
+void node_load_history(struct node_state *node);
+/* Logs a failure. */
+void node_save_history(struct node_state *node);
