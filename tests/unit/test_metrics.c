@@ -1,5 +1,5 @@
 #include "base/prometheus.h"
-#include "core/fit/budget.h"
+#include "core/fit/free.h"
 #include "core/ledger/node_pods.h"
 #include "support/offering.h"
 #include "support/test.h"
@@ -10,7 +10,8 @@
 
 TEST(a_label_stays_one_value_whatever_its_bytes)
 {
-    CLEANUP_FREE char *labels = prometheus_labels("a=\"b\"", "c", "\"} 1\nx{y=\\", "d", "\xff%s", "e", NULL, NULL);
+    CLEANUP_FREE char *labels =
+        prometheus_labels("a=\"b\"", "c", "\"} 1\nx{y=\\", "d", "\xff%s", "e", NULL, NULL);
 
     assert_string_equal(labels, "a=\"b\",c=\"\\\"} 1\\nx{y=\\\\\",d=\"?%s\",e=\"\"");
 }
@@ -37,11 +38,12 @@ TEST(seven_small_slices_strand_an_eighth_of_the_card)
 {
     CLEANUP(offering_clear) struct offering node = offering_of("h100-80gb", "", true);
     uint64_t card_mib = node.inventory.cards.items->memory_mib, slice_mib = 0;
-    struct budget empty = budget_of(node.cards.items, card_mib);
+    CLEANUP(fit_card_clear) struct fit_card idle = fit_card_of(node.cards.items);
+    struct fit_free empty = fit_free(&idle);
 
-    assert_int_equal(empty.free, card_mib);
-    assert_int_equal(empty.largest, card_mib);
-    assert_int_equal(empty.granted + empty.stranded, 0);
+    assert_int_equal(empty.usable_mib, card_mib);
+    assert_int_equal(empty.largest_usable_mib, card_mib);
+    assert_int_equal(empty.granted_mib + fit_stranded_mib(&idle, card_mib), 0);
 
     for (int start = 0; start < 7; start++) {
         CLEANUP_FREE char *name = xasprintf("gpu-0-mig-1g10gb-19-%d", start);
@@ -50,12 +52,13 @@ TEST(seven_small_slices_strand_an_eighth_of_the_card)
         slice_mib = offering_find(&node, name)->memory_mib;
     }
 
-    struct budget full = budget_of(node.cards.items, card_mib);
+    CLEANUP(fit_card_clear) struct fit_card used = fit_card_of(node.cards.items);
+    struct fit_free full = fit_free(&used);
 
-    assert_int_equal(full.granted, 7 * slice_mib);
-    assert_int_equal(full.free + full.largest, 0);
-    assert_int_equal(full.stranded, card_mib - 7 * slice_mib);
-    assert_true(full.stranded > card_mib / 8);
+    assert_int_equal(full.granted_mib, 7 * slice_mib);
+    assert_int_equal(full.usable_mib + full.largest_usable_mib, 0);
+    assert_int_equal(fit_stranded_mib(&used, card_mib), card_mib - 7 * slice_mib);
+    assert_true(fit_stranded_mib(&used, card_mib) > card_mib / 8);
 }
 
 int main(void)

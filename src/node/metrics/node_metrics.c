@@ -1,7 +1,7 @@
 #include "node/metrics/node_metrics.h"
 
 #include "base/quantity.h"
-#include "core/fit/budget.h"
+#include "core/fit/free.h"
 #include "node/metrics/pod_metrics.h"
 #include "node/state/offer_status.h"
 
@@ -19,9 +19,9 @@ static void add_resources(struct prometheus_page *page, const char *node_labels,
         unsigned count = 0;
 
         VEC_FOREACH(state, &node->cards) {
-            struct usage held = offers_held(&(*state)->offers);
+            CLEANUP(fit_card_clear) struct fit_card card = fit_card_of(&(*state)->offers);
 
-            count += offers_most_at_once(&(*state)->offers, *name, &held);
+            count += fit_count_named(&card, *name);
         }
         prometheus_add(page, METRIC_RESOURCE_FREE, labels, count);
     }
@@ -60,19 +60,21 @@ static bool is_healthy(const struct card_state *state)
     return !state->record.card.failure;
 }
 
-static void add_budget(struct prometheus_page *page, const char *labels, const struct card_state *state)
+static void add_memory(struct prometheus_page *page, const char *labels, const struct card_state *state)
 {
     const struct card_record *record = &state->record;
     uint64_t card_mib = record->card.memory_mib ? record->card.memory_mib : record->config.memory_mib;
-    struct budget budget = budget_of(&state->offers, card_mib);
+    CLEANUP(fit_card_clear) struct fit_card card = fit_card_of(&state->offers);
+    struct fit_free memory = fit_free(&card);
 
     if (!card_mib)
         return;
     prometheus_add(page, METRIC_CARD_MEMORY, labels, (double)(card_mib * MIB));
-    prometheus_add(page, METRIC_CARD_GRANTED, labels, (double)(budget.granted * MIB));
-    prometheus_add(page, METRIC_CARD_FREE, labels, (double)(budget.free * MIB));
-    prometheus_add(page, METRIC_CARD_LARGEST_FREE, labels, (double)(budget.largest * MIB));
-    prometheus_add(page, METRIC_CARD_STRANDED, labels, (double)(budget.stranded * MIB));
+    prometheus_add(page, METRIC_CARD_GRANTED, labels, (double)(memory.granted_mib * MIB));
+    prometheus_add(page, METRIC_CARD_FREE, labels, (double)(memory.usable_mib * MIB));
+    prometheus_add(page, METRIC_CARD_FREE_RATED, labels, (double)(memory.rated_mib * MIB));
+    prometheus_add(page, METRIC_CARD_LARGEST_FREE, labels, (double)(memory.largest_usable_mib * MIB));
+    prometheus_add(page, METRIC_CARD_STRANDED, labels, (double)(fit_stranded_mib(&card, card_mib) * MIB));
 }
 
 void metrics_add_card(struct prometheus_page *page, const struct card_state *state,
@@ -90,7 +92,7 @@ void metrics_add_card(struct prometheus_page *page, const struct card_state *sta
     prometheus_add(page, METRIC_CARD_HEALTHY, labels, is_healthy(state));
     prometheus_add(page, METRIC_CARD_DRAINED, labels, state->drained);
     prometheus_add(page, METRIC_CARD_MEASURED, labels, utilization != NULL);
-    add_budget(page, labels, state);
+    add_memory(page, labels, state);
     if (utilization && utilization->used_mib != UTILIZATION_UNKNOWN)
         prometheus_add(page, METRIC_CARD_USED, labels, (double)utilization->used_mib * MIB);
     if (utilization && utilization->percent != UTILIZATION_UNKNOWN)

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/quantity.h"
-#include "core/fit/budget.h"
 
 #include <sys/param.h>
 
