@@ -147,10 +147,12 @@ def test_it_finds_wrong_feature_gates_before_gpucarve_is_installed(doctor):
     wait_for("the default service account", lambda: "skipped" not in doctor()["webhook"])
     faults = doctor()
 
-    partitions, subrequests, capacity = faults["feature-gates"].splitlines()
+    partitions, subrequests, *others = faults["feature-gates"].splitlines()
     assert partitions.startswith("problem: DRAPartitionableDevices is off")
     assert "--feature-gates=DRAPartitionableDevices=true" in partitions
     assert subrequests.startswith("problem: DRAPrioritizedList is off")
-    assert capacity.startswith("warning: DRAConsumableCapacity is on")
+    assert [line.split(".")[0] for line in others] == (
+        ["warning: DRAConsumableCapacity is on"] if kubernetes_minor() == 34 else []
+    )
     assert "install the chart" in faults["webhook"]
     assert faults["cards"].startswith("warning: no node offers a card")

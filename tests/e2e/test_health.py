@@ -20,7 +20,7 @@ from .hardware import (
     wait_pod_event,
     wait_untouched,
 )
-from .harness import holds, wait_for
+from .harness import holds, kubernetes_minor, wait_for
 from .kubelet import Kubelet
 
 
@@ -33,18 +33,23 @@ def health_of(pod):
     return {resource["health"] for status in statuses for resource in status.get("resources", [])}
 
 
+def wait_health(pod, health):
+    if kubernetes_minor() != 35:  # There, scripts/cluster leaves the gate ResourceHealthStatus off.
+        wait_for(f"the kubelet to show {pod} as {health}", lambda: health_of(pod) == {health})
+
+
 def test_a_fatal_xid_takes_out_one_slice_until_the_card_checks_out(node, ns):
     node.boot("h100-80gb:1")
     # The kubelet of 1.34 shows health only where a pod's name for a claim is the claim's own.
     create_claim(ns, "gpu", request("gpu", "mig.nvidia.com", "a.profile == '3g.40gb'"))
     victim, neighbour = pod_using(ns, "gpu").wait_running(), run_worker(ns, {MEMORY: "10Gi"})
-    wait_for("the kubelet to show its health", lambda: health_of(victim) == {"Healthy"})
+    wait_health(victim, "Healthy")
     (piece,) = [piece for piece in cards(node)[0]["slices"] if piece["uuid"] == device_of(victim)["uuid"]]
     node.sim("fault", "xid", "0", "95", "--gi", str(piece["gi"]), "--recovery", "reset")
 
     assert "Xid 95" in wait_pod_event(victim, "GPUFault")
     assert "a slice of gpu-0" in wait_event(node, "GPUFault")
-    wait_for("the kubelet to show it", lambda: health_of(victim) == {"Unhealthy"})
+    wait_health(victim, "Unhealthy")
     assert "GPUFault" not in [event["reason"] for event in neighbour.events()]
 
     victim.delete()

@@ -59,7 +59,10 @@ def test_a_size_gets_the_smallest_piece_that_fits(node, ns):
 
     for size, mib in expected.items():
         env = pods[size].wait_running().env()
-        assert device_of(pods[size])["memory_mib"] == int(env["GPUCARVE_MEMORY_MIB"]) == mib
+        assert int(env["GPUCARVE_MEMORY_MIB"]) == mib
+        assert device_of(pods[size])["memory_mib"] == (
+            81559 if mib == 81079 else mib
+        )  # with the driver's part
         assert env["GPUCARVE_ISOLATION"] == ("card" if mib == 81079 else "mig")
     assert layouts(node) == [["1g.10gb", "1g.10gb", "4g.40gb"], [], []]
     assert can_allocate(pods["5Gi"], 9500)

@@ -55,13 +55,14 @@ class Api:
                 return connection
         return self._connect()
 
-    def request(self, method: str, path: str, body: Json | None = None) -> str:
+    def request(self, method: str, path: str, body: Json | str | None = None) -> str:
         headers = {
             "Authorization": f"Bearer {self.token}",
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
         }
         connection = self._connection()
-        connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
+        sent = json.dumps(body) if isinstance(body, dict) else body
+        connection.request(method, path, sent and sent.encode(), headers)
         response = connection.getresponse()
         text = response.read().decode()
         self._idle.append(connection)
@@ -100,7 +101,7 @@ class Api:
     def delete(self, resource: str, name: str = "", **query: str) -> None:
         """With no name, deletes all that the query matches. What is gone already is no error."""
         try:
-            self._call("DELETE", self.path(resource, name, propagationPolicy="Background", **query))
+            self.request("DELETE", self.path(resource, name, propagationPolicy="Background", **query))
         except ApiError as error:
             if error.status != 404:
                 raise
