@@ -174,8 +174,8 @@ provide_nvml_header() {
     elif conda_install nvml cuda-nvml-dev=$NVML_VERSION; then
         install -D -m 644 "$GPUCARVE_TOOLS"/nvml/targets/*/include/nvml.h "$GPUCARVE_TOOLS/include/nvml.h"
     else
-        local mend="  install micromamba, mamba or conda, or set NVML_HEADER to the nvml.h of CUDA ${NVML_VERSION%.*}"
-        [[ -z ${CI:-} ]] || die "CI must compare our NVML declarations with NVIDIA's nvml.h" "$mend"
-        say "WARNING: without NVIDIA's nvml.h, the comparison with our NVML declarations is SKIPPED" "$mend"
+        local hint="  install micromamba, mamba or conda, or set NVML_HEADER to the nvml.h of CUDA ${NVML_VERSION%.*}"
+        [[ -z ${CI:-} ]] || die "CI must compare our NVML declarations with NVIDIA's nvml.h" "$hint"
+        say "WARNING: without NVIDIA's nvml.h, the comparison with our NVML declarations is SKIPPED" "$hint"
     fi
 }

@@ -53,9 +53,9 @@ static CUresult open_context(CUdevice device, struct call *call)
         .compute_percent = (unsigned)mps_client_compute_percent(),
     };
     CUcontext context = &contexts[device];
-    TURN(turn);
+    TURN(transaction);
 
-    if (store_begin(&turn, false, &call->state) < 0)
+    if (store_begin(&transaction, false, &call->state) < 0)
         return CUDA_ERROR_UNKNOWN;
     *context = (struct CUctx_st){.born = call->state,
                                  .bytes = lease.amount,
@@ -136,8 +136,8 @@ EXPORT CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes)
     struct allocation *allocation;
 
     CALL_IN_CONTEXT(pointer && bytes > 0);
-    TURN(turn);
-    if (store_begin(&turn, false, &call.state) < 0)
+    TURN(transaction);
+    if (store_begin(&transaction, false, &call.state) < 0)
         return CUDA_ERROR_UNKNOWN;
     if (bytes > room(&call) || !(allocation = malloc(sizeof *allocation)))
         return CUDA_ERROR_OUT_OF_MEMORY;

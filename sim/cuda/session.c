@@ -1,7 +1,7 @@
 #include "cuda/session.h"
 
 #include "cuda/mps_client.h"
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "driver/store.h"
 
 #include <pthread.h>
@@ -17,8 +17,8 @@ static CUresult open_session(void)
     if (store_find() < 0)
         return CUDA_ERROR_NO_DEVICE;
 
-    CLEANUP(fault_leave) struct verdict verdict = fault_enter("cuInit", NONE, &session.born);
-    CUresult result = verdict.error ? verdict.error : compute_driver(&session.born);
+    CLEANUP(fault_leave) struct fault_outcome outcome = fault_enter("cuInit", NONE, &session.born);
+    CUresult result = outcome.error ? outcome.error : compute_driver(&session.born);
     if (result)
         return result;
     compute_reachable(&session.born, &session.devices);
@@ -35,7 +35,7 @@ static void initialise(void)
     outcome = open_session();
 }
 
-/* A failure is for good: the process has to start again. */
+/* As with the real library, a failure is permanent: the process has to start again. */
 EXPORT CUresult cuInit(unsigned flags)
 {
     if (flags != 0)
@@ -51,13 +51,13 @@ static CUresult admit(struct call *call, const char *name, CUdevice device)
     if (device < 0 || (unsigned)device >= session.devices.count)
         return CUDA_ERROR_INVALID_DEVICE;
     call->target = session.devices.items[device];
-    call->verdict = fault_enter(name, call->target.slot, &call->state);
-    return call->verdict.error;
+    call->outcome = fault_enter(name, call->target.slot, &call->state);
+    return call->outcome.error;
 }
 
 void call_begin(struct call *call, const char *name, CUdevice device)
 {
-    call->verdict = (struct verdict){0};
+    call->outcome = (struct fault_outcome){0};
     call->refusal = admit(call, name, device);
     pthread_mutex_lock(&lock);
 }
@@ -65,7 +65,7 @@ void call_begin(struct call *call, const char *name, CUdevice device)
 void call_end(struct call *call)
 {
     pthread_mutex_unlock(&lock);
-    fault_leave(&call->verdict);
+    fault_leave(&call->outcome);
 }
 
 /* It needs no cuInit. */

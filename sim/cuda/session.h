@@ -15,7 +15,7 @@ struct call {
     CUresult refusal;
     struct state state;
     struct target target;
-    struct verdict verdict;
+    struct fault_outcome outcome;
 };
 
 /* Declares `call`, or returns from the function with the reason why it cannot go ahead. Threads go ahead one

@@ -1,7 +1,7 @@
 #include "driver/access.h"
 
 #include "driver/capability.h"
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "driver/store.h"
 
 #include <fcntl.h>

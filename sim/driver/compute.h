@@ -23,9 +23,10 @@ CUresult compute_choose(const struct state *state, struct devices *devices);
 
 /* Bytes that are left on the device, whatever limit the process has. */
 uint64_t compute_free_memory(const struct state *state, struct target target);
-/* Takes the lease of a new context, if the compute mode and the memory allow it. Call it within a turn. */
+/* Takes the lease of a new context, if the compute mode and the memory allow it. Call it within a
+ * transaction. */
 CUresult compute_open(const struct state *state, const struct lease *lease, struct holding *out);
 /* Whether the device has left, or been reset, since the state was `born`. */
 bool compute_is_gone(const struct state *born, const struct state *state, struct target target);
-/* What has befallen a context since the state was `born`. */
+/* The error that a context now returns, given the faults and resets since the state was `born`. */
 CUresult compute_fate(const struct state *born, const struct state *state, struct target target, bool mps);

@@ -29,7 +29,8 @@ static bool needs_writing(const struct state *state, const char *call, int slot)
     return state->log_calls;
 }
 
-/* Counts one matching call. A spent hang stays in the table, where its removal releases the callers. */
+/* Counts one matching call. A hang that has triggered stays in the table, and its removal releases the
+ * callers. */
 static bool strikes(struct fault *fault)
 {
     if (fault->skip) {
@@ -48,8 +49,8 @@ static bool strikes(struct fault *fault)
 /* Copies the faults that strike this call. A process that cannot write meets only those with no count. */
 static void draw(struct state *state, const char *call, int slot, struct fault struck[MAX_FAULTS])
 {
-    TURN(turn);
-    bool writable = needs_writing(state, call, slot) && store_begin(&turn, true, state) == 0;
+    TURN(transaction);
+    bool writable = needs_writing(state, call, slot) && store_begin(&transaction, true, state) == 0;
 
     for (int i = 0; i < MAX_FAULTS; i++) {
         struct fault *fault = &state->faults[i];
@@ -58,10 +59,11 @@ static void draw(struct state *state, const char *call, int slot, struct fault s
             struck[i].action = FAULT_UNUSED;
     }
     if (writable && state->log_calls)
-        store_log_add(&turn, FORMAT("%s %s %d\n", call,
-                                    slot == NONE ? "-" : UUID_TEXT(state, whole_card(slot)), getpid()));
+        store_log_add(
+            &transaction,
+            FORMAT("%s %s %d\n", call, slot == NONE ? "-" : UUID_TEXT(state, whole_card(slot)), getpid()));
     if (writable)
-        store_commit(&turn, state);
+        store_commit(&transaction, state);
 }
 
 static void delay(unsigned ms, struct state *state)
@@ -90,10 +92,10 @@ static void die(void)
     _exit(128 + SIGKILL);
 }
 
-struct verdict fault_enter(const char *call, int slot, struct state *state)
+struct fault_outcome fault_enter(const char *call, int slot, struct state *state)
 {
     struct fault struck[MAX_FAULTS];
-    struct verdict verdict = {0};
+    struct fault_outcome outcome = {0};
 
     store_read(state);
     draw(state, call, slot, struck);
@@ -102,7 +104,7 @@ struct verdict fault_enter(const char *call, int slot, struct state *state)
         case FAULT_UNUSED:
             break;
         case FAULT_ERROR:
-            verdict.error = struck[i].value;
+            outcome.error = struck[i].value;
             break;
         case FAULT_DELAY:
             delay(struck[i].value, state);
@@ -114,14 +116,14 @@ struct verdict fault_enter(const char *call, int slot, struct state *state)
             die();
             break;
         case FAULT_KILL_AFTER:
-            verdict.kill_after = true;
+            outcome.kill_after = true;
             break;
         }
-    return verdict;
+    return outcome;
 }
 
-void fault_leave(const struct verdict *verdict)
+void fault_leave(const struct fault_outcome *outcome)
 {
-    if (verdict->kill_after)
+    if (outcome->kill_after)
         die();
 }

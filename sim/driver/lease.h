@@ -38,7 +38,7 @@ struct holding {
     int64_t offset;
 };
 
-/* Call this within a turn of the store. The holder is filled in. */
+/* Call this within a transaction of the store. It fills in the holder. */
 int lease_take(const struct state *state, const struct lease *lease, struct holding *out);
 int lease_set_amount(const struct holding *holding, uint64_t amount);
 
@@ -50,13 +50,13 @@ bool lease_busy(const struct state *state, struct target target);
 /* Bytes in use of the memory that `target` draws on: compute instances share their GPU instance's. */
 uint64_t lease_memory(const struct state *state, struct target target);
 
-/* This process's lease on NVML. Call it within a turn of the store. */
+/* This process's lease on NVML. Call it within a transaction of the store. */
 int lease_open_nvml(const struct state *state, const int *slots, unsigned count);
 void lease_close_nvml(void);
 /* Whether another process has the card open through NVML. */
 bool lease_other_nvml(const struct state *state, int slot);
 
-/* This process's lease as the MPS control daemon of `target`, whose slot may be NONE. Call it within a turn.
- */
+/* This process's lease as the MPS control daemon of `target`, whose slot may be NONE. Call it within a
+ * transaction. */
 int lease_take_daemon(const struct state *state, struct target target);
 void lease_list_daemons(struct leases *out);

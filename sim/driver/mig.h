@@ -1,4 +1,5 @@
-/* The rules for MIG instances. Functions that change the state are called within a writable turn. */
+/* The rules for MIG instances. Functions that change the state are called within a writable transaction of
+ * the store. */
 #pragma once
 
 #include "driver/state.h"

@@ -2,7 +2,7 @@
 
 #include "driver/capability.h"
 #include "driver/lend.h"
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "driver/tree.h"
 
 #include <dlfcn.h>
@@ -156,42 +156,42 @@ void store_wait(unsigned generation, unsigned ms)
     syscall(SYS_futex, &store.file->generation, FUTEX_WAIT, generation, &timeout, NULL, 0);
 }
 
-int store_begin(struct turn *turn, bool writable, struct state *out)
+int store_begin(struct transaction *transaction, bool writable, struct state *out)
 {
-    *turn = (struct turn){
+    *transaction = (struct transaction){
         .fd = store_open_file(writable ? O_RDWR : O_RDONLY), .lender = -1, .writable = writable};
-    if (turn->fd < 0 && writable)
-        turn->fd = lend_borrow(&turn->lender);
-    if (turn->fd < 0)
+    if (transaction->fd < 0 && writable)
+        transaction->fd = lend_borrow(&transaction->lender);
+    if (transaction->fd < 0)
         return -1;
     /* Unlike a record lock, flock can be exclusive on a file that is open only for reading. */
-    while (flock(turn->fd, LOCK_EX) < 0)
+    while (flock(transaction->fd, LOCK_EX) < 0)
         if (errno != EINTR)
             return -1;
     store_read(out);
     return 0;
 }
 
-static int put(const struct turn *turn, size_t offset, const void *data, size_t size)
+static int put(const struct transaction *transaction, size_t offset, const void *data, size_t size)
 {
-    return pwrite(turn->fd, data, size, (off_t)offset) == (ssize_t)size ? 0 : -1;
+    return pwrite(transaction->fd, data, size, (off_t)offset) == (ssize_t)size ? 0 : -1;
 }
 
-static int update_files(const struct turn *turn, const struct state *state)
+static int update_files(const struct transaction *transaction, const struct state *state)
 {
     uint32_t stale = store.file->stale, none = 0;
 
-    if (!stale || store.in_container || turn->lender >= 0)
+    if (!stale || store.in_container || transaction->lender >= 0)
         return 0;
     CLEANUP(close_fd) int root = store_open_root();
     for (int slot = 0; slot < MAX_CARDS; slot++)
         if (stale >> slot & 1 && state->cards[slot].present && state->loaded &&
             capabilities_update(root, state, slot) < 0)
             return -1;
-    return put(turn, offsetof(struct file, stale), &none, sizeof none);
+    return put(transaction, offsetof(struct file, stale), &none, sizeof none);
 }
 
-int store_commit(const struct turn *turn, const struct state *state)
+int store_commit(const struct transaction *transaction, const struct state *state)
 {
     unsigned next = store.file->generation + 1;
     const struct state *old = &store.file->copies[(next - 1) % 2];
@@ -202,43 +202,44 @@ int store_commit(const struct turn *turn, const struct state *state)
         for (int slot = 0; slot < MAX_CARDS; slot++)
             if (memcmp(old->cards[slot].gis, state->cards[slot].gis, sizeof old->cards[slot].gis) != 0)
                 stale |= 1U << slot;
-        if (put(turn, offsetof(struct file, stale), &stale, sizeof stale) < 0 ||
-            put(turn, offsetof(struct file, copies) + next % 2 * sizeof *state, state, sizeof *state) < 0 ||
-            put(turn, offsetof(struct file, generation), &next, sizeof next) < 0)
+        if (put(transaction, offsetof(struct file, stale), &stale, sizeof stale) < 0 ||
+            put(transaction, offsetof(struct file, copies) + next % 2 * sizeof *state, state, sizeof *state) <
+                0 ||
+            put(transaction, offsetof(struct file, generation), &next, sizeof next) < 0)
             return -1;
         syscall(SYS_futex, &store.file->generation, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
     }
-    return update_files(turn, state);
+    return update_files(transaction, state);
 }
 
-void store_end(struct turn *turn)
+void store_end(struct transaction *transaction)
 {
     /* Closing alone would leave the lock with a child that was forked meanwhile. */
-    if (turn->fd >= 0)
-        flock(turn->fd, LOCK_UN);
-    close_fd(&turn->fd);
-    lend_return(&turn->lender);
+    if (transaction->fd >= 0)
+        flock(transaction->fd, LOCK_UN);
+    close_fd(&transaction->fd);
+    lend_return(&transaction->lender);
 }
 
 void store_repair(void)
 {
     struct state state;
-    TURN(turn);
+    TURN(transaction);
 
-    if (store.file->stale && access(store.path, W_OK) == 0 && store_begin(&turn, true, &state) == 0)
-        update_files(&turn, &state);
+    if (store.file->stale && access(store.path, W_OK) == 0 && store_begin(&transaction, true, &state) == 0)
+        update_files(&transaction, &state);
 }
 
-int store_log_add(const struct turn *turn, const char *line)
+int store_log_add(const struct transaction *transaction, const char *line)
 {
-    off_t end = lseek(turn->fd, 0, SEEK_END);
+    off_t end = lseek(transaction->fd, 0, SEEK_END);
 
-    return end < 0 ? -1 : put(turn, (size_t)end, line, strlen(line));
+    return end < 0 ? -1 : put(transaction, (size_t)end, line, strlen(line));
 }
 
-int store_log_clear(const struct turn *turn)
+int store_log_clear(const struct transaction *transaction)
 {
-    return ftruncate(turn->fd, sizeof(struct file));
+    return ftruncate(transaction->fd, sizeof(struct file));
 }
 
 int store_log_print(int fd)

@@ -35,24 +35,24 @@ unsigned store_read(struct state *out);
 /* Returns when the store may have moved on from `generation`, and after `ms` at the latest. */
 void store_wait(unsigned generation, unsigned ms);
 
-struct turn {
+struct transaction {
     int fd, lender;
     bool writable;
 };
 
-#define NO_TURN ((struct turn){.fd = -1, .lender = -1})
-#define TURN(name) CLEANUP(store_end) struct turn name = NO_TURN
+#define NO_TURN ((struct transaction){.fd = -1, .lender = -1})
+#define TURN(name) CLEANUP(store_end) struct transaction name = NO_TURN
 
-/* Waits until no other thread or process has a turn, and reads the state. Fails if the turn is to be
- * `writable` and there is no way to write. */
-int store_begin(struct turn *turn, bool writable, struct state *out);
+/* Begins a transaction: waits until no other thread or process has one, and reads the state. Fails if it
+ * is to be `writable` and there is no way to write. */
+int store_begin(struct transaction *transaction, bool writable, struct state *out);
 /* Publishes `state` if it differs, and brings the driver root's files in line with it. */
-int store_commit(const struct turn *turn, const struct state *state);
-void store_end(struct turn *turn);
+int store_commit(const struct transaction *transaction, const struct state *state);
+void store_end(struct transaction *transaction);
 /* Updates the files that a writer could not, because it was killed or had no driver root. */
 void store_repair(void);
 
 /* The call log is the tail of the file. */
-int store_log_add(const struct turn *turn, const char *line);
-int store_log_clear(const struct turn *turn);
+int store_log_add(const struct transaction *transaction, const char *line);
+int store_log_clear(const struct transaction *transaction);
 int store_log_print(int fd);

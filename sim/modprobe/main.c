@@ -2,7 +2,7 @@
  * work only in a chroot to the driver root. That root has no libc, so this program is linked statically. */
 #include "driver/arguments.h"
 #include "driver/modules.h"
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "driver/store.h"
 
 #include <string.h>

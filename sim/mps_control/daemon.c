@@ -1,7 +1,7 @@
 #include "mps_control/daemon.h"
 
 #include "driver/fault.h"
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "driver/store.h"
 
 #include <fcntl.h>
@@ -85,9 +85,9 @@ static void announce(void)
 {
     struct devices devices;
     struct state state;
-    TURN(turn);
+    TURN(transaction);
 
-    if (store_begin(&turn, false, &state) < 0)
+    if (store_begin(&transaction, false, &state) < 0)
         return;
     compute_reachable(&state, &devices);
     if (compute_choose(&state, &devices))
@@ -124,9 +124,9 @@ static void hear(struct daemon *daemon, struct peer *peer)
         peer->role = PEER_WAITING;
         return;
     }
-    CLEANUP(fault_leave) struct verdict verdict = fault_enter("nvidia-cuda-mps-command", NONE, &state);
-    if (verdict.error)
-        format_into(reply, sizeof reply, "Error %u\n", verdict.error);
+    CLEANUP(fault_leave) struct fault_outcome outcome = fault_enter("nvidia-cuda-mps-command", NONE, &state);
+    if (outcome.error)
+        format_into(reply, sizeof reply, "Error %u\n", outcome.error);
     else
         daemon_obey(daemon, line, reply);
     send(peer->fd, reply, strlen(reply) + 1, MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -178,9 +178,9 @@ int daemon_run(bool multiuser, bool foreground)
         fail(1, "A multi-user server must be run as root");
     if (store_find() < 0)
         fail(1, "Cannot find the driver");
-    struct verdict verdict = fault_enter("nvidia-cuda-mps-control", NONE, &born);
-    if (verdict.error)
-        fail(1, "Cannot start the daemon: error %u", verdict.error);
+    struct fault_outcome outcome = fault_enter("nvidia-cuda-mps-control", NONE, &born);
+    if (outcome.error)
+        fail(1, "Cannot start the daemon: error %u", outcome.error);
 
     int directory = claim_directory(), starter = foreground ? -1 : detach();
     for (size_t i = 0; i < COUNT_OF(signals); i++)
@@ -194,7 +194,7 @@ int daemon_run(bool multiuser, bool foreground)
     }
     write_pid(directory);
     close_fd(&starter);
-    fault_leave(&verdict);
+    fault_leave(&outcome);
 
     while (!is_done(&daemon, &born))
         take_turn(&daemon, listener);

@@ -1,6 +1,6 @@
 /* nvidia-cuda-mps-control: the daemon, or with no option the front end that passes commands to it. */
 #include "driver/arguments.h"
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "driver/store.h"
 #include "mps_control/daemon.h"
 

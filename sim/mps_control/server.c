@@ -146,7 +146,7 @@ void server_reap(struct daemon *daemon)
         forget(daemon);
 }
 
-/* Nobody passes one who waits. */
+/* Clients are served in the order of their arrival. */
 void server_admit(struct daemon *daemon)
 {
     for (struct peer *peer = daemon->peers; peer < daemon->peers + daemon->peer_count; peer++)

@@ -14,10 +14,10 @@ static CUresult open_devices(struct state *state, struct devices *devices)
     if (store_find() < 0)
         return CUDA_ERROR_NO_DEVICE;
 
-    CLEANUP(fault_leave) struct verdict verdict = fault_enter("nvidia-cuda-mps-server", NONE, state);
-    TURN(turn);
-    if (verdict.error || store_begin(&turn, false, state) < 0)
-        return verdict.error ? verdict.error : CUDA_ERROR_UNKNOWN;
+    CLEANUP(fault_leave) struct fault_outcome outcome = fault_enter("nvidia-cuda-mps-server", NONE, state);
+    TURN(transaction);
+    if (outcome.error || store_begin(&transaction, false, state) < 0)
+        return outcome.error ? outcome.error : CUDA_ERROR_UNKNOWN;
 
     compute_reachable(state, devices);
     CUresult result = compute_driver(state);

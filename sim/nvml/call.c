@@ -1,6 +1,6 @@
 #include "nvml/call.h"
 
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "nvml/session.h"
 
 #include <string.h>
@@ -52,18 +52,18 @@ static nvmlReturn_t admit(struct call *call, const char *name, unsigned flags)
 {
     if (!session_is_open())
         return NVML_ERROR_UNINITIALIZED;
-    call->verdict = fault_enter(name, call->target.slot, &call->state);
-    if (call->verdict.error)
-        return call->verdict.error;
-    if (flags & CHANGES && store_begin(&call->turn, true, &call->state) < 0)
+    call->outcome = fault_enter(name, call->target.slot, &call->state);
+    if (call->outcome.error)
+        return call->outcome.error;
+    if (flags & CHANGES && store_begin(&call->transaction, true, &call->state) < 0)
         return NVML_ERROR_NO_PERMISSION;
     return check(call, flags);
 }
 
 void call_begin(struct call *call, const char *name, const void *handle, unsigned flags)
 {
-    call->verdict = (struct verdict){0};
-    call->turn = NO_TURN;
+    call->outcome = (struct fault_outcome){0};
+    call->transaction = NO_TURN;
     call->target = whole_card(NONE);
     handle_target(handle, flags, &call->target);
     call->refusal = admit(call, name, flags);
@@ -71,10 +71,10 @@ void call_begin(struct call *call, const char *name, const void *handle, unsigne
 
 void call_end(struct call *call)
 {
-    if (call->turn.writable && !call->refusal)
-        store_commit(&call->turn, &call->state);
-    store_end(&call->turn);
-    fault_leave(&call->verdict);
+    if (call->transaction.writable && !call->refusal)
+        store_commit(&call->transaction, &call->state);
+    store_end(&call->transaction);
+    fault_leave(&call->outcome);
 }
 
 nvmlReturn_t copy_text(char *buffer, unsigned size, const char *text)

@@ -23,8 +23,8 @@ struct call {
     struct target target;
     struct card *card;
     const struct model *model;
-    struct verdict verdict;
-    struct turn turn;
+    struct fault_outcome outcome;
+    struct transaction transaction;
 };
 
 /* Declares `call`, or returns from the function with the reason why it cannot go ahead. */

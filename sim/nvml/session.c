@@ -3,7 +3,7 @@
 #include "driver/access.h"
 #include "driver/lease.h"
 #include "driver/mig.h"
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "driver/status.h"
 #include "nvml/call.h"
 
@@ -44,10 +44,10 @@ bool session_lost(const struct state *state, int slot)
 static nvmlReturn_t open_session(unsigned flags)
 {
     struct state state;
-    TURN(turn);
+    TURN(transaction);
 
     store_repair();
-    if (store_begin(&turn, false, &state) < 0)
+    if (store_begin(&transaction, false, &state) < 0)
         return NVML_ERROR_DRIVER_NOT_LOADED;
     nvmlReturn_t status = access_driver(&state);
     if (status)
@@ -73,9 +73,9 @@ static nvmlReturn_t initialise(const char *name, unsigned flags)
     if (!found)
         return NVML_ERROR_DRIVER_NOT_LOADED;
 
-    CLEANUP(fault_leave) struct verdict verdict = fault_enter(name, NONE, &state);
-    if (verdict.error)
-        return verdict.error;
+    CLEANUP(fault_leave) struct fault_outcome outcome = fault_enter(name, NONE, &state);
+    if (outcome.error)
+        return outcome.error;
     pthread_mutex_lock(&lock);
     nvmlReturn_t status = session_is_open() ? NVML_SUCCESS : open_session(flags);
     session.references += status == NVML_SUCCESS;
@@ -100,9 +100,9 @@ EXPORT nvmlReturn_t nvmlShutdown(void)
 
     if (!session_is_open())
         return NVML_ERROR_UNINITIALIZED;
-    CLEANUP(fault_leave) struct verdict verdict = fault_enter(__func__, NONE, &state);
-    if (verdict.error)
-        return verdict.error;
+    CLEANUP(fault_leave) struct fault_outcome outcome = fault_enter(__func__, NONE, &state);
+    if (outcome.error)
+        return outcome.error;
     pthread_mutex_lock(&lock);
     if (session_is_open() && --session.references == 0) {
         lease_close_nvml();

@@ -3,7 +3,7 @@
 #include "driver/access.h"
 #include "driver/card.h"
 #include "driver/fault.h"
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "driver/status.h"
 
 #include <dlfcn.h>
@@ -33,16 +33,16 @@ static void require(struct smi *smi, nvmlReturn_t status, const char *what)
 void smi_begin_change(struct smi *smi)
 {
     take_end(&smi->args);
-    if (store_begin(&smi->turn, true, &smi->state) < 0)
+    if (store_begin(&smi->transaction, true, &smi->state) < 0)
         fail(NVML_ERROR_NO_PERMISSION, "Insufficient Permissions: the simulator's state is read-only here\n"
                                        "  run gpucarve-sim serve on the host, and mount its socket");
 }
 
 static void initialise(struct smi *smi)
 {
-    TURN(turn);
+    TURN(transaction);
 
-    if (store_find() < 0 || store_begin(&turn, false, &smi->state) < 0)
+    if (store_find() < 0 || store_begin(&transaction, false, &smi->state) < 0)
         require(smi, NVML_ERROR_DRIVER_NOT_LOADED, "Failed to initialize NVML");
     if (store_in_container() && !dlopen("libnvidia-ml.so.1", RTLD_LAZY))
         fail(EXIT_NO_LIBRARY, "NVIDIA-SMI couldn't find libnvidia-ml.so library in your system.");
@@ -186,9 +186,9 @@ int main(int argc, char **argv)
     static struct smi smi;
     static char output[1 << 16];
 
-    /* Nothing is printed during a turn, when a slow reader would hold up the driver. */
+    /* Nothing is printed during a transaction, when a slow reader would hold up the driver. */
     setvbuf(stdout, output, _IOFBF, sizeof output);
-    smi = (struct smi){.args = {argc - 1, argv + 1}, .turn = NO_TURN};
+    smi = (struct smi){.args = {argc - 1, argv + 1}, .transaction = NO_TURN};
     initialise(&smi);
     char *ids = take_value(&smi.args, "-i|--id");
     if (ids)
@@ -196,13 +196,14 @@ int main(int argc, char **argv)
     if (smi.count == 0)
         fail(NVML_ERROR_NOT_FOUND, "No devices were found");
 
-    struct verdict verdict = fault_enter("nvidia-smi", smi.count == 1 ? smi.slots[0] : NONE, &smi.state);
-    require(&smi, verdict.error, "Failed to initialize NVML");
+    struct fault_outcome outcome =
+        fault_enter("nvidia-smi", smi.count == 1 ? smi.slots[0] : NONE, &smi.state);
+    require(&smi, outcome.error, "Failed to initialize NVML");
     skip_lost_cards(&smi);
     run(&smi);
-    if (smi.turn.writable && store_commit(&smi.turn, &smi.state) < 0)
+    if (smi.transaction.writable && store_commit(&smi.transaction, &smi.state) < 0)
         fail(255, "cannot save the simulator's state: %m");
-    store_end(&smi.turn);
-    fault_leave(&verdict);
+    store_end(&smi.transaction);
+    fault_leave(&outcome);
     return smi.exit_status;
 }

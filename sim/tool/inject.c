@@ -95,7 +95,7 @@ static void start_log(struct machine *machine, struct arguments *args)
 {
     take_end(args);
     machine->state.log_calls = true;
-    written(store_log_clear(&machine->turn));
+    written(store_log_clear(&machine->transaction));
 }
 
 static void print_log(struct machine *machine, struct arguments *args)
@@ -103,7 +103,7 @@ static void print_log(struct machine *machine, struct arguments *args)
     take_end(args);
     /* A slow reader must not hold up the driver. */
     CLEANUP(close_fd) int fd = store_open_file(O_RDONLY);
-    store_end(&machine->turn);
+    store_end(&machine->transaction);
     written(store_log_print(fd));
 }
 
@@ -151,6 +151,6 @@ void fault_command(struct arguments *args)
     else
         add_fault(&machine, args, kinds[kind].action);
     take_end(args);
-    if (machine.turn.fd >= 0)
+    if (machine.transaction.fd >= 0)
         machine_commit(&machine);
 }

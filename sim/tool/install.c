@@ -1,6 +1,6 @@
 #include "tool/install.h"
 
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 #include "driver/tree.h"
 #include "tool/tool.h"
 
@@ -84,11 +84,12 @@ static void install_part(int root, const char *path, const struct part *part, co
 {
     size_t size = (size_t)(part->end - part->start);
     CLEANUP(free_text) char *copy = malloc(size);
-    char *mark = copy ? memmem(memcpy(copy, part->start, size), size, STAMP_MARK, strlen(STAMP_MARK)) : NULL;
+    char *mark =
+        copy ? memmem(memcpy(copy, part->start, size), size, VERSION_MARK, strlen(VERSION_MARK)) : NULL;
 
     if (!mark)
         fail(1, "cannot stamp %s with its version", path);
-    memcpy(mark + strlen(STAMP_MARK), version, VERSION_SIZE);
+    memcpy(mark + strlen(VERSION_MARK), version, VERSION_SIZE);
     written(tree_write(root, path, 0755, copy, size));
 }
 

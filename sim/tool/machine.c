@@ -19,12 +19,12 @@ void machine_open(struct machine *machine, struct arguments *args, bool writable
              strerror(errno));
     store_repair();
     written(machine->root = store_open_root());
-    written(store_begin(&machine->turn, writable, &machine->state));
+    written(store_begin(&machine->transaction, writable, &machine->state));
 }
 
 void machine_commit(struct machine *machine)
 {
-    written(store_commit(&machine->turn, &machine->state));
+    written(store_commit(&machine->transaction, &machine->state));
 }
 
 int machine_card(const struct machine *machine, const char *name)

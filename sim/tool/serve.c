@@ -51,7 +51,7 @@ void serve_command(struct arguments *args)
     bool detached = take_flag(args, "--detach");
     take_end(args);
     int listener = listen_in(machine.root);
-    store_end(&machine.turn);
+    store_end(&machine.transaction);
     if (detached)
         detach();
 

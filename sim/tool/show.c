@@ -141,7 +141,7 @@ void show_command(struct arguments *args)
     int slots[MAX_CARDS];
 
     machine_open(&machine, args, false);
-    store_end(&machine.turn);
+    store_end(&machine.transaction);
     bool json = take_choice(args, "-o", formats, COUNT_OF(formats), 0);
     take_end(args);
 

@@ -4,10 +4,10 @@
 #include "driver/arguments.h"
 #include "driver/store.h"
 
-/* A driver root, held for one turn of its store. */
+/* A driver root, held for one transaction of its store. */
 struct machine {
     int root;
-    struct turn turn;
+    struct transaction transaction;
     struct state state;
 };
 

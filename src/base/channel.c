@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #define MESSAGE_LIMIT (4 << 20)
-/* Of replies that the other side has not read. */
+/* The most bytes of replies that the other side may leave unread. */
 #define UNSENT_LIMIT (4 << 20)
 
 struct call {

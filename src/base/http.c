@@ -6,7 +6,8 @@
 #include <event2/listener.h>
 
 #define CONNECTION_LIMIT 128
-/* Below the limit, so that one burst does not displace its own first connections before they are read. */
+/* Smaller than the connection limit, so that a burst cannot displace its own first connections before they
+ * are read. */
 #define BACKLOG 64
 #define HEADERS_LIMIT (16L << 10)
 #define SILENCE_LIMIT_S 10
@@ -14,7 +15,8 @@
 
 struct http_server {
     struct evhttp *http;
-    /* The oldest first. libevent does not say when it is done with one, so each is held until a sweep. */
+    /* The oldest first. libevent does not report when it has finished with a connection, so sweep() looks
+     * for those. */
     VEC(struct bufferevent *) streams;
     struct timer *sweep;
 };

@@ -25,7 +25,8 @@ struct process {
     void *context;
 };
 
-/* Their owner until they are reaped, which never happens if the loop has run for the last time. */
+/* Holds abandoned children until they are reaped, so that they do not count as leaked if the loop ends
+ * first. */
 static LIST_HEAD(, process) abandoned;
 
 static void process_free(struct process *process)
@@ -84,8 +85,8 @@ static int memory_file(const char *content)
     return fd;
 }
 
-/* Returns only on failure. */
-static void become(const struct process_options *options, pid_t parent, int input_fd, int output_fd)
+/* Runs in the child: sets it up and calls exec. Returns only on failure. */
+static void exec_child(const struct process_options *options, pid_t parent, int input_fd, int output_fd)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         return;
@@ -113,7 +114,7 @@ static pid_t spawn(const struct process_options *options, int input_fd, int outp
 
     pid_t pid = fork();
     if (pid == 0) {
-        become(options, parent, input_fd, output_fd);
+        exec_child(options, parent, input_fd, output_fd);
         failure = errno;
         _exit(write(report[1], &failure, sizeof(failure)) < 0 ? 126 : 127);
     }

@@ -55,5 +55,5 @@ char *one_line(const char *text);
  * quotes outside text is then of bounded length, and still has its start and its conclusion. */
 char *shortened(char *text);
 
-/* The word of the NULL-terminated list that `typed` is most likely a slip for, or NULL. */
+/* The word of the NULL-terminated list that `typed` is most likely a typo of, or NULL. */
 const char *closest_word(const char *typed, const char *const *words);

@@ -35,10 +35,10 @@ static unsigned file_line(const struct reader *reader, size_t line)
     (error_format((reader)->err, 0, __VA_ARGS__), error_wrap((reader)->err, "%s:%u", (reader)->name, (line)))
 #define event_line(reader) file_line((reader), (reader)->event.start_mark.line)
 
-/* libyaml's words for the usual slips, and what to do about each. */
+/* libyaml's messages for common mistakes, and the hint that we add to each. */
 static const struct {
     const char *problem, *hint;
-} mends[] = {
+} hints[] = {
     {"tab character", "indent with spaces, not tabs"},
     {"cannot start any token",
      "indent with spaces, not tabs; remove any ``` line; quote text that starts with @ or %"},
@@ -63,9 +63,9 @@ static int fail_to_parse(struct reader *reader)
         line = parser->context_mark.line;
 
     (void)fail_at(reader, file_line(reader, line), "not valid YAML: %s", problem);
-    for (size_t i = 0; i < COUNT_OF(mends); i++)
-        if (strstr(problem, mends[i].problem))
-            return error_hint(reader->err, "%s", mends[i].hint);
+    for (size_t i = 0; i < COUNT_OF(hints); i++)
+        if (strstr(problem, hints[i].problem))
+            return error_hint(reader->err, "%s", hints[i].hint);
     return -1;
 }
 
@@ -76,7 +76,7 @@ static int advance(struct reader *reader)
 }
 
 /* Counts a node and its text against the limits. */
-static int admit(struct reader *reader, size_t bytes, unsigned depth)
+static int count_node(struct reader *reader, size_t bytes, unsigned depth)
 {
     if (depth > YAML_DEPTH_MAX)
         return fail_at(reader, event_line(reader), "it is nested more than %d deep", YAML_DEPTH_MAX);
@@ -90,7 +90,8 @@ static int admit(struct reader *reader, size_t bytes, unsigned depth)
 
 static int copy_node(struct reader *reader, const struct yaml *from, unsigned depth, struct yaml *to)
 {
-    if (admit(reader, (from->key ? strlen(from->key) : 0) + (from->text ? strlen(from->text) : 0), depth) < 0)
+    if (count_node(reader, (from->key ? strlen(from->key) : 0) + (from->text ? strlen(from->text) : 0),
+                   depth) < 0)
         return -1;
     *to = (struct yaml){.kind = from->kind,
                         .line = from->line,
@@ -118,7 +119,8 @@ static int read_alias(struct reader *reader, unsigned depth, struct yaml *out)
     return copy_node(reader, &reader->anchored.items[json_integer_value(position)], depth, out);
 }
 
-/* Only an escape can give one. Refused here, none can reach a terminal through a message. */
+/* Only an escape sequence can put a control character in a scalar. Refusing it here keeps it out of
+ * messages. */
 static bool has_control_character(const char *text, size_t length)
 {
     for (const unsigned char *at = (const unsigned char *)text; length--; at++)
@@ -133,7 +135,7 @@ static int read_scalar(struct reader *reader, unsigned depth, struct yaml *out)
     size_t length = reader->event.data.scalar.length;
     yaml_scalar_style_t style = reader->event.data.scalar.style;
 
-    if (admit(reader, length, depth) < 0)
+    if (count_node(reader, length, depth) < 0)
         return -1;
     if (has_control_character(text, length))
         return fail_at(reader, out->line, "text may not hold a control character");
@@ -152,7 +154,7 @@ static int read_scalar(struct reader *reader, unsigned depth, struct yaml *out)
 static int read_list(struct reader *reader, unsigned depth, struct yaml *out)
 {
     out->kind = YAML_LIST;
-    if (admit(reader, 0, depth) < 0)
+    if (count_node(reader, 0, depth) < 0)
         return -1;
     while (advance(reader) == 0) {
         if (reader->event.type == YAML_SEQUENCE_END_EVENT)
@@ -186,7 +188,7 @@ static int read_map(struct reader *reader, unsigned depth, struct yaml *out)
     CLEANUP(yaml_clear) struct yaml merged = {.kind = YAML_LIST};
 
     out->kind = YAML_MAP;
-    if (admit(reader, 0, depth) < 0)
+    if (count_node(reader, 0, depth) < 0)
         return -1;
     while (advance(reader) == 0) {
         CLEANUP(yaml_clear) struct yaml key = {0};

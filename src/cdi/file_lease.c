@@ -9,7 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* In one write, padded to the old length, so that being killed before the cut leaves valid JSON. */
+/* Writes once, padded to the old length, so that the file is valid JSON even if we are killed before
+ * truncating it. */
 static int overwrite(int fd, const char *content)
 {
     struct stat status;

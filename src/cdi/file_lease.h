@@ -1,10 +1,10 @@
-/* A file whose readers wait, inside open(), until they are let go with its content as of then.
+/* A file whose readers block in open() until we release them, and then read the content of that moment.
  *
- * A write lease does the holding, and the kernel sends SIGIO when someone starts to wait. A lease cannot be
- * taken on a file that anyone has open, and a reader gets the inode that it waited on. So each copy serves
- * one batch of readers: a fresh copy, already leased, takes over the name, and only then is the old one
- * written and let go. The copy that has the name is never written, so it is whole whenever this process dies.
- */
+ * A write lease (fcntl F_SETLEASE) blocks them, and the kernel sends us SIGIO when one starts to wait. A
+ * lease cannot be taken on a file that anyone has open, and a reader gets the inode that it waited on. So
+ * each copy of the file serves one batch of readers: we rename a fresh, leased copy to the path, and only
+ * then update the old copy and release its lease. The copy at the path is never written, so it is complete
+ * whenever this process dies. */
 #pragma once
 
 #include "base/error.h"
@@ -14,6 +14,6 @@
 /* Writes a leased copy and renames it to `path`. Gives its descriptor, or -1. */
 int file_lease_install(const char *path, const char *content, struct error *err);
 bool file_lease_has_readers(int fd);
-/* For a copy that has lost the name: gives its readers `content`, and closes it. If there is no room for
- * that, they get what it had. */
+/* For a copy that is no longer at the path: writes `content` for its blocked readers, and closes it. If
+ * the disk is full, they read the old content. */
 void file_lease_release(int fd, const char *content);

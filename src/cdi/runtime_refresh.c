@@ -14,8 +14,8 @@
 #define FDINFO_LIMIT (64 << 20)
 /* How soon it is noticed that a watcher has gone. Podman watches, but only while it starts a container. */
 #define RECHECK_MS 20
-/* For a watcher that may be a runtime under another name, or a monitor of files. */
-#define STRANGER_DEADLINE_MS 1000
+/* For a watcher that is no known runtime. It may be one under another name, or only a file monitor. */
+#define UNKNOWN_WATCHER_DEADLINE_MS 1000
 
 static const char *const runtimes[] = {"containerd", "crio", "dockerd", "podman"};
 
@@ -117,13 +117,14 @@ static bool is_fresh(const struct refresh *refresh, int fd)
                                                            : status.st_mtim.tv_nsec > refresh->began.tv_nsec);
 }
 
-/* Stops waiting for `reader`, for those that no longer watch, and for strangers whose time is up. */
-static void cross_off(struct refresh *refresh, pid_t reader, int64_t waited_ms)
+/* Stops waiting for `reader`, for processes that no longer watch, and for unknown watchers whose time is
+ * up. */
+static void stop_waiting_for(struct refresh *refresh, pid_t reader, int64_t waited_ms)
 {
     for (size_t i = refresh->awaited.count; i-- > 0;) {
         struct watcher *watcher = &refresh->awaited.items[i];
         bool settled = watcher->pid == reader || !is_watching(refresh, watcher->fdinfo);
-        bool given_up = !settled && !is_runtime(watcher) && waited_ms >= STRANGER_DEADLINE_MS;
+        bool given_up = !settled && !is_runtime(watcher) && waited_ms >= UNKNOWN_WATCHER_DEADLINE_MS;
 
         if (given_up)
             log_warning("%s (process %d) watches the spec's directory, and has not read the spec",
@@ -179,6 +180,6 @@ int runtimes_refresh(const struct spec_dir *dir, const char *spec, int64_t deadl
     if (spec_dir_announce(dir, err) < 0)
         return -1;
     for (int64_t began_ms = now_ms(); refresh.awaited.count && now_ms() - began_ms < deadline_ms;)
-        cross_off(&refresh, next_reader(&refresh, events_fd), now_ms() - began_ms);
+        stop_waiting_for(&refresh, next_reader(&refresh, events_fd), now_ms() - began_ms);
     return refresh.awaited.count ? name_laggards(&refresh, dir->path, err) : 0;
 }

@@ -1,5 +1,5 @@
-/* The processes that watch a spec directory. Most are runtimes that cache specs, such as containerd, Docker
- * and CRI-O, and each of those holds back new containers while it reads. */
+/* Makes the processes that watch a spec directory read it again. Most are runtimes that cache specs, such
+ * as containerd, Docker and CRI-O. Each of those delays new containers while it reads. */
 #pragma once
 
 #include "cdi/spec_dir.h"

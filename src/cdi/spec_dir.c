@@ -116,7 +116,8 @@ static bool is_conflicting(const char *path)
 
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
-    /* Another server's. If each read the other's, they would keep each other awake. */
+    /* The spec of another `cdi serve`. If each read the other's, they would trigger each other's checks
+     * for ever. */
     if (has_suffix(path, "/" LINK_NAME))
         return true;
     if (file_read(path, SPEC_SIZE_LIMIT, &content, &unreadable) < 0 ||

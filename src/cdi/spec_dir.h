@@ -17,14 +17,15 @@ struct spec_dir {
     int lock_fd;
 };
 
-/* Makes what is missing. Waits for its turn, which lasts until spec_dir_end_turn or spec_dir_close. Returns 1
- * if it has the lock, and so may write the spec, and 0 if a server has it. */
+/* Creates what is missing, and waits until no other command works in the directory. That turn lasts until
+ * spec_dir_end_turn or spec_dir_close. Returns 1 if this process has the writer's lock, and 0 if `cdi
+ * serve` has it. */
 int spec_dir_open(const char *path, struct spec_dir *out, struct error *err);
 void spec_dir_end_turn(const struct spec_dir *dir);
-/* Takes a zeroed one. */
+/* Accepts a zeroed struct. */
 void spec_dir_close(struct spec_dir *dir);
 
-/* Renames a new link into place, at which runtimes that watch the directory read it again. */
+/* Renames a new link into place. That makes the runtimes which watch the directory read it again. */
 int spec_dir_announce(const struct spec_dir *dir, struct error *err);
 
 /* The paths of others' specs, of any kind, that runtimes read along with this one. */

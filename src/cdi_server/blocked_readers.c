@@ -4,8 +4,8 @@
 
 #include <signal.h>
 
-/* A copy that has lost the name. It is kept even with no reader, as one may have looked the name up and not
- * yet reached the lease. */
+/* A copy that is no longer at the path. It is kept even if no reader waits, because one may have resolved
+ * the path and not yet reached the lease. */
 struct batch {
     int fd;
     int64_t due_ms;

@@ -34,7 +34,7 @@ bool nvidiactl_watch_saw_close(struct nvidiactl_watch *nvidiactl)
     char events[4096];
     bool any = false;
 
-    /* Each time, as the node may have been made anew. */
+    /* The watch is added on every call, because the node may have been removed and created again. */
     inotify_add_watch(nvidiactl->fd, node, IN_CLOSE_WRITE);
     while (read(nvidiactl->fd, events, sizeof(events)) > 0)
         any = true;

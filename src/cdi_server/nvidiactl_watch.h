@@ -1,5 +1,6 @@
-/* Visits to the driver. Each of its clients opens /dev/nvidiactl, and that it closes it again is the only
- * trace that a switch of MIG mode leaves outside NVML. Watching the node does not hold the driver. */
+/* Watches /dev/nvidiactl with inotify. Every client of the driver opens that node, and its closing is the
+ * only sign outside NVML that someone may have switched a MIG mode. Watching it does not keep the driver
+ * loaded. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,5 +10,5 @@ struct nvidiactl_watch;
 struct nvidiactl_watch *nvidiactl_watch_new(const char *driver_root);
 void nvidiactl_watch_free(struct nvidiactl_watch *nvidiactl);
 
-/* Whether a visit has ended since the last call. Those of our own children count too. */
+/* Whether any process has closed the node since the last call. Our own children count too. */
 bool nvidiactl_watch_saw_close(struct nvidiactl_watch *nvidiactl);

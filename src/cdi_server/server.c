@@ -6,7 +6,8 @@
 #include "cdi_server/systemd.h"
 #include "gpu/file_fingerprint.h"
 
-/* /proc has no events, and waiting for those of NVML would hold the driver. */
+/* We poll, because /proc has no change events, and waiting for NVML's events would keep the driver from
+ * unloading. */
 #define POLL_MS 250
 #define RETRY_FIRST_MS 500
 #define RETRY_MAX_MS 60000
@@ -33,7 +34,8 @@ static void on_fatal(const struct error *failure, void *context)
     event_base_loopbreak(server->loop);
 }
 
-/* For `cdi sync`, which only reads the spec. NULL: it is right. */
+/* Stores the current problem for `cdi sync`, which only reads the spec. NULL means that the spec is up to
+ * date. */
 static void record_problem(const struct server *server, const char *problem)
 {
     ERROR(err);
@@ -137,7 +139,7 @@ static void on_poll(void *context)
     timer_set(server->poll, POLL_MS);
 }
 
-/* What an earlier server left is held back from its readers at once, until the first check. */
+/* Blocks readers of the spec that an earlier server left, until our first check has confirmed it. */
 static int take_over(struct server *server, struct error *err)
 {
     CLEANUP(text_clear) struct text spec = {0};

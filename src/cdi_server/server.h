@@ -1,4 +1,4 @@
-/* Keeping the host's spec in a directory right. */
+/* `cdi serve` and `cdi sync`: they keep the host's CDI spec in step with the hardware. */
 #pragma once
 
 #include "cdi_server/source.h"

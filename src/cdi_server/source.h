@@ -1,4 +1,4 @@
-/* From the driver to the text of the host's spec. */
+/* Builds the text of the host's spec from the driver's files and the cards. */
 #pragma once
 
 #include "core/card/card.h"

@@ -5,9 +5,9 @@
 #include "gpu/mig_mode_check.h"
 #include "gpu/protocol.h"
 
-/* For a killed worker to let go of the driver. One that is stuck in the kernel never does. */
-#define PARTING_DEADLINE_MS 1000
-/* From a glance to the next that no reader waits for. */
+/* How long to wait for a killed worker to close the driver. One that is stuck in the kernel never does. */
+#define WORKER_EXIT_DEADLINE_MS 1000
+/* The least time between two MIG mode checks that no reader is waiting for. */
 #define MODE_CHECK_PAUSE_MS 500
 
 struct spec_checker {
@@ -22,12 +22,12 @@ struct spec_checker {
     spec_checker_done_fn *done;
     void *context;
 
-    /* Of the last discovery. The stamp was taken as it began. */
+    /* The results of the last discovery. The fingerprint was taken as it began. */
     char *fingerprint;
     struct inventory inventory;
     struct driver_files files;
     struct spec_check_result result;
-    bool vouched; /* it had no problem, and the stamp covers all that it found */
+    bool cacheable; /* it had no problem, and the fingerprint covers all that it found */
 };
 
 static char *fingerprint_now(const struct spec_checker *checker)
@@ -54,12 +54,14 @@ static bool driver_is_persistent(const struct spec_checker *checker)
     return false;
 }
 
-/* A visit also ends just before an unload, which a glance would then block. While nvidia-persistenced runs
- * there can be no unload, and the cards are awake. */
+/* /dev/nvidiactl is also closed just before the driver is unloaded, and a MIG mode check would then block
+ * the unload. While nvidia-persistenced runs there can be no unload, and the cards are awake, so a check
+ * is harmless. */
 bool spec_checker_suspects_switch(struct spec_checker *checker)
 {
     return now_ms() - checker->mode_checked_ms >= MODE_CHECK_PAUSE_MS &&
-           nvidiactl_watch_saw_close(checker->nvidiactl) && checker->vouched && driver_is_persistent(checker);
+           nvidiactl_watch_saw_close(checker->nvidiactl) && checker->cacheable &&
+           driver_is_persistent(checker);
 }
 
 static void forget(struct spec_checker *checker)
@@ -83,7 +85,7 @@ static void render(struct spec_checker *checker)
     result->spec = spec_render(checker->source, inventory, &checker->files, &result->problems);
 }
 
-/* Whoever has read the spec may go straight on to unload the driver. */
+/* Waits for the worker to end first, because whoever has read the spec may unload the driver next. */
 static void finish_after_worker(void *context)
 {
     struct spec_checker *checker = context;
@@ -97,7 +99,7 @@ static void finish_after_worker(void *context)
 static void on_discovered(struct inventory *inventory, const struct error *failure, void *context)
 {
     struct spec_checker *checker = context;
-    bool was_vouched = checker->vouched;
+    bool was_cacheable = checker->cacheable;
 
     if (!checker->done)
         return;
@@ -110,13 +112,14 @@ static void on_discovered(struct inventory *inventory, const struct error *failu
         render(checker);
     }
 
-    bool sound = checker->result.spec && !checker->result.problems.count;
+    bool complete = checker->result.spec && !checker->result.problems.count;
 
-    checker->vouched = sound && slices_fingerprint_covers(checker->fingerprint, &checker->inventory);
-    /* It met a slice that is newer than the stamp. If that goes again, the stamp will be as it was. */
-    if (sound && was_vouched && !checker->vouched)
+    checker->cacheable = complete && slices_fingerprint_covers(checker->fingerprint, &checker->inventory);
+    /* Discovery saw a slice that was created after the fingerprint was taken. If that slice is destroyed
+     * again, the fingerprint will match although the spec is wrong. */
+    if (complete && was_cacheable && !checker->cacheable)
         free(TAKE(checker->fingerprint));
-    checker->parting_ends_ms = now_ms() + PARTING_DEADLINE_MS;
+    checker->parting_ends_ms = now_ms() + WORKER_EXIT_DEADLINE_MS;
     finish_after_worker(checker);
 }
 
@@ -126,7 +129,7 @@ static void discover(struct spec_checker *checker)
 
     free(checker->fingerprint);
     checker->fingerprint = fingerprint_now(checker);
-    /* NVML would load the module again, behind the back of whoever is replacing it. */
+    /* Starting NVML would load the kernel module again, while someone may be replacing it. */
     if (driver_root_loaded(checker->source->root.path)) {
         gpu_discover(checker->gpu, on_discovered, checker);
     } else {
@@ -140,8 +143,8 @@ static void on_modes_checked(bool same, void *context)
 {
     struct spec_checker *checker = context;
 
-    /* Its own visit is no news. That of a discovery, which is long enough to hide another, earns one glance.
-     */
+    /* Our own close of /dev/nvidiactl is ignored. A discovery takes long enough to hide another process's
+     * close, so one MIG mode check follows it. */
     nvidiactl_watch_saw_close(checker->nvidiactl);
     checker->mode_checked_ms = now_ms();
     if (same)
@@ -152,7 +155,7 @@ static void on_modes_checked(bool same, void *context)
 
 void spec_checker_check(struct spec_checker *checker)
 {
-    if (checker->vouched && !spec_checker_sees_change(checker))
+    if (checker->cacheable && !spec_checker_sees_change(checker))
         mig_mode_check_run(checker->mode_check, &checker->inventory);
     else
         discover(checker);

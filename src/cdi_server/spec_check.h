@@ -1,5 +1,6 @@
-/* Finding out what the spec should be now, at the least cost to the cards. The driver's files and /proc vouch
- * for the last discovery where they can. NVML is loaded only for the length of a check. */
+/* Works out what the spec should be now, while touching the cards as little as possible. If the driver's
+ * files and /proc show no change, the last discovery still holds. NVML is loaded only for the length of a
+ * check. */
 #pragma once
 
 #include "base/loop.h"
@@ -26,5 +27,6 @@ void spec_checker_free(struct spec_checker *checker);
 void spec_checker_check(struct spec_checker *checker);
 /* Whether files show a change since the last discovery began. It neither loads NVML nor wakes a card. */
 bool spec_checker_sees_change(const struct spec_checker *checker);
-/* Whether someone may have switched a MIG mode, and a check would be in no one's way. It asks no NVML. */
+/* Whether someone may have switched a MIG mode, and checking now cannot block a driver unload. It does not
+ * call NVML. */
 bool spec_checker_suspects_switch(struct spec_checker *checker);

@@ -14,7 +14,7 @@ static int write_spec(const struct spec_source *source, const struct spec_dir *d
     return file_replace(dir->spec, *spec, 0644, FILE_VOLATILE, err);
 }
 
-/* Opening the spec is all that it takes. */
+/* Opening the spec makes the server check the hardware, and blocks until it has. */
 static int ask_server(const struct spec_dir *dir, char **spec, struct error *err)
 {
     CLEANUP(text_clear) struct text content = {0}, problem = {0};

@@ -5,5 +5,5 @@
 
 void systemd_ready(void);
 
-/* Feeds the watchdog for as long as the loop turns. NULL if there is none. */
+/* Pings systemd's watchdog for as long as the event loop runs. NULL if the service has no watchdog. */
 struct event *systemd_watchdog_new(struct event_base *loop);

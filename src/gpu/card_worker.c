@@ -13,7 +13,7 @@ struct card_worker {
     struct xid_events *xids;
     struct deadline_thread *thread;
     json_t *card;
-    struct device device; /* the lane's */
+    struct device device; /* only its thread touches it */
 };
 
 struct task {
@@ -24,7 +24,7 @@ struct task {
     void *context;
 };
 
-/* On the lane. */
+/* Runs on the card's thread. */
 
 static int act(struct device *device, const char *uuid, const struct action *action, struct error *err)
 {
@@ -96,7 +96,7 @@ static int work(void *subject, const json_t *request, json_t *result, struct err
     return acted;
 }
 
-/* On the loop. */
+/* Runs on the event loop. */
 
 static void task_finish(struct task *task, const struct error *failure)
 {
@@ -145,7 +145,8 @@ static int start_setting_interval(struct task *task, struct error *err)
     return process_start(card_worker->loop, &options, &process, err);
 }
 
-/* A card that cannot be read keeps what was known of it, so that it can be told which it is. */
+/* A card that cannot be read keeps its last description, so that the parent can tell which card has
+ * failed. */
 static void note_failure(struct card_worker *card_worker, const char *uuid, const char *message)
 {
     json_t *card = card_worker->card

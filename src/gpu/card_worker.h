@@ -1,4 +1,4 @@
-/* A station: the worker's place for one card. It has the card's lane, and the last that was heard of it. */
+/* The NVML worker's state for one card: the thread that makes its NVML calls, and its last description. */
 #pragma once
 
 #include "gpu/deadline_thread.h"
@@ -6,7 +6,7 @@
 
 struct card_worker;
 
-/* For the card at NVML's `index`. With NULL for `xids`, it asks for none. */
+/* For the card at NVML's `index`. With NULL for `xids`, it does not subscribe to the card's Xids. */
 struct card_worker *card_worker_new(struct event_base *loop, const char *root, unsigned index,
                                     struct xid_events *xids);
 

@@ -133,7 +133,7 @@ struct deadline_thread *deadline_thread_new(struct event_base *loop, int64_t dea
 
     if (thread->start_fd < 0 || thread->finish_fd < 0 ||
         pthread_create(&pthread, NULL, run_thread, thread) != 0)
-        abort(); /* as for memory: the worker is started again */
+        abort(); /* as when memory runs out: the parent starts a new worker */
     thread->timer = timer_new(loop, on_timer, thread);
     thread->finished =
         allocated(event_new(loop, thread->finish_fd, EV_READ | EV_PERSIST, on_finished, thread));

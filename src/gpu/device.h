@@ -1,4 +1,4 @@
-/* One card, as its lane knows it. These functions call NVML, and so may hang. */
+/* One card, as its thread in the worker sees it. These functions call NVML, and so may hang. */
 #pragma once
 
 #include "core/card/card.h"

@@ -1,4 +1,4 @@
-/* The cards, for a command that looks once and ends. */
+/* Discovery for a command that lists the cards once and exits. */
 #pragma once
 
 #include "gpu/gpu.h"

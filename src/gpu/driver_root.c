@@ -81,8 +81,8 @@ static char *versioned_nvml_name(const char *root)
 
 char *driver_root_nvml(const char *root)
 {
-    /* Every container start asks, through driver_root_fingerprint, so the usual case reads no loader's files.
-     */
+    /* driver_root_fingerprint calls this at every container start, so the usual directories are tried
+     * before the loader's files are read. */
     char *path = search(root, library_dirs, COUNT_OF(library_dirs), NVML_SONAME, is_library);
 
     if (path)
@@ -171,7 +171,7 @@ char *driver_root_fingerprint(const char *root)
     return text_take(&fingerprint);
 }
 
-/* Ids are reused at once, so the names alone would miss a slice that has made way for another. */
+/* The driver reuses ids at once, so the names alone would miss a slice that has been replaced by another. */
 static void fingerprint_add_tree(struct text *fingerprint, const char *path)
 {
     CLEANUP(strings_clear) strings names = {0};

@@ -27,7 +27,7 @@ bool driver_root_loaded(const char *root);
 /* Text that changes when the driver is replaced or reloaded, or a card comes or goes. It takes a few system
  * calls, and neither loads NVML nor wakes a card. */
 char *driver_root_fingerprint(const char *root);
-/* The same for slices and their compute instances. A change of MIG mode alone leaves no such trace. */
+/* The same for slices and their compute instances. A change of MIG mode alone does not change it. */
 char *driver_root_slices_fingerprint(const char *root);
-/* Whether such a stamp has a trace of each card that knows MIG, and of all its slices. */
+/* Whether a slices fingerprint includes every MIG-capable card of the inventory, and all of its slices. */
 bool slices_fingerprint_covers(const char *fingerprint, const struct inventory *inventory);

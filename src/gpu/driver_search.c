@@ -73,7 +73,7 @@ static char *file_in(const struct search *search, const char *dir, const char *n
     return root_resolve(search->root->path, relative);
 }
 
-/* Best called before the place is looked at, so that a change in between is not missed. */
+/* Call it before reading the path, so that a change in between is not missed. */
 static void add_source(struct search *search, const char *path)
 {
     if (strings_add_once(&search->files.sources, path))

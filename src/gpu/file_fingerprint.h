@@ -1,4 +1,4 @@
-/* Stamps: text that stays the same for as long as some files do. */
+/* A fingerprint is text that stays the same for as long as some files do not change. */
 #pragma once
 
 #include "base/text.h"

@@ -20,13 +20,13 @@ struct call {
 
 TAILQ_HEAD(calls, call);
 
-/* Calls move on only from the timer, so that any callback may call any function here. */
+/* Calls advance only from the timer, so that any callback may call any function here. */
 struct gpu {
     struct gpu_handlers handlers;
     struct worker_process *worker;
     struct timer *advance;
     struct calls waiting, sent, finished;
-    bool spent; /* the worker is of no more use, and ends once it has answered */
+    bool outdated; /* the worker must be replaced, and ends once it has answered */
 };
 
 static void call_free(struct call *call)
@@ -69,7 +69,7 @@ static void on_reply(json_t *reply, const struct error *failure, void *context)
 
     TAILQ_REMOVE(&gpu->sent, call, entry);
     if (code == WORKER_OUTDATED || code == GPU_NO_DRIVER || (call->discovered && message))
-        gpu->spent = true;
+        gpu->outdated = true;
     if (code == WORKER_OUTDATED && !call->repeated) {
         call->repeated = true;
         enqueue(&gpu->waiting, call);
@@ -119,13 +119,13 @@ static void send_waiting(struct gpu *gpu)
     ERROR(err);
 
     TAILQ_FOREACH(call, &gpu->waiting, entry)
-        if (call->discovered && !gpu->spent)
-            gpu->spent = worker_process_outdated(gpu->worker);
-    if (gpu->spent && TAILQ_EMPTY(&gpu->sent)) {
+        if (call->discovered && !gpu->outdated)
+            gpu->outdated = worker_process_outdated(gpu->worker);
+    if (gpu->outdated && TAILQ_EMPTY(&gpu->sent)) {
         worker_process_close(gpu->worker);
-        gpu->spent = false;
+        gpu->outdated = false;
     }
-    if (gpu->spent || !worker_process_is_open(gpu->worker))
+    if (gpu->outdated || !worker_process_is_open(gpu->worker))
         fail_measurements(gpu);
     if (TAILQ_EMPTY(&gpu->waiting))
         return;
@@ -140,7 +140,7 @@ static void send_waiting(struct gpu *gpu)
     }
     for (call = TAILQ_FIRST(&gpu->waiting); call; call = next) {
         next = TAILQ_NEXT(call, entry);
-        if (gpu->spent && (call->discovered || call->repeated))
+        if (gpu->outdated && (call->discovered || call->repeated))
             continue;
         TAILQ_REMOVE(&gpu->waiting, call, entry);
         TAILQ_INSERT_TAIL(&gpu->sent, call, entry);
@@ -224,7 +224,7 @@ void gpu_free(struct gpu *gpu)
 void gpu_release(struct gpu *gpu)
 {
     worker_process_close(gpu->worker);
-    gpu->spent = false;
+    gpu->outdated = false;
     TAILQ_CONCAT(&gpu->sent, &gpu->waiting, entry);
     fail_all(gpu, &gpu->sent, "the NVML worker was stopped, to let go of the driver");
 }

@@ -19,7 +19,7 @@ struct mig_mode_check {
     bool overdue;
 };
 
-/* Slices do not outlive a change of mode. */
+/* A change of mode destroys a card's slices, which /proc shows. So only a card with none needs the check. */
 static bool can_change_unseen(const struct card *card)
 {
     return card->mig != MIG_UNSUPPORTED && !card->slices.count;
@@ -35,8 +35,9 @@ static bool has_same_mode(const struct card *card)
            (current == NV_DEVICE_MIG_ENABLE) == (card->mig == MIG_ON);
 }
 
-/* If the child hung with copies of its parent's descriptors, it would keep their locks and leases. */
-static bool part_from(pid_t parent)
+/* Closes the parent's descriptors in the child. A child that hung would otherwise keep their locks and
+ * leases. */
+static bool close_parent_fds(pid_t parent)
 {
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
@@ -84,7 +85,8 @@ static bool start_child(struct mig_mode_check *mode_check, const struct inventor
     pid_t parent = getpid(), child = fork();
 
     if (child == 0)
-        _exit(part_from(parent) && all_have_same_mode(mode_check->root, known) ? EXIT_SUCCESS : EXIT_FAILURE);
+        _exit(close_parent_fds(parent) && all_have_same_mode(mode_check->root, known) ? EXIT_SUCCESS
+                                                                                      : EXIT_FAILURE);
     if (child < 0)
         return false;
     mode_check->child = child;

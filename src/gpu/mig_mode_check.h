@@ -1,4 +1,4 @@
-/* A glance at the one thing that can change and leave no trace in /proc: the MIG mode of a card with no
+/* A quick check of the one thing that can change with no sign in /proc: the MIG mode of a card with no
  * slice.
  *
  * A container's start waits for it, so it is a bare fork that makes two NVML calls a card. Starting the

@@ -13,7 +13,7 @@ static int request_mig_mode(const struct device *device, enum mig_mode mode, str
     if (nvml_check(status, err) == 0)
         return 0;
 
-    /* A virtual machine that forbids the reset gives either. */
+    /* A virtual machine that forbids the reset returns either of these codes. */
     if (status == NV_ERROR_RESET_REQUIRED || status == NV_ERROR_NOT_SUPPORTED)
         err->code = GPU_RESET_REFUSED;
     return -1;
@@ -46,7 +46,7 @@ static int switch_mig_mode(struct device *device, enum mig_mode mode, struct err
     if (result == 0)
         error_format(err, resets ? GPU_RESET_REFUSED : GPU_IN_USE, "the driver left the change pending");
 
-    /* Else the next reboot would apply it. */
+    /* Cancels the pending mode, or the next reboot would apply it. */
     if (card->mig != mode && card->mig_pending != pending_before)
         request_mig_mode(device, pending_before, &ignored);
     return -1;

@@ -8,10 +8,10 @@
 #include <errno.h>
 #include <sys/queue.h>
 
-/* Longer than the supervisor takes to give up, so that its reason is heard. */
+/* Longer than the supervisor takes to give up, so that we get its error and not a timeout. */
 #define DEADLINE_MS 40000
-/* A supervisor that is just starting or restarting is waited for. */
-#define PATIENCE_MS 2000
+/* How long to keep trying to connect, since the supervisor may be starting or restarting. */
+#define CONNECT_DEADLINE_MS 2000
 #define RECONNECT_MS 50
 
 const struct field mps_limits_fields[] = {
@@ -91,10 +91,10 @@ static void on_reply(json_t *reply, const struct error *failure, void *context)
     if (!failure || failure->code >= 0) {
         finish(call, failure);
     } else if (failure->code == CHANNEL_CLOSED && !call->resent) {
-        /* Both verbs can be repeated. */
+        /* Both verbs are idempotent, so the request is sent again. */
         call->sent = false;
         call->resent = true;
-        call->patient_until = now_ms() + PATIENCE_MS;
+        call->patient_until = now_ms() + CONNECT_DEADLINE_MS;
     } else {
         error_format(&silence, failure->code, "the MPS supervisor: %s", failure->message);
         finish(call, &silence);
@@ -149,7 +149,7 @@ static void send_calls(void *context)
 static void ask(struct mps *mps, const char *verb, const char *device, json_t *limits, mps_done_fn *done,
                 void *context)
 {
-    struct mps_call *call = NEW(struct mps_call, .mps = mps, .patient_until = now_ms() + PATIENCE_MS,
+    struct mps_call *call = NEW(struct mps_call, .mps = mps, .patient_until = now_ms() + CONNECT_DEADLINE_MS,
                                 .done = done, .context = context);
 
     call->request = json_build("{s:i, s:s, s:o, s:o*}", "protocol", MPS_PROTOCOL, "verb", verb, "device",

@@ -20,8 +20,8 @@ extern struct nvml_functions {
 /* Loads and initialises the root's library, once in a process. Fails with GPU_NO_DRIVER. */
 int nvml_load(const char *root, struct error *err);
 
-/* The call's status, which is NV_ERROR_FUNCTION_NOT_FOUND if the driver lacks the function. On a lane, the
- * call is a step, and so has a deadline. */
+/* The call's status, which is NV_ERROR_FUNCTION_NOT_FOUND if the driver lacks the function. On a
+ * deadline_thread, the call is a step, and so has a deadline. */
 #define NVML(name, ...)                                                                                      \
     (nvml_enter("nvml" #name), nvml.name ? nvml.name(__VA_ARGS__) : NV_ERROR_FUNCTION_NOT_FOUND)
 /* 0, or -1 with an error that names the call and has an `enum gpu_failure` for its code. */

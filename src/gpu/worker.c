@@ -20,8 +20,8 @@ struct worker {
     struct channel *channel;
     struct xid_events *xids;
     struct deadline_thread *thread; /* for calls that are of no one card */
-    bool loaded;                    /* the lane's */
-    json_t *system; /* what the first survey found: the driver's version, and how many cards it has */
+    bool loaded;                    /* only its thread touches it */
+    json_t *system; /* what the first discovery found: the driver's version, and how many cards it has */
     VEC(struct card_worker *) card_workers;
 
     bool locating;    /* a round of discovery is under way for the sake of `unrouted` */
@@ -118,7 +118,7 @@ static void measure(struct worker *worker, json_t *request)
 
 /* Discovery */
 
-static int survey(void *subject, UNUSED const json_t *request, json_t *result, struct error *err)
+static int read_system(void *subject, UNUSED const json_t *request, json_t *result, struct error *err)
 {
     char version[NV_SYSTEM_DRIVER_VERSION_BUFFER_SIZE + 1] = "";
     struct worker *worker = subject;
@@ -137,7 +137,8 @@ static int survey(void *subject, UNUSED const json_t *request, json_t *result, s
                                              "cudaVersion", cuda, "count", (int)count));
 }
 
-/* The cards are taken as they are at the end, so that an inventory never undoes the news of an action. */
+/* Each card's description is taken at the end of discovery, so that the inventory is never older than the
+ * reply to an action. */
 static void finish_discovery(struct task *task, const struct error *failure)
 {
     struct worker *worker = task->worker;
@@ -267,7 +268,7 @@ void worker_run(const char *root, bool watch_xids)
     fcntl(PROCESS_PASSED_FD, F_SETFD, FD_CLOEXEC);
 
     worker.xids = watch_xids ? xid_events_new(worker.loop, on_xid, &worker) : NULL;
-    worker.thread = deadline_thread_new(worker.loop, nvml_deadline_ms(), survey, &worker);
+    worker.thread = deadline_thread_new(worker.loop, nvml_deadline_ms(), read_system, &worker);
     worker.channel = channel_new(worker.loop, PROCESS_PASSED_FD,
                                  &(struct channel_handlers){on_request, on_closed, &worker});
     event_base_dispatch(worker.loop);

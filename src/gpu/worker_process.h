@@ -1,4 +1,4 @@
-/* The parent's hold on the worker: the process, the channel to it, and the check that it is alive. */
+/* The parent's side of the NVML worker: the process, the channel to it, and the check that it is alive. */
 #pragma once
 
 #include "base/channel.h"

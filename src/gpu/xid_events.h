@@ -10,7 +10,7 @@ typedef void xid_fn(json_t *xid, void *context);
 
 struct xid_events;
 
-/* `report` runs on the loop. Like a lane, this lasts as long as the process. */
+/* `report` runs on the loop. The thread lasts as long as the process. */
 struct xid_events *xid_events_new(struct event_base *loop, xid_fn *report, void *context);
 /* From any thread, once NVML is loaded. A card or a driver without such events is no failure. */
 int xid_events_watch(struct xid_events *xids, nvml_device handle, const char *uuid, struct error *err);

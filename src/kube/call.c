@@ -175,8 +175,8 @@ static bool retry_refusal(struct call *call, const struct response *response)
     return true;
 }
 
-/* Copies what nothing else holds, and shares the rest. */
-static json_t *moved(json_t *value)
+/* A copy of `value` in fresh memory. Parts that something else also holds are shared. */
+static json_t *compact_copy(json_t *value)
 {
     if (value->refcount > 1)
         return json_incref(value);
@@ -187,21 +187,21 @@ static json_t *moved(json_t *value)
     const char *key;
 
     json_object_foreach(value, key, member)
-        json_object_set_new_nocheck(copy, key, moved(member));
+        json_object_set_new_nocheck(copy, key, compact_copy(member));
     JSON_FOREACH(item, value)
-        json_array_append_new(copy, moved(item));
+        json_array_append_new(copy, compact_copy(item));
     return copy;
 }
 
-/* What was kept of the last page lies scattered over the memory that the page had. Left there, it breaks the
- * heap into ever more gaps, and each page takes longer to parse than the one before. */
+/* What was kept of the last page lies scattered over the memory that the page had. That fragments the
+ * heap, and makes each page slower to parse than the one before. So we copy it together. */
 static void pack_items(struct call *call)
 {
     size_t count = call->options.keep ? json_array_size(call->items) : 0;
     json_auto_t *scattered = json_array();
 
     for (; call->packed < count; call->packed++) {
-        json_t *item = json_array_get(call->items, call->packed), *copy = moved(item);
+        json_t *item = json_array_get(call->items, call->packed), *copy = compact_copy(item);
 
         json_array_append(scattered, item);
         json_array_set_new(call->items, call->packed, copy);
@@ -341,7 +341,7 @@ static void on_timer(void *context)
     ERROR(failure);
 
     if (call->state != CALL_DUE) {
-        /* Whatever silenced this connection has probably silenced the idle ones. */
+        /* Whatever broke this connection has probably broken the idle ones too. */
         connection_pool_close_idle(kube->pool);
         error_format(&failure, 0, "%s gave no answer within %g s", kube->config.server,
                      (double)(kube->deadline_ms + (call->watching ? call->options.watch_ms : 0)) / 1000);

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-/* Something that is given in place, or as a file that may be replaced while we run. */
+/* A token, certificate or key. It is given inline, or as a file that may be replaced while we run. */
 struct source {
     char *text;
     char *file;

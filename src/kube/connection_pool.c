@@ -10,8 +10,8 @@
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 
-/* A handshake costs more than a call, so idle connections are kept. More than a few last only until a pause.
- */
+/* A handshake costs more than a call, so idle connections are kept. If there are more than a few, a pause
+ * in traffic closes them. */
 #define IDLE_LIMIT 16
 #define IDLE_AT_REST 2
 #define PAUSE_MS 2000
@@ -39,7 +39,8 @@ struct connection {
     bool reused, closed;
     bool too_large;
     struct response response;
-    /* libevent is not done with a connection when it calls back, so the owner hears from this timer. */
+    /* libevent still uses a connection after its callback returns, so this timer notifies the owner
+     * afterwards. */
     struct timer *notice;
     response_fn *progress;
     void *context;
@@ -157,7 +158,7 @@ static void on_error(enum evhttp_request_error kind, void *context)
 static void explain(struct connection *connection, const char *otherwise, struct error *err)
 {
     struct bufferevent *stream = evhttp_connection_get_bufferevent(connection->http);
-    long verdict = SSL_get_verify_result(bufferevent_openssl_get_ssl(stream));
+    long verify_result = SSL_get_verify_result(bufferevent_openssl_get_ssl(stream));
     int lookup_error = bufferevent_socket_get_dns_error(stream);
     const char *server = connection->pool->config->server, *tls_error = NULL;
 
@@ -171,9 +172,9 @@ static void explain(struct connection *connection, const char *otherwise, struct
         error_format(err, 0, "the connection to %s broke", server);
     else if (lookup_error)
         error_format(err, 0, "cannot find %s: %s", connection->pool->host, evutil_gai_strerror(lookup_error));
-    else if (verdict != X509_V_OK && !connection->pool->config->insecure)
+    else if (verify_result != X509_V_OK && !connection->pool->config->insecure)
         error_format(err, 0, "the certificate of %s is not to be trusted: %s", server,
-                     X509_verify_cert_error_string(verdict));
+                     X509_verify_cert_error_string(verify_result));
     else if (tls_error)
         error_format(err, 0, "TLS with %s failed: %s", server, tls_error);
     else
@@ -292,7 +293,8 @@ void connection_pool_close_idle(struct connection_pool *pool)
     VEC_FREE(&pool->idle);
 }
 
-/* All go, since one that was opened in the burst lies scattered over memory that is otherwise free. */
+/* All idle connections are closed. One that was opened during the burst would keep otherwise free memory
+ * from being returned. */
 static void on_pause(void *pool)
 {
     connection_pool_close_idle(pool);

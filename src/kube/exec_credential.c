@@ -145,7 +145,7 @@ static int run(struct exec_credential *plugin, struct error *err)
 
     if (!program) {
         error_format(err, 0, "it is not on PATH");
-        return error_hint(err, "%s", hint ? hint : "install it, or mend the kubeconfig");
+        return error_hint(err, "%s", hint ? hint : "install it, or fix the kubeconfig");
     }
     strings_add(&argv, "%s", program);
     JSON_FOREACH(argument, json_at(entry, "args"))

@@ -8,7 +8,7 @@
 #define LONGEST_RETRY_MS 15000
 #define LONGEST_WATCH_MS 600000
 /* A watch that ends sooner counts as a failure, so that a server that ends each at once is not hammered. */
-#define SOUND_WATCH_MS 1000
+#define SHORTEST_WATCH_MS 1000
 
 struct informer {
     struct kube *kube;
@@ -22,7 +22,7 @@ struct informer {
     int64_t broke_at; /* when the copy stopped following the API server; 0 while it follows */
     bool watch_accepted;
     unsigned failures;
-    char *complaint; /* the last failure, while it lasts */
+    char *last_failure; /* the last failure, while it lasts */
 };
 
 static char *key_of(const json_t *object)
@@ -39,9 +39,9 @@ static void back_off(struct informer *informer, const struct error *failure)
 {
     if (!informer->broke_at)
         informer->broke_at = now_ms();
-    if (failure && failure->code != HTTP_STATUS_GONE && !streq(informer->complaint, failure->message)) {
+    if (failure && failure->code != HTTP_STATUS_GONE && !streq(informer->last_failure, failure->message)) {
         log_warning("%s; trying again", failure->message);
-        replace_string(&informer->complaint, failure->message);
+        replace_string(&informer->last_failure, failure->message);
     }
     timer_set(informer->retry, backoff_ms(++informer->failures, FIRST_RETRY_MS, LONGEST_RETRY_MS));
 }
@@ -90,17 +90,17 @@ static void on_event(const char *type, json_t *object, void *context)
 static void on_watch_end(UNUSED json_t *reply, const struct error *failure, void *context)
 {
     struct informer *informer = context;
-    bool sound = now_ms() - informer->watch_started >= SOUND_WATCH_MS;
+    bool lasted = now_ms() - informer->watch_started >= SHORTEST_WATCH_MS;
 
     informer->call = NULL;
-    if (sound && informer->watch_accepted)
+    if (lasted && informer->watch_accepted)
         informer->broke_at = 0;
     informer->watch_accepted = false;
     /* Besides 410, a server whose storage was restored refuses versions from its future. */
     if (failure && failure->code && failure->code != HTTP_STATUS_TOO_MANY_REQUESTS)
         replace_string(&informer->version, NULL);
-    if (sound && !failure) {
-        replace_string(&informer->complaint, NULL);
+    if (lasted && !failure) {
+        replace_string(&informer->last_failure, NULL);
         informer->failures = 0;
         timer_set(informer->retry, 0);
         return;
@@ -168,7 +168,7 @@ void informer_free(struct informer *informer)
     call_cancel(informer->call);
     timer_free(informer->retry);
     json_decref(informer->objects);
-    free(informer->complaint);
+    free(informer->last_failure);
     free(informer->version);
     free(informer->path);
     free(informer);
@@ -182,7 +182,7 @@ json_t *informer_objects(const struct informer *informer)
 int64_t informer_stale_ms(const struct informer *informer)
 {
     /* A new watch first replays what was missed, and may fail again at the same event. */
-    bool caught_up = informer->watch_accepted && now_ms() - informer->watch_started >= SOUND_WATCH_MS;
+    bool caught_up = informer->watch_accepted && now_ms() - informer->watch_started >= SHORTEST_WATCH_MS;
 
     return !informer->broke_at || caught_up ? 0 : now_ms() - informer->broke_at + 1;
 }

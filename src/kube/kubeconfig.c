@@ -10,7 +10,8 @@ static const char *const kinds[] = {"cluster", "user", "context"};
 static const char *const path_keys[] = {"certificate-authority", "client-certificate", "client-key",
                                         "tokenFile"};
 
-/* To pass over any of these would be to act as someone else, or to take another route. */
+/* Settings that we do not support. Ignoring one would act as another user, or connect by another route, so
+ * each is refused. */
 static const struct {
     const char *key, *hint;
 } unsupported[] = {

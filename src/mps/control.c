@@ -27,7 +27,7 @@ struct control {
     struct event_base *loop;
     const struct daemon_dir *dir;
     struct control_handlers handlers;
-    struct process *daemon, *talk;
+    struct process *daemon, *command;
     size_t option; /* of multiuser_options */
     bool has_answered;
     control_reply_fn *on_reply;
@@ -106,7 +106,7 @@ static bool rejected_option(const struct control *control, const struct process_
         for (size_t i = 0; i < COUNT_OF(rejections); i++)
             if (strstr(output.data, rejections[i]))
                 return true;
-    /* It talked to the guard, and had nothing to say. */
+    /* It connected to the guard socket instead of a daemon, and so printed nothing. */
     return result->succeeded;
 }
 
@@ -121,7 +121,7 @@ static void on_daemon_ended(const struct process_result *result, void *context)
         if (run_daemon(control, &ignored) == 0)
             return;
     }
-    process_abandon(TAKE(control->talk));
+    process_abandon(TAKE(control->command));
     control->handlers.exited(result->ending, control->handlers.context);
 }
 
@@ -129,7 +129,7 @@ int control_start(struct control *control, struct error *err)
 {
     control->memory_was_limited = control->compute_was_limited = control->has_answered = false;
     control->option = 0;
-    process_abandon(TAKE(control->talk));
+    process_abandon(TAKE(control->command));
     return run_daemon(control, err);
 }
 
@@ -148,7 +148,7 @@ static void on_talk_ended(const struct process_result *result, void *context)
     CLEANUP_FREE char *last = one_line(lines.count ? lines.items[lines.count - 1] : "");
     ERROR(silence);
 
-    control->talk = NULL;
+    control->command = NULL;
     if (*last && !last[strspn(last, "0123456789.")]) {
         control->has_answered = true;
         free(lines.items[--lines.count]);
@@ -171,11 +171,11 @@ int control_ask(struct control *control, const char *commands, control_reply_fn 
                                       .deadline_ms = ANSWER_DEADLINE_MS,
                                       .ended = on_talk_ended};
 
-    process_abandon(TAKE(control->talk));
+    process_abandon(TAKE(control->command));
     daemon_dir_remove_false_socket(control->dir);
     control->on_reply = done;
     control->reply_context = context;
-    return run(control, &options, &control->talk, err);
+    return run(control, &options, &control->command, err);
 }
 
 /* For the next server, or with its PID for the later clients of one that runs. */
@@ -248,7 +248,7 @@ void control_quit(struct control *control)
 
 void control_kill(struct control *control)
 {
-    process_abandon(TAKE(control->talk));
+    process_abandon(TAKE(control->command));
     process_abandon(TAKE(control->daemon));
 }
 

@@ -1,5 +1,5 @@
-/* nvidia-cuda-mps-control: running it as a daemon, and talking to one through it. The home has been prepared.
- */
+/* Runs nvidia-cuda-mps-control as a daemon, and sends it commands by running the same program as a client.
+ * The daemon's directory must have been prepared. */
 #pragma once
 
 #include "base/process.h"
@@ -10,7 +10,7 @@
 struct control;
 
 struct control_handlers {
-    /* The daemon has exited; `ending` says how. Any talk with it is dropped. */
+    /* The daemon has exited; `ending` says how. A command that was in progress is dropped. */
     void (*exited)(const char *ending, void *context);
     /* The outcome of control_configure. */
     mps_done_fn *configured;
@@ -28,7 +28,7 @@ bool control_is_single_user(const struct control *control);
 /* `lines` are what the commands printed. `failure` is set if the daemon did not answer. */
 typedef void control_reply_fn(const strings *lines, const struct error *failure, void *context);
 
-/* Each of the rest drops the talk that is in progress. */
+/* Each of the functions below cancels the command that is in progress. */
 
 int control_start(struct control *control, struct error *err);
 /* Sends commands, each of which ends with a line break. `done` may be NULL. */

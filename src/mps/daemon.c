@@ -16,13 +16,13 @@
 #define LONGEST_POLL_MS 1000
 #define LONGEST_SERVER_POLL_MS 250
 #define CHECK_INTERVAL_MS 30000
-/* A restart ends the clients, so one slow answer is not enough for it. */
+/* A restart kills the daemon's clients, so one slow answer is not reason enough. */
 #define MISSED_CHECK_LIMIT 3
 #define RECHECK_MS 250
 #define FIRST_RESTART_MS 100
 #define LONGEST_RESTART_MS 30000
 
-/* Each says what the timer will do. */
+/* Each stage says what the timer does next. */
 enum stage {
     STAGE_RESTING,  /* nothing runs: clear, to start again */
     STAGE_CLEARING, /* old processes are dying: look whether they have gone */
@@ -85,7 +85,7 @@ static void kill_processes(struct mps_daemon *daemon)
     server_check_reset(&daemon->server);
 }
 
-/* Without it, a process that a pod starts before the daemon is back would run with no limits. */
+/* Without the guard, a process that a pod starts before the daemon is back would run with no limits. */
 static void place_guard(struct mps_daemon *daemon)
 {
     ERROR(failure);
@@ -106,19 +106,20 @@ static void report(struct mps_daemon *daemon, const struct error *cause)
     tell(&daemon->ensures, &failure);
 }
 
-/* One that has never answered is given up, and leaves nothing behind. */
-static void break_down(struct mps_daemon *daemon, const struct error *cause)
+/* Handles a daemon that has died or stopped answering. One that never answered is not restarted, and its
+ * files are removed. */
+static void handle_failure(struct mps_daemon *daemon, const struct error *cause)
 {
     kill_processes(daemon);
     place_guard(daemon);
     if (daemon->stage == STAGE_RUNNING && daemon->recorded && daemon->ensures.count) {
-        /* Those who wait will hear how the next start goes. */
+        /* Callers that are waiting get the result of the next start. */
         log_warning("the MPS daemon of %s: %s", daemon->dir.device, cause->message);
         enter(daemon, STAGE_CLEARING, 0);
         return;
     }
     report(daemon, cause);
-    /* At once the first time, since no client can start meanwhile. */
+    /* The first restart is immediate, since no client can start while the daemon is down. */
     unsigned earlier = daemon->recorded ? daemon->deaths++ : 0;
 
     enter(daemon, STAGE_RESTING, earlier ? backoff_ms(earlier, FIRST_RESTART_MS, LONGEST_RESTART_MS) : 0);
@@ -164,7 +165,7 @@ static void clear(struct mps_daemon *daemon)
     if (!wanted)
         daemon->env->retired(daemon, daemon->env->context);
     else if (start(daemon, &failure) < 0)
-        break_down(daemon, &failure);
+        handle_failure(daemon, &failure);
 }
 
 static void on_silence(struct mps_daemon *daemon, const struct error *failure)
@@ -174,7 +175,7 @@ static void on_silence(struct mps_daemon *daemon, const struct error *failure)
     else if (daemon->stage == STAGE_RUNNING && ++daemon->misses < MISSED_CHECK_LIMIT)
         timer_set(daemon->timer, RECHECK_MS);
     else
-        break_down(daemon, failure);
+        handle_failure(daemon, failure);
 }
 
 static void enter_running(struct mps_daemon *daemon)
@@ -207,7 +208,7 @@ static void on_server_checked(enum server_state state, const struct error *failu
     /* A daemon that pods already depend on stays: with no server it refuses their processes, and tries again
      * for each. */
     if (failure && !daemon->recorded) {
-        break_down(daemon, failure);
+        handle_failure(daemon, failure);
         return;
     }
     enter_running(daemon);
@@ -243,10 +244,10 @@ static void on_exited(const char *ending, void *context)
     if (daemon->stage == STAGE_QUITTING)
         enter(daemon, STAGE_CLEARING, 0);
     else
-        break_down(daemon, &cause);
+        handle_failure(daemon, &cause);
 }
 
-/* If we cannot even ask, that is no reason to end a daemon that has clients. */
+/* If we cannot run the check at all, that is no reason to kill a daemon that has clients. */
 static void check(struct mps_daemon *daemon)
 {
     ERROR(failure);
@@ -255,7 +256,7 @@ static void check(struct mps_daemon *daemon)
         control_configure(daemon->control, &daemon->limits, &failure) == 0)
         return;
     if (daemon->stage == STAGE_STARTING) {
-        break_down(daemon, &failure);
+        handle_failure(daemon, &failure);
         return;
     }
     report(daemon, &failure);
@@ -324,8 +325,8 @@ struct mps_daemon *mps_daemon_new(const struct mps_env *env, const char *device)
     daemon->server = (struct server_check){
         .control = daemon->control, .dir = &daemon->dir, .done = on_server_checked, .context = daemon};
     daemon->timer = timer_new(env->loop, on_timer, daemon);
-    /* A client that finds no daemon runs without even its own limits, so any record is reason enough to start
-     * one. */
+    /* A client that finds no daemon runs with no limits at all. So even a damaged record is reason enough
+     * to start one. */
     daemon->recorded =
         record_load(daemon->dir.record, &daemon->limits, &unread) == 0 || unread.code != ENOENT;
     if (daemon->recorded && unread.message)

@@ -13,8 +13,8 @@ struct mps_env {
     void *context;
 };
 
-/* It takes up what an earlier supervisor left: a daemon that should run is started, and other remains are
- * removed. */
+/* Adopts what an earlier supervisor left: it starts a daemon that should be running, and removes any other
+ * leftovers. */
 struct mps_daemon *mps_daemon_new(const struct mps_env *env, const char *device);
 /* Kills its processes, and leaves its directories and its record to the next supervisor. Callbacks are
  * dropped. */

@@ -171,7 +171,7 @@ static bool has_cuda(const struct daemon_dir *dir)
     return path_exists(cuda);
 }
 
-/* The root's own library directory would also bring its libc, which does not go with our loader. */
+/* The root's own library directory would also bring its libc, which does not work with our dynamic loader. */
 static int prepare_driver(const struct daemon_dir *dir, const char *root, struct error *err)
 {
     CLEANUP(strings_clear) strings directories = driver_root_library_dirs(root);

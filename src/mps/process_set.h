@@ -1,5 +1,5 @@
-/* The MPS processes of one home. A server is not our child: it can outlive its control daemon, and us, and it
- * holds the device for as long as it lives. */
+/* The MPS processes that belong to one daemon directory. A server is not our child: it can outlive its
+ * control daemon, and us, and it holds the device for as long as it lives. */
 #pragma once
 
 #include "base/vec.h"

@@ -29,7 +29,8 @@ struct server_check {
     int64_t listed_ms;
 };
 
-/* Starts a server if there is none. `done` runs once, perhaps at once, unless the control drops its talk. */
+/* Starts a server if there is none. `done` runs once, perhaps at once, unless another command on the
+ * control cancels the check. */
 void server_check_run(struct server_check *check);
 /* Forgets the check that is under way, for a daemon that has been killed. */
 void server_check_reset(struct server_check *check);

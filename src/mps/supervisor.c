@@ -161,7 +161,7 @@ static void on_accepted(int fd, void *context)
     struct supervisor *supervisor = context;
     struct channel_handlers handlers = {on_request, on_closed, supervisor};
 
-    /* The node daemon needs two, and connects again if it is the oldest. */
+    /* The node daemon uses two connections, and reconnects if we close one of them as the oldest. */
     if (supervisor->channels.count == CONNECTION_LIMIT)
         on_closed(supervisor->channels.items[0], supervisor);
     VEC_PUSH(&supervisor->channels, channel_new(supervisor->env.loop, fd, &handlers));

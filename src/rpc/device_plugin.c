@@ -28,7 +28,7 @@ struct device_plugin {
 };
 
 struct item {
-    struct plugin_allocation allocation; /* first, so that an allocation leads to its item */
+    struct plugin_allocation allocation; /* the first member, so that a pointer to it is one to the item */
     struct batch *batch;
     ProtobufCBinaryData result;
 };
@@ -136,7 +136,7 @@ static void on_allocate(struct grpc_call *call, const void *request, void *conte
 
     batch->call = call;
     batch->count = selection->n_containers;
-    batch->awaited = batch->count + 1; /* the last is this loop, which the batch must outlive */
+    batch->awaited = batch->count + 1; /* one more for this loop, so that the batch outlives it */
     LIST_INSERT_HEAD(&plugin->batches, batch, entry);
     for (size_t i = 0; i < batch->count; i++) {
         const Plugin__Ids *container = selection->containers[i];
@@ -256,7 +256,8 @@ static void start_registering(struct device_plugin *plugin)
     plugin->registering = grpc_request_start(plugin->loop, &request);
 }
 
-/* Whatever became of the kubelet or of the sockets, the sign is the same: no one watches the list. */
+/* Whether the kubelet has restarted or a socket has been removed, the symptom is the same: no ListAndWatch
+ * call is open. */
 static void on_check(void *context)
 {
     struct device_plugin *plugin = context;

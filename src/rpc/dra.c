@@ -27,7 +27,7 @@ struct dra_server {
 };
 
 struct item {
-    struct dra_claim claim; /* first, so that a claim leads to its item */
+    struct dra_claim claim; /* the first member, so that a pointer to it is one to the item */
     struct batch *batch;
     Dra__Answer answer;
 };
@@ -120,7 +120,7 @@ static void start_batch(struct dra_server *server, struct grpc_call *call, const
     batch->call = call;
     batch->preparing = preparing;
     batch->count = request->n_claims;
-    batch->awaited = batch->count + 1; /* the last is this loop, which the batch must outlive */
+    batch->awaited = batch->count + 1; /* one more for this loop, so that the batch outlives it */
     LIST_INSERT_HEAD(&server->batches, batch, entry);
     for (size_t i = 0; i < batch->count; i++) {
         const Dra__Claim *claim = request->claims[i];
@@ -200,10 +200,10 @@ static void on_get_info(struct grpc_call *call, UNUSED const void *request, void
 
 static void on_verdict(struct grpc_call *call, const void *request, void *context)
 {
-    const Registration__Verdict *verdict = request;
+    const Registration__Status *status = request;
     struct dra_server *server = context;
 
-    server->handlers.registered(verdict->registered ? NULL : verdict->error, server->handlers.context);
+    server->handlers.registered(status->registered ? NULL : status->error, server->handlers.context);
     grpc_reply(call, NULL);
 }
 
@@ -217,7 +217,7 @@ static const struct grpc_method plugin_methods[] = {
 
 static const struct grpc_method registrar_methods[] = {
     {"/pluginregistration.Registration/GetInfo", NULL, on_get_info},
-    {"/pluginregistration.Registration/NotifyRegistrationStatus", &registration__verdict__descriptor,
+    {"/pluginregistration.Registration/NotifyRegistrationStatus", &registration__status__descriptor,
      on_verdict},
     {0},
 };

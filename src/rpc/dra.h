@@ -22,7 +22,8 @@ struct dra_device {
 struct dra_handlers {
     void (*prepare)(struct dra_claim *claim, void *context);
     void (*unprepare)(struct dra_claim *claim, void *context);
-    /* The kubelet has taken the plugin, or with a `refusal` has not. Again after it restarts. */
+    /* The kubelet has registered the plugin, or with a `refusal` has not. It runs again after the kubelet
+     * restarts. */
     void (*registered)(const char *refusal, void *context);
     void *context;
 };

@@ -4,7 +4,8 @@
 #include <event2/bufferevent.h>
 #include <string.h>
 
-/* While this much is unsent nothing is read, so a peer that does not listen cannot make us hoard answers. */
+/* While this much is unsent we stop reading, so a peer that does not read cannot make us buffer without
+ * limit. */
 #define OUTPUT_LIMIT (64 << 10)
 
 struct http2 {

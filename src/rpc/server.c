@@ -10,7 +10,7 @@
 #define REQUEST_LIMIT (1 << 20)
 #define STREAM_LIMIT 256
 #define CONNECTION_LIMIT 32
-/* Of requests that are still coming in, on one connection. */
+/* The most bytes of unfinished requests on one connection. */
 #define PENDING_BYTES_LIMIT (2 << 20)
 #define UNANSWERED_LIMIT 1024
 #define STATUS_TEXT_LIMIT 2048
@@ -265,8 +265,9 @@ static void connection_free(void *context)
     free(connection);
 }
 
-/* What closing it would cost: a subscriber only has to come back, where a call in progress is lost. */
-static int worth(const struct connection *connection)
+/* Ranks connections for closing. A subscriber only has to reconnect, whereas a call in progress would be
+ * lost. */
+static int cost_of_closing(const struct connection *connection)
 {
     static const int of_phase[PHASE_ANSWERED + 1] = {[PHASE_STREAMING] = 1, [PHASE_HANDLING] = 2};
     const struct grpc_call *call;
@@ -283,7 +284,7 @@ static void make_room(struct grpc_server *server)
     struct connection *least = TAILQ_FIRST(&server->connections), *connection;
 
     TAILQ_FOREACH(connection, &server->connections, entry)
-        if (worth(connection) < worth(least))
+        if (cost_of_closing(connection) < cost_of_closing(least))
             least = connection;
     connection_free(least);
 }

@@ -10,9 +10,9 @@ if(NOT FUZZ)
   return()
 endif()
 
-# Only what the programs reach, which halves the time that instrumenting takes.
+# Instrumenting takes long, so the folders that no fuzzer reaches are left out.
 get_target_property(sources product SOURCES)
-list(FILTER sources INCLUDE REGEX "/(base|core|kube|rpc|view|generated)/[^/]*$|/(store|record|elf|stamp|driver_.*|mps)\\.c$")
+list(FILTER sources EXCLUDE REGEX "(^|/)src/(cli|controller|cdi_server)/")
 set_target_properties(product PROPERTIES SOURCES "${sources}")
 target_compile_options(product PUBLIC -fsanitize=fuzzer-no-link)
 

@@ -18,7 +18,7 @@ static const struct catalog *node_catalog(void)
     ERROR(err);
 
     if (!offering.offers)
-        REQUIRE(policy_parse("p.yaml", rules, strlen(rules), &policy, &err) == 0 &&
+        REQUIRE(policy_parse_key("p.yaml", NULL, rules, strlen(rules), &policy, &err) == 0 &&
                 offering_make(policy, "a30:2,t4:2,h100-80gb:1", true, &offering, &err) == 0);
     return &offering.catalog;
 }

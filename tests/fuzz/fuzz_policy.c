@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     enum pool_layout layout = size / COUNT_OF(nodes) % (POOL_SPLIT + 1);
     ERROR(err);
 
-    if (policy_parse("p.yaml", (const char *)data, size, &policy, &err) < 0)
+    if (policy_parse_key("p.yaml", NULL, (const char *)data, size, &policy, &err) < 0)
         REQUIRE(after_prefix(err.message, "p.yaml:"));
     else if (offering_make(policy, nodes[size % COUNT_OF(nodes)], layout != POOL_PLAIN, &offering, &err) == 0)
         check_offering(&offering, layout);

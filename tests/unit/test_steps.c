@@ -17,7 +17,7 @@ static struct card_record record_of(const char *model, enum layout layout)
 {
     CLEANUP(inventory_clear) struct inventory inventory = inventory_of(model);
 
-    return (struct card_record){.card = card_copy(inventory.cards.items), .config.layout = layout};
+    return (struct card_record){.card = TAKE(inventory.cards.items[0]), .config.layout = layout};
 }
 
 static void check_due(struct step_inputs inputs, const struct piece *piece, const char *expected)

@@ -100,7 +100,7 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
     if (any_limits || !ordinary || !annotations->given)
         return 0;
 
-    /* A fraction or a group is a request by itself, and the first container's. */
+    /* With no GPU limit anywhere, a fraction or a group annotation is a request of the first container. */
     if (annotations->fraction_ppm || annotations->group)
         return consider(first_container_of_author(pod), ROLE_ORDINARY, json_object(), admission, found, err);
     strings_add(&admission->warnings, "the annotations under " KEY_PREFIX
@@ -108,7 +108,8 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
     return 0;
 }
 
-/* A sidecar lends nothing, since it runs beside init containers. Of two equal ones, the first lends. */
+/* An init container may use the claim of another container. Not that of a sidecar, which runs at the same
+ * time. Of two equal init containers, the first owns the claim. */
 static bool may_borrow(const struct candidate *borrower, const struct candidate *lender)
 {
     const struct container_request *needed = &borrower->entry.asked, *held = &lender->entry.asked;
@@ -146,8 +147,8 @@ static void enrol(struct candidate *candidate, struct pod_request *pod_request)
     VEC_PUSH(&pod_request->containers, TAKE(candidate->entry));
 }
 
-/* Gives each candidate the name of a claim and moves it to the record, owners before borrowers. Returns how
- * many owners there are. */
+/* Gives each candidate the name of a claim, and moves it to the pod's request, owners before borrowers.
+ * Returns how many owners there are. */
 static size_t assign_claims(candidates *found, struct admission *admission)
 {
     VEC_FOREACH(candidate, found)

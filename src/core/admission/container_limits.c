@@ -115,8 +115,8 @@ json_t *container_gpu_limits(const json_t *pod, json_t *container, const strings
             json_object_set(own, name, amount);
             sized |= resource_kind(name) == RESOURCE_SIZE && !is_zero(amount);
         }
-    /* Only a claim can honour a size or an annotation, so their count goes with them even if its name is
-     * left. */
+    /* Only a claim can honour a size or an annotation. So the count beside one is rewritten too, even if
+     * its name is in `leave`. */
     if ((sized || annotations->given) && (amount = json_object_get(limits, RESOURCE_GPU)))
         json_object_set(own, RESOURCE_GPU, amount);
     drop_default_zeros(pod, container, own);

@@ -3,13 +3,13 @@
 #include "core/request/annotations.h"
 #include "core/request/resource_names.h"
 
-/* These speak of a key `k`. */
+/* These CEL fragments test a key called `k`. */
 #define IS_OURS "k.startsWith('" KEY_PREFIX "')"
 #define IS_GPU "k.startsWith('" RESOURCE_PREFIX "') && !k.matches('" FOREIGN_RESOURCE_PATTERN "')"
 #define IS_NOT " && k != '%s'"
 
-/* Adds the test of whether the metadata of `object` holds a size or a wish. Annotations count if they are
- * merely under gpucarve.io/, so that a slip is refused. */
+/* Adds the test of whether the metadata of `object` holds a size or a request annotation. Any annotation
+ * under gpucarve.io/ counts, so that the webhook can refuse a misspelt one. */
 static void add_metadata_test(struct text *cel, const char *object)
 {
     CLEANUP(text_clear) struct text sizes = {0}, annotations = {0};

@@ -1,5 +1,5 @@
-/* CEL that the API server evaluates to decide whether to call the webhook at all. What it lets by, admission
- * would leave as it is. */
+/* The webhook's matchConditions: CEL that the API server evaluates to decide whether to call the webhook
+ * at all. They skip only objects that admission would not change. */
 #pragma once
 
 #include "base/text.h"
@@ -11,5 +11,5 @@ char *filter_for_workloads(const strings *leave);
 /* True for an update that changes the spec of a rewritten pod. */
 char *filter_for_pod_updates(void);
 
-/* Whether a filter for pods was made with that name in `leave`. NULL leaves none. */
+/* Whether `filter`, from filter_for_pods, was made with that name in `leave`. False for NULL. */
 bool filter_leaves(const char *filter, const char *name);

@@ -44,7 +44,7 @@ void container_drop_limits(json_t *container, json_t *limits)
     const char *name;
     json_t *value;
 
-    /* A zero is harmless, and must still say "nothing" if the pod is admitted again. */
+    /* A limit of zero stays. It is harmless, and must still mean "no GPU" if the pod is admitted again. */
     json_object_foreach(limits, name, value)
         if (!amount_is_zero(json_string_value(value)))
             container_set_limit(container, name, NULL);
@@ -167,7 +167,7 @@ bool pod_route_through_scheduler(json_t *pod)
     for (size_t i = 0; i < COUNT_OF(path); i++)
         required = json_ensure(required, path[i], json_object());
 
-    /* A node may satisfy any one term, so each must name it. */
+    /* A node may satisfy any one of the terms, so we add the node's name to each. */
     JSON_FOREACH(term, json_ensure(required, "nodeSelectorTerms", json_build("[{}]")))
         json_array_append_new(json_ensure(term, "matchFields", json_array()), node_name_requirement(node));
     json_object_del(spec, "nodeName");

@@ -16,7 +16,8 @@ void container_set_limit(json_t *container, const char *name, json_t *amount);
 /* Takes the limits out that are not zero, and the requests that repeat them. */
 void container_drop_limits(json_t *container, json_t *limits);
 
-/* Gives the container the asker's claim and, if it has a size within a group, the variables that cap it. */
+/* Gives the container the entry's claim. A group's member with a size also gets the variables that limit
+ * it. */
 void container_attach(json_t *container, const struct container_entry *entry);
 /* Undoes that. Returns false if the container does not name the claim. */
 bool container_detach(json_t *container, const struct container_entry *entry);

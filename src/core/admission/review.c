@@ -47,7 +47,7 @@ json_t *review_allow(const struct review *review, json_t *admitted, const string
                                json_build("{s:s, s:s}", "patchType", "JSONPatch", "patch", encoded));
     }
     VEC_FOREACH(warning, warnings) {
-        /* It travels in an HTTP header. */
+        /* The API server returns a warning in an HTTP header, so it must be one line. */
         CLEANUP_FREE char *line = shortened(one_line(*warning));
 
         json_array_append_new(json_ensure(response, "warnings", json_array()), json_from_text(line));

@@ -1,4 +1,4 @@
-/* AdmissionReview v1: the API server's question, and the answers to it. */
+/* AdmissionReview v1: parses the API server's request, and builds the response. */
 #pragma once
 
 #include "base/json.h"

@@ -74,13 +74,6 @@ void card_clear(struct card *card)
     fields_clear(card_fields, card);
 }
 
-struct card card_copy(const struct card *card)
-{
-    json_auto_t *json = card_to_json(card);
-
-    return card_from_json(json);
-}
-
 void inventory_clear(struct inventory *inventory)
 {
     free(TAKE(inventory->driver_version));

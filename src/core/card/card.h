@@ -74,7 +74,7 @@ struct card {
 
     unsigned index;  /* nvidia-smi's */
     unsigned minor;  /* of /dev/nvidiaN */
-    unsigned number; /* in its name, "gpu-N": the minor, until the node daemon puts what it remembers */
+    unsigned number; /* N in its name "gpu-N": the minor, unless the node daemon has a stored number for it */
 
     char *product;         /* "NVIDIA H100 80GB HBM3" */
     char *brand;           /* as NVIDIA's DRA driver spells it: "Nvidia", "GeForce" */
@@ -110,7 +110,6 @@ struct inventory {
 };
 
 void card_clear(struct card *card);
-struct card card_copy(const struct card *card);
 void inventory_clear(struct inventory *inventory);
 
 /* For the worker's replies and for stored files. Reading tolerates missing and unknown keys. */

@@ -4,7 +4,7 @@
 
 #define UNITS_MAX 32
 
-/* Something beside memory of which a card has only so much. */
+/* A resource of a card other than memory: its compute slices, or one kind of engine. */
 struct limit {
     const struct profile *profile; /* instances of this; or, if NULL, */
     enum engine engine;            /* engines of this kind; or, if ENGINE_COUNT, compute slices */
@@ -31,7 +31,7 @@ static uint32_t units_of(const struct placement *placement)
 
 /* How many placements a slice here would rule out, and how many units it would put out of all reach: a 1g at
  * 6 does that to unit 7. */
-static unsigned damage(const struct card *card, const struct placement *placement)
+static unsigned fragmentation_cost(const struct card *card, const struct placement *placement)
 {
     uint32_t all = 0, reached = units_of(placement);
     unsigned count = 0;
@@ -61,7 +61,7 @@ static int compare_placements(const void *left, const void *right, void *card)
     if (a->start == b->start)
         return COMPARE(a->profile, b->profile);
 
-    int by_damage = COMPARE(damage(card, a), damage(card, b));
+    int by_damage = COMPARE(fragmentation_cost(card, a), fragmentation_cost(card, b));
 
     return by_damage ? by_damage : COMPARE(a->start, b->start);
 }
@@ -105,7 +105,7 @@ static unsigned limit_use(const struct limit *limit, const struct profile *profi
     return limit->engine == ENGINE_COUNT ? profile->compute_slices : profile->engines[limit->engine];
 }
 
-/* The scarcest come first, since a counter for one often settles the rest. */
+/* The scarcest resources come first, since a counter for one often makes the others' counters needless. */
 static limits limits_of(const struct card *card)
 {
     static const enum engine order[] = {ENGINE_OFA,  ENGINE_DECODER, ENGINE_ENCODER,       ENGINE_JPEG,
@@ -119,7 +119,7 @@ static limits limits_of(const struct card *card)
             if (limit_use(limit, profile) > limit->total)
                 limit->total = limit_use(limit, profile);
     }
-    /* An A30 reports wrong instance counts, and its engines say all that they would. */
+    /* An A30 reports wrong instance counts. Its engine counts give the same limits, so we use only those. */
     if (!product_matches("A30", card->product))
         VEC_FOREACH(profile, &card->profiles)
             if (profile->max_instances)

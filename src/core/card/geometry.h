@@ -12,7 +12,8 @@ struct placement {
 struct geometry {
     /* Every profile at every start: small before large, and those that break up the card least first. */
     VEC(struct placement) placements;
-    /* The fewest found such that placements fit the counters exactly when the hardware can hold them. */
+    /* The smallest set of counters that we found with which placements fit exactly when the hardware can
+     * hold them. */
     struct counters counters;
     unsigned unit_counters; /* the first so many, each of total 1, stand for parts of the card's memory */
 };

@@ -1,4 +1,4 @@
-/* The three measures of a piece. */
+/* The size of a piece: memory, a fraction of a card, and a percentage of its compute. */
 #pragma once
 
 #include <stdbool.h>

@@ -22,7 +22,7 @@ struct utilization {
     int used_mib, percent;
     VEC(struct slice_utilization) slices;
     VEC(struct process_utilization) processes;
-    bool tells_processes, tells_work; /* NVML lists the processes; and the work of each */
+    bool tells_processes, tells_work; /* whether NVML lists the processes, and their utilization */
 };
 
 extern const struct field utilization_fields[];

@@ -10,7 +10,7 @@ enum xid_class {
     XID_FATAL,       /* the card, or the slice that raised it, needs a reset or a restart of the host */
 };
 
-/* The admin's lists, which beat the catalogue. */
+/* The admin's lists, which override the catalogue. */
 struct xid_overrides {
     VEC(unsigned) fatal, ignored;
 };

@@ -45,7 +45,7 @@ struct key {
 };
 
 /* Refuses any key that is unknown, misplaced or missing, or has a value of the wrong type, and says how to
- * mend it. Afterwards the keys are spelled as in the table, and the empty ones are gone. */
+ * fix it. Afterwards the keys are spelled as in the table, and the empty ones are gone. */
 int config_check(struct config_file *file, const struct key *keys, struct error *err);
 
 /* The value at `key` of a map that has been checked. Each takes NULL for the map. */

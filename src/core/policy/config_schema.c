@@ -1,4 +1,4 @@
-/* Checks a file's tree against its table of keys, and works out the likely mend. */
+/* Checks a file's tree against its table of keys, and suggests a fix for each mistake. */
 #include "core/policy/config_file.h"
 
 #include <strings.h>
@@ -169,8 +169,8 @@ static bool has_usual_value(const struct yaml *node, const struct key *key)
 
 static int check_map(const struct checker *checker, struct yaml *map, const struct key *keys)
 {
-    /* All names come before any value: a key with no value is most often followed by its misplaced children.
-     */
+    /* All keys are checked before any value. A key with no value is most often followed by its wrongly
+     * indented children, and those give the better message. */
     VEC_FOREACH(node, &map->children) {
         const struct key *key = find_key(keys, node->key);
 

@@ -1,4 +1,4 @@
-/* What a policy makes of the cards of a node. */
+/* The result of applying a policy to the cards of a node. */
 #pragma once
 
 #include "core/offer/card_config.h"

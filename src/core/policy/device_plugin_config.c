@@ -4,7 +4,7 @@
 
 #include <strings.h>
 
-/* A whole card or a slice, and where its plan keeps what is decided here. */
+/* A whole card or a slice, with pointers to the members of its card_config that are decided here. */
 struct unit {
     const struct card *card;
     const struct slice_config *slice; /* NULL for the card */

@@ -143,8 +143,8 @@ static bool is_older(const struct card *a, const struct card *b)
                                                 : a->compute_minor < b->compute_minor;
 }
 
-/* `least` is the group's first member. */
-static void absorb(struct label_group *group, const struct member *least, const struct member *member)
+/* Lowers the group's figures to those of one more member. `least` starts as the group's first member. */
+static void merge_member(struct label_group *group, const struct member *least, const struct member *member)
 {
     group->count += compare_kinds(least, member) == 0;
     group->shared_under_own_name |= member->shared_under_own_name;
@@ -176,7 +176,7 @@ label_groups label_groups_make(const struct inventory *inventory, const card_con
                                .memory_mib = least->memory_mib,
                                .oldest = least->card});
         }
-        absorb(&groups.items[groups.count - 1], least, member);
+        merge_member(&groups.items[groups.count - 1], least, member);
     }
     VEC_CLEAR(&all, member_clear);
     return groups;

@@ -1,4 +1,5 @@
-/* The sets of cards or slices that labels describe, each summed up so that no figure is overstated. */
+/* Groups the cards and slices for the node's labels. Each figure of a group is the least of any member, so
+ * that a label never promises too much. */
 #pragma once
 
 #include "core/policy/policy.h"

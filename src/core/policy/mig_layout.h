@@ -1,4 +1,4 @@
-/* From what a file says about MIG to the slices of a plan. */
+/* Turns what a file says about MIG into the slices of a card_config. */
 #pragma once
 
 #include "core/offer/card_config.h"
@@ -33,10 +33,10 @@ void mig_settings_clear(mig_settings *settings);
 int mig_setting_read(const struct config_file *file, const struct yaml *map, struct mig_setting *out,
                      struct error *err);
 
-/* Sets the plan's layout and its slices, each named for its profile and not shared.
+/* Sets the config's layout and its slices, each named for its profile and not shared.
  *
- * A fixed layout leaves as many of the card's slices in place as it can, and stays the same while the card is
- * brought to it. It has no slices while the card lists no profiles. */
+ * A fixed layout leaves as many of the card's slices in place as it can, and stays the same while the card
+ * is brought to it. It has no slices while the card lists no profiles. */
 int mig_layout_apply(const struct mig_setting *setting, const struct card *card, struct card_config *config,
                      strings *warnings, struct error *err);
 

@@ -21,6 +21,6 @@ struct mig_choice {
     const struct mig_configs *file; /* may be NULL */
 };
 
-/* A wish for each card of the inventory, which is MIG_SETTING_NONE if the config does not cover it. */
+/* A setting for each card of the inventory, which is MIG_SETTING_NONE if the config does not cover it. */
 int mig_choice_settings(const struct mig_choice *choice, const struct inventory *inventory, mig_settings *out,
                         strings *warnings, struct error *err);

@@ -96,7 +96,7 @@ static void warn_of_absent_cards(const struct rule *rule, const struct inventory
     }
 }
 
-/* `deciders` holds the first match of each card. */
+/* Warns of a rule that decides no card. `deciders` holds the first rule that matches each card. */
 static void warn_if_idle(const struct rule *rule, const struct inventory *inventory,
                          const struct rule *const *deciders, strings *warnings)
 {

@@ -11,7 +11,7 @@ struct policy {
     strings warnings;
 };
 
-/* Whether the file has a top-level key that is `wanted`, or a slip for it. */
+/* Whether the file has a top-level key that is `wanted`, or a typo of it. */
 static bool has_key_like(const struct yaml *root, const char *wanted)
 {
     VEC_FOREACH(node, &root->children)
@@ -44,11 +44,6 @@ int policy_parse_key(const char *name, const char *key, const char *data, size_t
     policy->warnings = TAKE(config.warnings);
     *out = TAKE(policy);
     return 0;
-}
-
-int policy_parse(const char *name, const char *data, size_t length, struct policy **out, struct error *err)
-{
-    return policy_parse_key(name, NULL, data, length, out, err);
 }
 
 void policy_free(struct policy *policy)

@@ -7,10 +7,10 @@
 struct policy;
 
 /* Reads gpucarve's own format, that of NVIDIA's device plugin or that of mig-parted, bare or in a ConfigMap.
- * An empty file is the default policy. Errors start with "`name`:LINE: ". */
-int policy_parse(const char *name, const char *data, size_t length, struct policy **out, struct error *err);
-/* The same for one key of a ConfigMap. A NULL key means its only one, or else "default". For a file that is
- * not a ConfigMap, a key other than the file's own name is a warning. */
+ * An empty file is the default policy. Errors start with "`name`:LINE: ".
+ *
+ * `key` picks one file of a ConfigMap. NULL means its only one, or else "default". For a file that is not a
+ * ConfigMap, a key other than the file's own name is a warning. */
 int policy_parse_key(const char *name, const char *key, const char *data, size_t length, struct policy **out,
                      struct error *err);
 /* Takes NULL. */
@@ -22,6 +22,6 @@ DEFINE_CLEANUP(struct policy *, policy_free)
 int policy_decide(const struct policy *policy, const struct mig_choice *choice,
                   const struct inventory *inventory, struct decisions *out, struct error *err);
 
-/* policy_decide with no choice, for a caller that wants only the plans. `warnings` may be NULL. */
+/* policy_decide with no choice, for a caller that wants only the card configs. `warnings` may be NULL. */
 int policy_apply(const struct policy *policy, const struct inventory *inventory, card_configs *out,
                  strings *warnings, struct error *err);

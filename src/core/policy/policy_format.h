@@ -1,8 +1,8 @@
 /* What the readers of the policy's formats have in common.
  *
- * Each format has a function that decides. It fills in the plan and the reason of every card whose plan is
- * not already excluded. Its `overrides` hold a wish for each card, which takes the place of the file's own
- * unless it is MIG_SETTING_NONE. */
+ * Each format has a function that decides. It fills in the config and the reason of every card that is not
+ * already excluded. Its `overrides` hold a MIG setting for each card, which takes the place of the file's
+ * own unless it is MIG_SETTING_NONE. */
 #pragma once
 
 #include "core/policy/decisions.h"

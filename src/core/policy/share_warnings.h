@@ -3,6 +3,6 @@
 
 #include "core/policy/policy.h"
 
-/* Adds them to the decisions' warnings. `overlap` is as for card_config_adapt, which the plans have not been
- * through. */
+/* Adds them to the decisions' warnings. Call it before card_config_adapt; `overlap` is as for that
+ * function. */
 void warn_of_unusable_shares(struct decisions *decisions, const struct inventory *inventory, bool overlap);

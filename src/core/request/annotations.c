@@ -53,7 +53,7 @@ static int read_group_memory(const char *value, struct request_annotations *out,
     return amount_of_memory(value, &out->group_memory_mib, err);
 }
 
-/* They are read in this order, so that equal wishes give equal CEL. */
+/* They are read in this order, so that equal annotations give equal CEL. */
 static const struct annotation {
     const char *key;
     int (*read)(const char *value, struct request_annotations *out, struct error *err);

@@ -1,10 +1,10 @@
-/* Wishes: what a pod's annotations say about all of its requests. */
+/* The annotations under gpucarve.io/ with which a pod refines all of its requests. */
 #pragma once
 
 #include "base/json.h"
 #include "core/request/request.h"
 
-/* The annotation of a rewritten pod that holds what it asked for. It is no wish. */
+/* The annotation of a rewritten pod that holds what it asked for. The webhook writes it, and not the user. */
 #define KEY_REQUEST KEY_PREFIX "request"
 
 struct request_annotations {
@@ -22,5 +22,5 @@ int request_annotations_read(json_t *raw_annotations, struct request_annotations
 void request_annotations_clear(struct request_annotations *annotations);
 
 bool annotation_is_known(const char *key);
-/* The key of the wish at `index`, or NULL past the last. */
+/* The key of the known annotation at `index`, or NULL past the last. */
 const char *annotation_key(size_t index);

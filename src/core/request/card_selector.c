@@ -16,8 +16,8 @@
 #define VERSION_PARTS 3
 #define UUID_SHAPE "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
 
-/* The versions that "460" stands for reach from 460.0.0 up to, but not including, 461.0.0. A comparison says
- * which of the three stretches pass. Longer signs come first. */
+/* "460" stands for the versions from 460.0.0 up to, but not including, 461.0.0. Each operator accepts some
+ * of three ranges: below, within and above. Longer operators come first, so that ">=" is not read as ">". */
 static const struct comparison {
     const char *sign;
     bool below, within, above;

@@ -3,7 +3,7 @@
 #include "base/quantity.h"
 #include "core/request/resource_names.h"
 
-/* An amount, and where it was written: "nvidia.com/gpumem: 4096". NULL for that means that it was not. */
+/* An amount, and the text that gave it, such as "nvidia.com/gpumem: 4096". The text is NULL if none did. */
 struct stated {
     uint64_t amount;
     char *source;

@@ -1,4 +1,5 @@
-/* From the many ways to spell a request to the one that claims are made from. */
+/* Reads a container's GPU limits, in any of their spellings, into the typed requests that claims are made
+ * from. */
 #pragma once
 
 #include "core/request/annotations.h"
@@ -9,9 +10,9 @@ struct container_request {
     struct size own; /* in a group: this member's limit within that piece */
 };
 
-/* Reads a container's limits, of which none is RESOURCE_FOREIGN, under its pod's wishes. With no limits at
- * all, the container asks for one piece. Sentences about what is allowed but doubtful go to `warnings`.
- * The caller clears `out`, also on failure. */
+/* Reads a container's limits, of which none is RESOURCE_FOREIGN, together with its pod's annotations. With
+ * no limits at all, the container asks for one piece. Sentences about what is allowed but doubtful go to
+ * `warnings`. The caller clears `out`, also on failure. */
 int container_request_read(json_t *limits, const struct request_annotations *annotations,
                            struct container_request *out, strings *warnings, struct error *err);
 void container_request_clear(struct container_request *asked);

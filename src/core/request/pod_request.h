@@ -1,5 +1,5 @@
-/* The record: what each container of a pod asked for, and which claim serves it. A rewritten pod carries it
- * in the annotation KEY_REQUEST, in the form that docs/requests.md describes. */
+/* What each container of a pod asked for, and which claim serves it. A rewritten pod carries this in the
+ * annotation KEY_REQUEST, in the form that docs/requests.md describes. */
 #pragma once
 
 #include "core/request/container_request.h"

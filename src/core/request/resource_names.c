@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <regex.h>
 
-/* No card comes near it, and "1M", the least that anyone would write for bytes, reaches it. */
+/* No card has this many MiB. Someone who wrote "1M" or more meant bytes. */
 #define IMPLAUSIBLE_MIB 1000000
 
 static int parse_whole(const char *text, uint64_t *out, struct error *err)
@@ -20,7 +20,7 @@ static int parse_whole(const char *text, uint64_t *out, struct error *err)
     return 0;
 }
 
-/* `number` is what the user may have meant as MiB or GiB, and `key` what the mend puts before it. */
+/* `number` is what the user may have meant as MiB or GiB, and `key` is what the hint prints before it. */
 static int refuse_small(uint64_t number, const char *unit, const char *key, struct error *err)
 {
     error_format(err, 0, "that is %" PRIu64 " %s, and the smallest piece is %dMi", number, unit,

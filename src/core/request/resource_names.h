@@ -39,7 +39,7 @@ const struct size_spelling *resource_size_spelling(const char *name);
 uint64_t resource_piece_mib(const char *name);
 /* The memory in a name of the kind RESOURCE_SLICES, or 0 if it gives none. */
 uint64_t resource_slice_mib(const char *name);
-/* The known name that this unknown one is likely a slip for, or NULL. */
+/* The known name of which this unknown one is likely a typo, or NULL. */
 const char *resource_likely_meant(const char *name);
 
 bool amount_is_zero(const char *text);

@@ -38,7 +38,7 @@ int try_to_decide(const char *policy, const struct mig_choice *choice, const str
 {
     CLEANUP(policy_freep) struct policy *parsed = NULL;
 
-    if (policy_parse("p.yaml", policy, strlen(policy), &parsed, err) < 0)
+    if (policy_parse_key("p.yaml", NULL, policy, strlen(policy), &parsed, err) < 0)
         return -1;
     return policy_decide(parsed, choice, inventory, out, err);
 }

@@ -1,15 +1,15 @@
-#include "driver/stamp.h"
+#include "driver/own_version.h"
 
 #include "driver/state.h"
 
 #include <stdlib.h>
 
 /* Not const, or the compiler would take the version to be empty. */
-char version_stamp[sizeof STAMP_MARK + VERSION_SIZE] = STAMP_MARK;
+char version_stamp[sizeof VERSION_MARK + VERSION_SIZE] = VERSION_MARK;
 
 const char *own_version(void)
 {
-    return version_stamp + sizeof STAMP_MARK - 1;
+    return version_stamp + sizeof VERSION_MARK - 1;
 }
 
 unsigned own_branch(void)
