@@ -17,8 +17,8 @@ static CUresult open_session(void)
     if (store_find() < 0)
         return CUDA_ERROR_NO_DEVICE;
 
-    CLEANUP(fault_leave) struct fault_outcome outcome = fault_enter("cuInit", NONE, &session.born);
-    CUresult result = outcome.error ? outcome.error : compute_driver(&session.born);
+    CLEANUP(fault_leave) struct fault_outcome fault = fault_enter("cuInit", NONE, &session.born);
+    CUresult result = fault.error ? fault.error : compute_driver(&session.born);
     if (result)
         return result;
     compute_reachable(&session.born, &session.devices);
