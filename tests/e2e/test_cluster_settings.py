@@ -15,7 +15,10 @@ SMALL = {MEMORY: "10Gi"}
 def asked(pod):
     """The limits that each container has a claim for."""
     record = json.loads(pod["metadata"].get("annotations", {}).get("gpucarve.io/request", "{}"))
-    return {entry["name"]: entry["limits"] for entry in record.get("containers", [])}
+    return {
+        entry["name"]: {name: amount for name, amount in entry["limits"].items() if amount != "0"}
+        for entry in record.get("containers", [])
+    }
 
 
 def dry_run(ns, limits=None, **template):
@@ -122,13 +125,16 @@ def test_a_manifest_that_is_applied_again_shows_no_difference(controller, ns, ki
     manifest = MANIFESTS[kind](ns)
     resource = manifest["kind"].lower() + "s"
 
+    def compared(each):
+        return each["spec"], each["metadata"].get("labels"), each["metadata"].get("generation")
+
     def apply(*options):
         command = ("apply", "--server-side", "--field-manager=gitops", "-o", "json", "-f", "-", *options)
-        applied = json.loads(ns.kubectl(*command, stdin=json.dumps(manifest)).stdout)
-        return applied["spec"], applied["metadata"].get("labels"), applied["metadata"].get("generation")
+        return compared(json.loads(ns.kubectl(*command, stdin=json.dumps(manifest)).stdout))
 
-    first = apply()
-    assert [apply("--dry-run=server"), apply(), apply("--force-conflicts")] == [first] * 3
-    assert ns.api.get(resource, "applied")["spec"] == first[0]
+    apply()
+    wait_for("no scheduling gate", lambda: "schedulingGates" not in ns.api.get(resource, "applied")["spec"])
+    stored = ns.api.get(resource, "applied")
+    assert [apply("--dry-run=server"), apply(), apply("--force-conflicts")] == [compared(stored)] * 3
     pod = wait_for("the pod", ns.pods)[0].get()
     assert asked(pod)

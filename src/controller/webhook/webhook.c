@@ -1,5 +1,6 @@
 #include "controller/webhook/webhook.h"
 
+#include "base/http_status.h"
 #include "controller/webhook/group_check.h"
 #include "controller/webhook/unschedulable_warning.h"
 #include "controller/webhook/webhook_config.h"
@@ -7,6 +8,7 @@
 #include "core/admission/review.h"
 #include "core/reconcile/groups.h"
 
+#include <errno.h>
 #include <event2/buffer.h>
 #include <sys/queue.h>
 
@@ -233,7 +235,9 @@ static void serve(struct webhook *webhook, enum webhook_kind kind, struct evhttp
     if (result == 0) {
         routes[kind].review(webhook, &exchange, &review);
     } else {
-        https_reply(http, HTTP_BADREQUEST, "text/plain", err.message);
+        /* Only with a 403 does the API server pass our text on to the pod's author. */
+        https_reply(http, err.code == EMSGSIZE ? HTTP_STATUS_FORBIDDEN : HTTP_STATUS_BAD_REQUEST,
+                    "text/plain", err.message);
         count(&exchange, ADMISSION_INVALID);
     }
 }
