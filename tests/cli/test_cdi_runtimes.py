@@ -217,3 +217,29 @@ def test_sync_names_a_runtime_that_does_not_read(driver, serve, containerd):
         result = driver.cdi("sync", "--dir", server.directory, check=False)
 
     assert result.returncode == 1 and re.search(rf"containerd \(process {containerd.pid}\)", result.stderr)
+
+
+@pytest.mark.skipif(not shutil.which("nvidia-cdi-hook"), reason="NVIDIA's nvidia-cdi-hook is not on PATH")
+@pytest.mark.parametrize(
+    ("in_image", "used"), [("590.48.01", "/usr/local/cuda/compat/"), ("570.86.10", "/usr/lib/nvidia-host/")]
+)
+def test_with_nvidias_hook_a_newer_libcuda_of_the_image_comes_first(
+    driver, host, podman, tmp_path, in_image, used
+):
+    compat = tmp_path / "compat"
+    compat.mkdir()
+    shutil.copy(
+        next(driver.root.glob("usr/lib/*64-linux-gnu/libcuda.so.1")), compat / f"libcuda.so.{in_image}"
+    )
+    (compat / "libcuda.so.1").symlink_to(f"libcuda.so.{in_image}")
+    spec = host.cdi_dir / "hooked.json"
+    spec.write_text(json.dumps(driver.spec("--hook", shutil.which("nvidia-cdi-hook"))))
+    as_cuda_image = [
+        f"--volume={compat}:/usr/local/cuda/compat",
+        "--env=LD_LIBRARY_PATH=/usr/local/nvidia/lib64",
+    ]
+    try:
+        found = json.loads(podman.run("1", "cuda-probe", "libraries", options=as_cuda_image).stdout)
+    finally:
+        spec.unlink()
+    assert found["pytorch"].startswith(used)
