@@ -24,8 +24,8 @@ Template = dict[str, Any]  # as `pod_template` takes it
 
 
 def ask(limits: Limits, **annotations: str) -> Template:
-    wishes = {f"gpucarve.io/{key.replace('_', '-')}": value for key, value in annotations.items()}
-    return {"limits": limits, "annotations": wishes}
+    keys = {f"gpucarve.io/{key.replace('_', '-')}": value for key, value in annotations.items()}
+    return {"limits": limits, "annotations": keys}
 
 
 SPELLINGS: list[Callable[[int], Template]] = [
@@ -151,7 +151,7 @@ def sweep(report: Report, stage: Stage, cards: int, requests: list[Template], ta
     for name, fill in fills.items():
         stage.fill(*fill)
         costs = [stage.cost(template) for template in requests]
-        label = f"{cards} {stage.kind.label}, {name}: the dearest of {len(requests)} claims"
+        label = f"{cards} {stage.kind.label}, {name}: the most expensive of {len(requests)} claims"
         report.figure(label, max(costs), "s", at_most=target)
         report.note(
             f"    {requests[costs.index(max(costs))]}; the median is {statistics.median(costs):.3f} s"
