@@ -21,12 +21,12 @@ bool controller_is_ready(const struct runtime *runtime, const struct installatio
         text_add(reason, "ok\n");
         return true;
     }
+    text_add(reason, "some caches do not follow the API server\n");
     for (enum api_kind kind = 0; kind < KIND_COUNT; kind++) {
         int64_t stale_ms = cluster_cache_stale_ms(runtime->cache, KIND_BIT(kind));
 
         if (stale_ms)
-            text_add(reason, "the cache of %s has been stale for %d s\n", resource_plural(kind),
-                     (int)(stale_ms / 1000));
+            text_add(reason, "%s: stale for %d s\n", resource_plural(kind), (int)(stale_ms / 1000));
     }
     return cluster_cache_stale_ms(runtime->cache, ALL_KINDS) >= READY_AGAIN_AFTER_MS &&
            !leader_is_elsewhere(runtime->leader);

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.own_cluster
 
 SLICE = {"nvidia.com/gpu_memory": "10Gi"}
 MPS_SHARE = {"nvidia.com/gpu_memory": "2Gi"}
+CONTROLLERS = "app.kubernetes.io/component=controller"
 ON_THE_L4 = {"gpucarve.io/product": "L4"}
 ON_AN_H100 = {"gpucarve.io/product": "H100"}
 
@@ -175,7 +176,8 @@ def test_a_node_daemon_may_change_only_its_own_node(chart, cluster):
 
 def test_a_controller_outage_blocks_only_new_gpu_pods(chart, cluster, ns):
     chart.scale_controller(0)
-    wait_for("the webhook to be down", lambda: not chart.pods("controller") and not rewrites_pods(cluster))
+    # A replica that is being deleted still serves for a few seconds.
+    wait_for("its pods to go", lambda: not chart.api.all("pods", labelSelector=CONTROLLERS))
 
     ns.run()
     assert "gpucarve" in ns.apply(ns.manifest(SLICE), check=False).stderr
@@ -191,7 +193,7 @@ def test_the_webhook_moves_to_another_port_and_to_the_hosts_network(chart, clust
         chart.helm("upgrade", CHART, "--reuse-values", f"--set={values}", wait="--timeout=1m")
 
         def replaced():
-            pods = chart.api.all("pods", labelSelector="app.kubernetes.io/component=controller")
+            pods = chart.api.all("pods", labelSelector=CONTROLLERS)
             running = [pod for pod in pods if pod["status"]["phase"] == "Running"]
             return (
                 old.isdisjoint(pod["metadata"]["name"] for pod in pods) and rewrites_pods(cluster) and running

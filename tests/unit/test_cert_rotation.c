@@ -43,7 +43,7 @@ TEST(it_is_due_after_a_third_of_the_lifetime_or_before_the_current_one_expires)
     assert_in_range((time_t)cert_set_due(&longer) - time(NULL), 7490, 7500);
 }
 
-TEST(a_secret_is_read_only_if_it_is_sound_and_for_this_host)
+TEST(a_secret_is_read_only_if_it_is_valid_and_for_this_host)
 {
     static const char *const hosts[] = {HOST, "192.0.2.1", "2001:db8::1"};
 
@@ -66,7 +66,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replicas_that_are_one_rotation_apart_trust_each_other),
         cmocka_unit_test(it_is_due_after_a_third_of_the_lifetime_or_before_the_current_one_expires),
-        cmocka_unit_test(a_secret_is_read_only_if_it_is_sound_and_for_this_host),
+        cmocka_unit_test(a_secret_is_read_only_if_it_is_valid_and_for_this_host),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

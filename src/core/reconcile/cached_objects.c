@@ -144,21 +144,16 @@ json_t *cached_claim(json_t *claim)
     const char *name = json_string_at(claim, "metadata.name");
     bool is_of_group = name && claim_template_group(name) && claim_template_terms(claim) &&
                        streq(json_string_value(label_of(claim, KEY_MANAGED)), "true");
-    json_t *allocation = trim_claim(claim);
+    json_auto_t *kept = fabric_claim_trim(claim);
 
-    if (!is_of_group && !allocation)
-        return NULL;
-
-    json_t *kept = fabric_claim_trim(claim);
-
-    json_object_set_new(kept, "allocation", allocation);
+    json_object_set_new(kept, "allocation", trim_claim(claim));
     if (is_of_group) {
         json_object_set_new(kept, "groupTerms", json_string(claim_template_terms(claim)));
         set_flag(kept, "marked", object_annotation(claim, KEY_UNUSED));
         set_flag(kept, "reserved", json_array_size(json_at(claim, "status.reservedFor")));
         set_flag(kept, "leaving", is_being_deleted(claim));
     }
-    return kept;
+    return is_of_group || json_at(kept, "allocation") || json_at(kept, "results") ? TAKE(kept) : NULL;
 }
 
 json_t *cached_template(json_t *template)
