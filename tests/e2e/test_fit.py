@@ -224,6 +224,7 @@ def test_status_and_the_metrics_give_the_same_free_memory(cluster, new_fake_node
     page = Page(node)
     for card in cards:
         assert card["freeUsableMiB"] == page.mib("card_memory_free", card=card["name"]) > 0
+        assert card["freeMiB"] == page.mib("card_memory_free_rated", card=card["name"])
         assert card["largestUsableMiB"] == page.mib("card_memory_largest_free", card=card["name"])
     assert (cards[0]["freeMiB"], cards[0]["freeUsableMiB"]) == (40 * 1024, 40448)
     assert (cards[2]["freeMiB"], cards[2]["freeTimeSlicedShares"]) == (0, 3)
