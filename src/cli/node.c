@@ -16,7 +16,8 @@ static struct node_options options = {
     .workarounds = "auto",
 };
 static const char *api = "dra";
-static const char *poll_interval = "2", *collect_interval = "30", *fault_hold = "600";
+static const char *poll_interval = "2", *collect_interval = "30", *fault_hold = "600",
+                  *stuck_pod_watch = "300";
 static strings fatal_xids, ignored_xids, gpudirect;
 
 static int read_seconds(const char *option, const char *text, int64_t *ms, struct error *err)
@@ -60,6 +61,7 @@ static int run(UNUSED const strings *operands, struct error *err)
         read_seconds("poll-interval", poll_interval, &options.poll_ms, err) < 0 ||
         read_seconds("collect-interval", collect_interval, &options.collect_ms, err) < 0 ||
         read_seconds("fault-hold", fault_hold, &options.fault_hold_ms, err) < 0 ||
+        read_seconds("stuck-pod-watch", stuck_pod_watch, &options.stuck_pod_watch_ms, err) < 0 ||
         gpudirect_parse(&gpudirect, &options.gpudirect, err) < 0 ||
         xid_overrides_parse(&fatal_xids, &ignored_xids, &options.xids, err) < 0)
         return -1;
@@ -102,9 +104,11 @@ const struct command node_command = {
             {"ignored-xids", "N,...", "Xids that never do", .list = &ignored_xids},
             {"fault-hold", "SECONDS", "How long a fault lasts that the driver does not show",
              .text = &fault_hold},
-            {"poll-interval", "SECONDS", "Between looks for outside changes", .text = &poll_interval},
-            {"collect-interval", "SECONDS", "Between looks for claims that have vanished",
+            {"poll-interval", "SECONDS", "Between checks for outside changes", .text = &poll_interval},
+            {"collect-interval", "SECONDS", "Between checks for claims that have vanished",
              .text = &collect_interval},
+            {"stuck-pod-watch", "SECONDS", "How long after a start to check for pods that lack a CDI spec",
+             .text = &stuck_pod_watch},
             {"metrics-listen", "ADDRESS:PORT", "Serve /metrics, /healthz and /readyz",
              .text = &options.listen},
             LOG_FORMAT_OPTION,

@@ -20,6 +20,7 @@ struct call {
     void *context;
     int64_t began_us;
     bool started;    /* the ledger has been changed */
+    bool cancelled;  /* an unprepare of the same claim has come since */
     bool made_grant; /* this call made the grant, and no other prepare has succeeded with it */
     card_marks marks;
 };
@@ -86,6 +87,9 @@ static enum outcome start_prepare(struct node_state *node, struct call *call, st
 
 static enum outcome advance_prepare(struct node_state *node, struct call *call, struct error *err)
 {
+    if (call->cancelled)
+        return error_set(err, "it was unprepared meanwhile");
+
     enum outcome outcome = call->started ? OUTCOME_DONE : start_prepare(node, call, err);
     struct grant *grant = grant_table_find(&node->grants, call->uid);
 
@@ -224,7 +228,7 @@ void unprepare(struct preparer *preparer, const char *uid, prepared_fn *done, vo
 
     /* A prepare that the kubelet has given up on must not make the grant afterwards. */
     VEC_FOREACH(call, &preparer->calls)
-        call->started |= streq(call->uid, uid);
+        call->cancelled |= call->make_grant && streq(call->uid, uid);
     if (grant_table_is_incomplete(grants))
         strings_add_once(&grants->unprepared, uid);
     begin(preparer, uid, NULL, done, context);

@@ -5,7 +5,7 @@
 #include "core/fabric/protocol.h"
 #include "core/ledger/grant.h"
 #include "node/cards/mps_notices.h"
-#include "node/dra/claim_paths.h"
+#include "node/dra/claims.h"
 #include "node/dra/eviction.h"
 #include "node/state/cdi_devices.h"
 

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "core/ledger/grant.h"
 #include "node/cards/ledger_edit.h"
-#include "node/dra/claim_paths.h"
+#include "node/dra/claims.h"
 
 /* It asks for one claim at a time. */
 struct grant_gc {

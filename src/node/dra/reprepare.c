@@ -2,10 +2,7 @@
 
 #include "base/log.h"
 #include "core/ledger/grant.h"
-#include "node/dra/claim_paths.h"
-
-/* By then the kubelet has repeated the unprepare, or a pod has got stuck. */
-#define WATCH_MS 300000
+#include "node/dra/claims.h"
 
 struct reprepare {
     struct node_state *node;
@@ -16,32 +13,36 @@ struct reprepare {
 
 static int make_grant(const struct catalog *catalog, struct grant *out, void *context, struct error *err)
 {
-    json_t *pending = context;
+    json_t *request = context;
 
-    return grant_of_claim(json_at(pending, "claim"), json_string_at(pending, "node"), catalog, out, err);
+    return grant_of_claim(json_at(request, "claim"), json_string_at(request, "node"), catalog, out, err);
 }
 
 static void on_prepared(const struct grant *grant, const struct error *failure, void *context)
 {
-    json_auto_t *pending = context;
+    json_auto_t *request = context;
 
     if (failure)
-        log_warning("cannot prepare claim %s again: %s", json_string_at(pending, "claim.metadata.name"),
+        log_warning("cannot prepare claim %s again: %s", json_string_at(request, "claim.metadata.name"),
                     failure->message);
     else
         log_info("prepared claim %s/%s again, for pods that the kubelet had let through", grant->namespace,
                  grant->name);
 }
 
+/* A container can fail to be created for other reasons too. Only a missing grant is a reason to go on
+ * watching. */
 static void on_claim(json_t *claim, UNUSED const struct error *failure, void *context)
 {
-    const struct reprepare *reprepare = context;
+    struct reprepare *reprepare = context;
     const struct node_state *node = reprepare->node;
     const char *uid = json_string_at(claim, "metadata.uid");
 
-    if (uid && json_at(claim, "status.allocation") && !grant_table_find(&node->grants, uid))
-        prepare(reprepare->preparer, uid, make_grant, on_prepared,
-                json_build("{s:O,s:s}", "claim", claim, "node", node->env->options->name));
+    if (!uid || !claim_is_in_use(claim) || grant_table_find(&node->grants, uid))
+        return;
+    reprepare_watch(reprepare);
+    prepare(reprepare->preparer, uid, make_grant, on_prepared,
+            json_build("{s:O,s:s}", "claim", claim, "node", node->env->options->name));
 }
 
 /* The kubelet creates a container only when it believes that all the pod's claims are prepared. A missing CDI
@@ -67,7 +68,7 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
             claim_paths_of_pod(pod, &paths);
     VEC_FOREACH(path, &paths)
         kube_call(reprepare->node->env->kube, KUBE_GET, *path, NULL, on_claim, reprepare);
-    if (failure || paths.count)
+    if (failure)
         reprepare_watch(reprepare);
     timer_set(reprepare->timer, reprepare->node->env->options->collect_ms);
 }
@@ -79,7 +80,8 @@ static void on_timer(void *context)
     CLEANUP_FREE char *path =
         kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node->env->options->name);
 
-    if (now_ms() - reprepare->watch_began_ms < WATCH_MS + node->env->options->collect_ms)
+    if (now_ms() - reprepare->watch_began_ms <
+        node->env->options->stuck_pod_watch_ms + node->env->options->collect_ms)
         kube_list(node->env->kube, path, on_pods, reprepare);
     else
         timer_set(reprepare->timer, node->env->options->collect_ms);

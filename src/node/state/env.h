@@ -19,7 +19,7 @@ struct node_options {
     bool device_plugin, ignore_nvlink_state;
     unsigned gpudirect; /* bits of `enum gpudirect` */
     struct xid_overrides xids;
-    int64_t poll_ms, collect_ms, fault_hold_ms;
+    int64_t poll_ms, collect_ms, fault_hold_ms, stuck_pod_watch_ms;
 };
 
 struct node_env {

@@ -1,5 +1,6 @@
-#include "node/dra/claim_paths.h"
+#include "node/dra/claims.h"
 
+#include "core/api/names.h"
 #include "kube/path.h"
 
 char *claim_path(const char *namespace, const char *name)
@@ -24,4 +25,12 @@ void claim_paths_of_pod(const json_t *pod, strings *paths)
     JSON_FOREACH(status, json_at(pod, "status.resourceClaimStatuses"))
         add_path(paths, pod, status);
     add_path(paths, pod, json_at(pod, "status.extendedResourceClaimStatus"));
+}
+
+bool claim_is_in_use(const json_t *claim)
+{
+    JSON_FOREACH(result, json_at(claim, "status.allocation.devices.results"))
+        if (streq(json_string_at(result, "driver"), DRIVER_NAME))
+            return json_array_size(json_at(claim, "status.reservedFor")) > 0;
+    return false;
 }
