@@ -201,3 +201,16 @@ def test_a_label_that_cannot_be_met_costs_a_new_node_no_card(new_fake_node):
     node.start()
     wait_event(node, "MigConfigFailed")
     wait_for("the whole card", lambda: "gpu-0" in open_offers(node))
+
+
+def test_a_policy_with_many_rules_for_other_nodes_raises_one_event(new_fake_node):
+    node = new_fake_node()
+    rules = [{"match": {"uuid": [f"GPU-{n:08x}-0000-0000-0000-000000000000"]}, "exclude": True} for n in range(1000)]
+    node.boot("l4:1", policy=policy(*rules))
+    wait_event(node, "PolicyWarning")
+    holds("it is the only one", lambda: [e["reason"] for e in node.events()].count("PolicyWarning") == 1)
+
+    message = wait_event(node, "PolicyWarning")
+    assert "and 997 more" in message
+    assert len(message) < 1024
+    assert node.daemon.log().count("matches no card") >= 1000

@@ -1,5 +1,6 @@
 #include "node/control/drain.h"
 
+#include "base/format.h"
 #include "base/log.h"
 #include "core/card/drain.h"
 #include "gpu/gpu.h"
@@ -9,6 +10,7 @@
 #include "node/state/offer_status.h"
 
 #define DRAINED "drained: "
+#define UNKNOWN_CARDS_NAMED_MAX 5
 
 void drain_clear(struct drain *drain)
 {
@@ -27,7 +29,7 @@ bool drain_is_reported_done(const struct drain *drain)
 static bool warn_of_unknown_cards(const struct node_state *node, const char *order)
 {
     CLEANUP(strings_clear) strings words = strings_split(order, ",");
-    bool any = false;
+    CLEANUP(strings_clear) strings unknown = {0};
 
     VEC_FOREACH(word, &words) {
         bool known = !node->cards.count;
@@ -35,11 +37,15 @@ static bool warn_of_unknown_cards(const struct node_state *node, const char *ord
         VEC_FOREACH(state, &node->cards)
             known |= drain_names(*word, &(*state)->record.card);
         if (!known)
-            node_warn(node->env, "DrainInvalid",
-                      DRAIN_ANNOTATION " names \"%s\", which is no card of this node", *word);
-        any |= !known;
+            strings_add(&unknown, "\"%s\"", *word);
     }
-    return any;
+
+    CLEANUP_FREE char *names = format_list(&unknown, UNKNOWN_CARDS_NAMED_MAX);
+
+    if (unknown.count)
+        node_warn(node->env, "DrainInvalid", DRAIN_ANNOTATION " names %s, which %s no card of this node",
+                  names, unknown.count == 1 ? "is" : "are");
+    return unknown.count > 0;
 }
 
 void drain_mark_cards(struct drain *drain)

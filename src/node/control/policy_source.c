@@ -5,7 +5,7 @@
 #include "core/device_plugin/policy_check.h"
 #include "core/policy/labels.h"
 #include "core/policy/share_warnings.h"
-#include "node/control/node_object.h"
+#include "node/control/warning_set.h"
 #include "node/state/store.h"
 
 #define POLL_MS 1000
@@ -33,7 +33,7 @@ struct policy_source {
     struct timer *poll;
     struct source_file policy, layouts, last_good;
     bool has_last_good;
-    strings reported; /* the problems and warnings that have been raised, and still apply */
+    struct warning_set policy_errors, layout_errors, warnings;
 };
 
 /* Returns whether anything differs from before. */
@@ -102,7 +102,9 @@ void policy_source_free(struct policy_source *source)
     source_file_clear(&source->policy);
     source_file_clear(&source->layouts);
     source_file_clear(&source->last_good);
-    strings_clear(&source->reported);
+    warning_set_clear(&source->policy_errors);
+    warning_set_clear(&source->layout_errors);
+    warning_set_clear(&source->warnings);
     free(source);
 }
 
@@ -158,18 +160,11 @@ static void save_last_good(struct policy_source *source)
         log_error("%s", err.message);
 }
 
-static void report_once(struct policy_source *source, strings *reported, const char *reason,
-                        const char *prefix, const char *text)
-{
-    if (strings_add_once(reported, text) && !strings_contain(&source->reported, text))
-        node_warn(source->env, reason, "%s%s", prefix, text);
-}
-
 enum policy_outcome policy_source_decide(struct policy_source *source, const struct inventory *inventory,
                                          bool overlap, struct decisions *out)
 {
     const char *layout = node_object_label(source->object, MIG_CONFIG_LABEL);
-    strings reported = {0};
+    CLEANUP(strings_clear) strings policy_errors = {0}, layout_errors = {0};
     ERROR(err);
     ERROR(ignored);
 
@@ -182,7 +177,7 @@ enum policy_outcome policy_source_decide(struct policy_source *source, const str
     } else {
         decided = source->has_last_good &&
                   decide_with_file(source, &source->last_good, NULL, inventory, out, &ignored) == 0;
-        report_once(source, &reported, "PolicyInvalid",
+        strings_add(&policy_errors, "%s%s",
                     decided ? "the last good policy stays in force: "
                             : "no card's offers change until the policy is fixed: ",
                     err.message);
@@ -191,15 +186,12 @@ enum policy_outcome policy_source_decide(struct policy_source *source, const str
     enum policy_outcome outcome = decided ? POLICY_APPLIED : POLICY_INVALID;
 
     if (decided && layout && *layout && decide_with_layout(source, layout, inventory, out, &err) < 0) {
-        report_once(source, &reported, "MigConfigInvalid",
-                    "the label " MIG_CONFIG_LABEL " cannot be met: ", err.message);
+        strings_add(&layout_errors, "the label " MIG_CONFIG_LABEL " cannot be met: %s", err.message);
         outcome = POLICY_WITHOUT_LAYOUT;
     }
     warn_of_unusable_shares(out, inventory, overlap);
-    VEC_FOREACH(warning, &out->warnings)
-        report_once(source, &reported, "PolicyWarning", "", *warning);
-
-    strings_clear(&source->reported);
-    source->reported = reported;
+    warning_set_update(&source->policy_errors, source->env, "PolicyInvalid", &policy_errors);
+    warning_set_update(&source->layout_errors, source->env, "MigConfigInvalid", &layout_errors);
+    warning_set_update(&source->warnings, source->env, "PolicyWarning", &out->warnings);
     return outcome;
 }
