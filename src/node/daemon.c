@@ -13,12 +13,34 @@
 #include "node/state/cdi_specs.h"
 #include "node/state/store.h"
 
+#include <sys/stat.h>
+
 struct daemon {
+
     struct node_env env;
     struct node_state node;
     struct node_reconciler reconciler;
     struct node_http *http;
+    struct timer *mount_check;
+    const char *dead_mount; /* set when the daemon has to exit */
 };
+
+/* In a pod these directories are hostPath mounts. If one is removed on the host, the mount keeps pointing at
+ * the removed directory, in which nothing can be created. Only a new container gets a new mount. */
+static void check_mounts(void *context)
+{
+    struct daemon *daemon = context;
+    const struct node_options *options = daemon->env.options;
+    const char *directories[] = {options->run_dir, options->state_dir, options->cdi_dir};
+    struct stat status;
+
+    for (size_t i = 0; i < COUNT_OF(directories); i++)
+        if (stat(directories[i], &status) == 0 && status.st_nlink == 0) {
+            daemon->dead_mount = directories[i];
+            event_base_loopbreak(daemon->env.loop);
+        }
+    timer_set(daemon->mount_check, options->poll_ms);
+}
 
 static void daemon_clear(struct daemon *daemon)
 {
@@ -26,6 +48,7 @@ static void daemon_clear(struct daemon *daemon)
     struct node_state *node = &daemon->node;
     struct node_env *env = &daemon->env;
 
+    timer_free(daemon->mount_check);
     node_http_free(daemon->http);
     preparer_free(parts->preparer);
     if (parts->api)
@@ -104,6 +127,11 @@ int node_run(const struct node_options *options, struct error *err)
         return -1;
     log_info("gpucarve " GPUCARVE_VERSION " serves node %s from the driver root %s", options->name,
              options->root.path);
+    daemon.mount_check = timer_new(daemon.env.loop, check_mounts, &daemon);
+    timer_set(daemon.mount_check, options->poll_ms);
     loop_run(daemon.env.loop);
+    if (daemon.dead_mount)
+        return error_set(err, "%s was removed on the host; exiting, so that a new container mounts it again",
+                         daemon.dead_mount);
     return 0;
 }

@@ -35,7 +35,9 @@ static bool holds(const char *name, const void *data, size_t size)
 /* A file is either read, and then survives being written, or is reported and kept. */
 static void try_file(const struct field *fields, const void *data, size_t size)
 {
-    struct node_env env = {.options =
+    CLEANUP(loop_freep) struct event_base *loop = loop_new();
+    struct node_env env = {.loop = loop,
+                           .options =
                                &(struct node_options){.run_dir = scratch_dir(), .state_dir = scratch_dir()}};
     union stored first, second;
     struct store *store;

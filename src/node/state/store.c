@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #define FORMAT_VERSION 1
 #define FILE_LIMIT (4 << 20)
@@ -17,7 +18,11 @@ struct store {
     char *directories[STORE_DURABLE + 1];
     int lock;
     json_t *with_unknown_keys; /* by path: the data of files with keys that a newer release added */
-    strings other_format;      /* the paths of files of another format version */
+    json_t
+        *contents[STORE_DURABLE + 1]; /* by path: the text of each file, to write it again if it is removed */
+    struct timer *check;
+    bool check_failed;
+    strings other_format; /* the paths of files of another format version */
 };
 
 DEFINE_CLEANUP(struct store *, store_free)
@@ -38,6 +43,73 @@ void remove_temporary_files(const char *directory, const char *prefix)
         log_error("%s", err.message);
 }
 
+/* The lock is on the directory of grants, so a directory that has been made again has to be locked again. */
+static int lock_grants(struct store *store, struct error *err)
+{
+    const char *path = store->directories[STORE_GRANTS];
+    struct stat locked, present;
+
+    if (store->lock >= 0 && fstat(store->lock, &locked) == 0 && stat(path, &present) == 0 &&
+        locked.st_ino == present.st_ino)
+        return 0;
+
+    CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK
+                   ? error_set(err, "another node daemon is using %s", store->env->options->run_dir)
+                   : error_errno(err, "cannot lock %s", path);
+    close_fd(&store->lock);
+    store->lock = fd;
+    fd = -1;
+    return 0;
+}
+
+static int make_directories(struct store *store, struct error *err)
+{
+    if (directory_make(store->env->options->run_dir, 0755, err) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(store->directories); i++)
+        if (directory_make(store->directories[i], 0700, err) < 0)
+            return -1;
+    return lock_grants(store, err);
+}
+
+static int write_file(enum store_dir dir, const char *path, const char *text, struct error *err)
+{
+    return file_replace(path, text, 0600, dir == STORE_DURABLE ? FILE_DURABLE : FILE_VOLATILE, err);
+}
+
+/* Puts back the directories and files that someone has removed. */
+static int repair(struct store *store, struct error *err)
+{
+    const char *path;
+    json_t *text;
+
+    if (make_directories(store, err) < 0)
+        return -1;
+    for (enum store_dir dir = 0; dir < COUNT_OF(store->contents); dir++)
+        json_object_foreach(store->contents[dir], path, text) {
+            if (path_exists(path))
+                continue;
+            if (write_file(dir, path, json_string_value(text), err) < 0)
+                return -1;
+            log_warning("%s was removed, and has been written again", path);
+        }
+    return 0;
+}
+
+static void on_check(void *context)
+{
+    struct store *store = context;
+    ERROR(err);
+
+    if (repair(store, &err) < 0 && !store->check_failed)
+        log_error("%s", err.message);
+    store->check_failed = err.message != NULL;
+    timer_set(store->check, store->env->options->poll_ms);
+}
+
 int store_open(const struct node_env *env, struct store **out, struct error *err)
 {
     CLEANUP(store_freep)
@@ -46,18 +118,14 @@ int store_open(const struct node_env *env, struct store **out, struct error *err
     store->directories[STORE_GRANTS] = path_join(env->options->run_dir, "grants");
     store->directories[STORE_CARDS] = path_join(env->options->run_dir, "cards");
     store->directories[STORE_DURABLE] = xstrdup(env->options->state_dir);
-    if (directory_make(env->options->run_dir, 0755, err) < 0)
+    if (make_directories(store, err) < 0)
         return -1;
-    for (size_t i = 0; i < COUNT_OF(store->directories); i++)
-        if (directory_make(store->directories[i], 0700, err) < 0)
-            return -1;
-
-    store->lock = open(store->directories[STORE_GRANTS], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (store->lock < 0 || flock(store->lock, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK ? error_set(err, "another node daemon is using %s", env->options->run_dir)
-                                    : error_errno(err, "cannot lock %s", store->directories[STORE_GRANTS]);
-    for (size_t i = 0; i < COUNT_OF(store->directories); i++)
+    for (size_t i = 0; i < COUNT_OF(store->directories); i++) {
         remove_temporary_files(store->directories[i], "");
+        store->contents[i] = json_object();
+    }
+    store->check = timer_new(env->loop, on_check, store);
+    timer_set(store->check, env->options->poll_ms);
     *out = TAKE(store);
     return 0;
 }
@@ -66,8 +134,11 @@ void store_free(struct store *store)
 {
     if (!store)
         return;
-    for (size_t i = 0; i < COUNT_OF(store->directories); i++)
+    for (size_t i = 0; i < COUNT_OF(store->directories); i++) {
         free(store->directories[i]);
+        json_decref(store->contents[i]);
+    }
+    timer_free(store->check);
     close_fd(&store->lock);
     json_decref(store->with_unknown_keys);
     strings_clear(&store->other_format);
@@ -93,12 +164,10 @@ strings store_names(const struct store *store, enum store_dir dir)
     return names;
 }
 
-static int read_envelope(const char *path, json_t **out, struct error *err)
+static int read_envelope(const char *path, struct text *content, json_t **out, struct error *err)
 {
-    CLEANUP(text_clear) struct text content = {0};
-
-    if (file_read(path, FILE_LIMIT, &content, err) < 0 ||
-        json_parse(content.data, content.length, out, err) < 0)
+    if (file_read(path, FILE_LIMIT, content, err) < 0 ||
+        json_parse(content->data, content->length, out, err) < 0)
         return -1;
     if (json_integer_at(*out, "version") < 1)
         return error_set(err, "it has no format version");
@@ -124,10 +193,11 @@ bool store_read(struct store *store, enum store_dir dir, const char *name, const
                 void *out)
 {
     CLEANUP_FREE char *path = path_of(store, dir, name);
+    CLEANUP(text_clear) struct text content = {0};
     json_auto_t *envelope = NULL;
     ERROR(err);
 
-    if (read_envelope(path, &envelope, &err) < 0) {
+    if (read_envelope(path, &content, &envelope, &err) < 0) {
         if (err.code != ENOENT)
             set_aside(store, path, err.message);
         return false;
@@ -148,6 +218,7 @@ bool store_read(struct store *store, enum store_dir dir, const char *name, const
 
     if (!json_equal(understood, data))
         json_object_set(store->with_unknown_keys, path, data);
+    json_object_set_new_nocheck(store->contents[dir], path, json_string_nocheck(content.data));
     return true;
 }
 
@@ -170,8 +241,16 @@ int store_write(struct store *store, enum store_dir dir, const char *name, const
     json_auto_t *digest = json_digest_printed(printed);
     CLEANUP_FREE char *text = xasprintf("{\"data\":%s,\"digest\":\"%s\",\"version\":%d}", printed,
                                         json_string_value(digest), FORMAT_VERSION);
+    ERROR(first);
 
-    return file_replace(path, text, 0600, dir == STORE_DURABLE ? FILE_DURABLE : FILE_VOLATILE, err);
+    if (write_file(dir, path, text, &first) < 0) {
+        if (first.code != ENOENT)
+            return error_code(err, first.code, "%s", first.message);
+        if (repair(store, err) < 0 || write_file(dir, path, text, err) < 0)
+            return -1;
+    }
+    json_object_set_new_nocheck(store->contents[dir], path, json_string_nocheck(text));
+    return 0;
 }
 
 int store_remove(struct store *store, enum store_dir dir, const char *name, struct error *err)
@@ -181,5 +260,8 @@ int store_remove(struct store *store, enum store_dir dir, const char *name, stru
     if (!is_plain_name(name) || strings_contain(&store->other_format, path))
         return 0;
     json_object_del(store->with_unknown_keys, path);
-    return file_remove(path, err);
+    if (file_remove(path, err) < 0)
+        return -1;
+    json_object_del(store->contents[dir], path);
+    return 0;
 }

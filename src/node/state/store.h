@@ -1,7 +1,9 @@
 /* The node daemon's files. Each is {"version": 1, "digest": ..., "data": ...}, and is replaced atomically.
  *
  * Keys that a newer release added are written back unchanged. A damaged file is kept as NAME.damaged. A file
- * of another format version is reported and never touched, so what belongs in it lives in memory only. */
+ * of another format version is reported and never touched, so what belongs in it lives in memory only.
+ *
+ * If someone removes a file that the store has read or written, or its directory, the store puts it back. */
 #pragma once
 
 #include "node/state/env.h"
