@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "core/policy/labels.h"
 #include "node/cards/config_rollout.h"
+#include "node/cards/restore.h"
+#include "node/control/uninstall.h"
 #include "node/state/cdi_specs.h"
 #include "node/state/offer_status.h"
 #include "node/state/store.h"
@@ -120,16 +122,21 @@ static bool has_started(struct node_reconciler *reconciler)
     return reconciler->started_at && node->publish.published >= reconciler->started_at;
 }
 
-static void report(struct node_reconciler *reconciler, enum policy_outcome outcome, json_t *labels)
+static void report(struct node_reconciler *reconciler, enum policy_outcome outcome, json_t *labels,
+                   bool uninstalling)
 {
     struct node_state *node = reconciler->node;
     const char *layout = node_object_label(reconciler->object, MIG_CONFIG_LABEL);
     CLEANUP_FREE char *fabric = node_fabric_report(reconciler->fabric);
     CLEANUP_FREE char *drain_state = drain_advance(&reconciler->drain);
-    struct node_report report = {
-        .labels = labels, .drain_state = drain_state, .fabric = fabric, .started = has_started(reconciler)};
+    CLEANUP_FREE char *uninstall_state = uninstalling ? uninstall_report(node, reconciler->fabric) : NULL;
+    struct node_report report = {.labels = labels,
+                                 .drain_state = drain_state,
+                                 .fabric = fabric,
+                                 .uninstall_state = uninstall_state,
+                                 .started = has_started(reconciler)};
 
-    if (layout && *layout)
+    if (layout && *layout && !uninstalling)
         report.mig_state = node->driver.failure        ? "pending"
                            : outcome == POLICY_APPLIED ? mig_state(node)
                                                        : "failed";
@@ -156,7 +163,9 @@ void node_reconcile(void *context)
     drain_mark_cards(&reconciler->drain);
 
     json_auto_t *labels = NULL;
-    enum policy_outcome outcome = node->driver.failure ? POLICY_INVALID : decide(reconciler, &labels);
+    bool uninstalling = uninstall_decide(node, reconciler->object, reconciler->fabric);
+    enum policy_outcome outcome =
+        node->driver.failure || uninstalling ? POLICY_INVALID : decide(reconciler, &labels);
 
     VEC_FOREACH(state, &node->cards) {
         rollout_advance(*state);
@@ -165,7 +174,8 @@ void node_reconcile(void *context)
     preparer_advance(reconciler->preparer);
     mps_watchdog_update(reconciler->mps_watchdog);
     cdi_specs_refresh(node->specs);
-    report(reconciler, outcome, labels);
+    back_up_records(node);
+    report(reconciler, outcome, labels, uninstalling);
     reconciler->api->publish(reconciler->api);
 
     /* The offers took megabytes as JSON, so give that memory back to the system. */

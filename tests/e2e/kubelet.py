@@ -49,12 +49,12 @@ class Kubelet:
         self._ns = ns
         self._channel = None
 
-    def allocate(self, *offers, config=()):
+    def allocate(self, *offers, config=(), driver=DRIVER):
         """A claim that holds those offers, whatever the scheduler would have said."""
         name = f"claim-{next(self._numbers)}"
         spec = {"devices": {"requests": [request("gpu", "gpucarve", count=len(offers))]}}
         claim = self._ns.api.create("resourceclaims", {"metadata": {"name": name}, "spec": spec})
-        results = [{"request": "gpu", "driver": DRIVER, "pool": self._node.name, "device": o} for o in offers]
+        results = [{"request": "gpu", "driver": driver, "pool": self._node.name, "device": o} for o in offers]
         configs = [{"source": "FromClaim", **each} for each in config]
         claim["status"] = {"allocation": {"devices": {"results": results, "config": configs}}}
         self._ns.api.replace("resourceclaims", f"{name}/status", claim)

@@ -56,6 +56,8 @@ const struct field card_record_fields[] = {
     FIELD(struct card_record, made_mig, "madeMig"),
     FIELD(struct card_record, made_exclusive, "madeExclusive"),
     FIELD(struct card_record, interval_changed, "intervalChanged"),
+    FIELD(struct card_record, found_mig, "foundMig"),
+    FIELD(struct card_record, found_exclusive, "foundExclusive"),
     {0},
 };
 
@@ -68,11 +70,22 @@ const struct field fault_fields[] = {
     {0},
 };
 
+const struct field card_backup_fields[] = {
+    FIELD(struct card_backup, boot_id, "bootId"),
+    FIELD_LIST(struct card_backup, foreign, "foreign", place_fields),
+    FIELD_LIST(struct card_backup, layout_cuts, "layoutCuts", place_fields),
+    FIELD(struct card_backup, made_mig, "madeMig"),
+    FIELD(struct card_backup, found_mig, "foundMig"),
+    FIELD(struct card_backup, found_exclusive, "foundExclusive"),
+    {0},
+};
+
 static const struct field card_history_fields[] = {
     FIELD(struct card_history, uuid, "uuid"),
     FIELD(struct card_history, number, "number"),
     FIELD_ENUM(struct card_history, reset, "reset", reset_words),
     FIELD_LIST(struct card_history, faults, "faults", fault_fields),
+    FIELD_STRUCT(struct card_history, backup, "backup", card_backup_fields),
     {0},
 };
 
@@ -91,6 +104,14 @@ struct place place_of_slice(const struct slice *slice)
 bool place_equal(const struct place *a, const struct place *b)
 {
     return a->sliced == b->sliced && (!a->sliced || (a->profile_id == b->profile_id && a->start == b->start));
+}
+
+bool places_contain(const places *list, const struct place *place)
+{
+    VEC_FOREACH(each, list)
+        if (place_equal(each, place))
+            return true;
+    return false;
 }
 
 static uint32_t place_units(const struct card *card, const struct place *place)
@@ -151,10 +172,41 @@ bool grant_uses_card(const struct grant *grant, const char *uuid)
 
 bool record_owns(const struct card_record *record, const struct place *place)
 {
-    VEC_FOREACH(cut, &record->cuts)
-        if (place_equal(cut, place))
-            return true;
-    return false;
+    return places_contain(&record->cuts, place);
+}
+
+struct card_backup card_backup_make(const struct card_record *record, const char *boot_id)
+{
+    struct card_backup backup = {.boot_id = xstrdup(boot_id),
+                                 .made_mig = record->made_mig,
+                                 .found_mig = record->found_mig,
+                                 .found_exclusive = record->found_exclusive};
+
+    VEC_FOREACH(slice, &record->card.slices) {
+        struct place place = place_of_slice(slice);
+
+        if (!record_owns(record, &place))
+            VEC_PUSH(&backup.foreign, place);
+        else if (card_config_slice(&record->config, place.profile_id, place.start))
+            VEC_PUSH(&backup.layout_cuts, place);
+    }
+    return backup;
+}
+
+void card_backup_restore(const struct card_backup *backup, const char *boot_id, struct card_record *record)
+{
+    bool same_boot = backup->boot_id && streq(backup->boot_id, boot_id);
+
+    if (same_boot || (backup->boot_id && card_needs_reset_for_mig(&record->card))) {
+        record->made_mig = backup->made_mig && record->card.mig == MIG_ON;
+        record->found_mig = backup->found_mig;
+    }
+    if (!same_boot)
+        return;
+    record->found_exclusive = backup->found_exclusive;
+    VEC_FOREACH(cut, &backup->layout_cuts)
+        if (card_slice(&record->card, cut->profile_id, cut->start))
+            VEC_PUSH(&record->cuts, *cut);
 }
 
 struct card_history *history_of(struct history *history, const struct card *card)

@@ -9,8 +9,11 @@ struct place {
     unsigned profile_id, start;
 };
 
+typedef VEC(struct place) places;
+
 struct place place_of_slice(const struct slice *slice);
 bool place_equal(const struct place *a, const struct place *b);
+bool places_contain(const places *list, const struct place *place);
 /* Whether two places on `card` have memory in common. */
 bool places_overlap(const struct card *card, const struct place *a, const struct place *b);
 /* The UUID by which CUDA knows it, or NULL while the card is not cut that way. */
@@ -69,11 +72,13 @@ struct card_record {
     struct card card;
     struct card_config config; /* in force */
 
-    VEC(struct place) cuts; /* the slices that are ours to destroy */
-    strings daemons;        /* the UUIDs for which an MPS daemon may run */
-    bool made_mig;          /* gpucarve switched MIG mode on */
+    places cuts;     /* the slices that are ours to destroy */
+    strings daemons; /* the UUIDs for which an MPS daemon may run */
+    bool made_mig;   /* gpucarve switched MIG mode on */
     bool made_exclusive;
     bool interval_changed;
+    bool found_mig;       /* MIG mode was on before gpucarve first switched it off */
+    bool found_exclusive; /* the compute mode was exclusive before gpucarve made it the default */
 };
 
 extern const struct field card_record_fields[];
@@ -94,12 +99,27 @@ struct fault {
     bool confirmed; /* the driver has shown it too, so it will also show the recovery */
 };
 
+/* The part of a card's record that seldom changes, kept on disk in case the run directory is lost. */
+struct card_backup {
+    char *boot_id;      /* of the boot that it describes; NULL if there is no backup */
+    places foreign;     /* the slices that others made */
+    places layout_cuts; /* the slices of a fixed layout that gpucarve made */
+    bool made_mig, found_mig, found_exclusive;
+};
+
+extern const struct field card_backup_fields[];
+struct card_backup card_backup_make(const struct card_record *record, const char *boot_id);
+/* Fills in a record that was made from nothing but the card. After a reboot, only the MIG mode of a card that
+ * keeps it still applies. */
+void card_backup_restore(const struct card_backup *backup, const char *boot_id, struct card_record *record);
+
 /* What outlives a reboot. */
 struct card_history {
     char *uuid;
     unsigned number;
     enum reset reset;
     VEC(struct fault) faults;
+    struct card_backup backup;
 };
 
 struct history {

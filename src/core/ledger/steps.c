@@ -1,5 +1,7 @@
 #include "core/ledger/steps.h"
 
+#include "base/format.h"
+
 static void add_action(steps *list, enum action_kind kind, const char *text)
 {
     VEC_PUSH(list, {.action.kind = kind, .text = xstrdup(text)});
@@ -126,6 +128,31 @@ static void switch_mode(steps *list, const struct step_inputs *inputs)
         add_action(list, ACTION_MIG_ON, "switch MIG mode on");
 }
 
+/* The MIG mode in which gpucarve found the card. If it has never switched the mode, that is the present one.
+ */
+static enum mig_mode found_mig_mode(const struct card_record *record)
+{
+    return record->found_mig ? MIG_ON : record->made_mig ? MIG_OFF : record->card.mig;
+}
+
+static void restore_modes(steps *list, const struct step_inputs *inputs)
+{
+    const struct card_record *record = inputs->record;
+    const struct card *card = &record->card;
+    bool may_switch =
+        inputs->reset != RESET_REFUSED && (!card_needs_reset_for_mig(card) || record->config.allow_reset);
+
+    if (inputs->ledger_incomplete || inputs->pieces.count || record->daemons.count ||
+        record->made_exclusive || card->slices.count)
+        return;
+    if (may_switch && card->mig == MIG_ON && found_mig_mode(record) == MIG_OFF)
+        add_action(list, ACTION_MIG_OFF, "switch MIG mode off");
+    else if (may_switch && card->mig == MIG_OFF && found_mig_mode(record) == MIG_ON)
+        add_action(list, ACTION_MIG_ON, "switch MIG mode on");
+    else if (record->found_exclusive && card->mig != MIG_ON)
+        add_action(list, ACTION_COMPUTE_EXCLUSIVE, "make the compute mode exclusive");
+}
+
 static void cut(steps *list, const struct card *card, const struct place *place)
 {
     if (card->mig != MIG_ON || !place->sliced)
@@ -179,7 +206,10 @@ steps steps_due(const struct step_inputs *inputs)
 
     if (!inputs->ledger_incomplete)
         undo(&list, inputs);
-    switch_mode(&list, inputs);
+    if (inputs->restoring && record->config.excluded)
+        restore_modes(&list, inputs);
+    else
+        switch_mode(&list, inputs);
     VEC_FOREACH(piece, &inputs->pieces) {
         cut(&list, &record->card, &(*piece)->place);
         share(&list, inputs, *piece);
@@ -225,8 +255,12 @@ bool step_record_intent(const struct step *step, struct card_record *record)
         return true;
     case ACTION_MIG_ON:
         return set(&record->made_mig, true);
+    case ACTION_MIG_OFF:
+        return !record->made_mig && set(&record->found_mig, true);
     case ACTION_COMPUTE_EXCLUSIVE:
-        return set(&record->made_exclusive, true);
+        return !record->found_exclusive && set(&record->made_exclusive, true);
+    case ACTION_COMPUTE_DEFAULT:
+        return !record->made_exclusive && set(&record->found_exclusive, true);
     case ACTION_SET_INTERVAL:
         return set(&record->interval_changed, true);
     default:
@@ -270,6 +304,8 @@ bool record_prune(struct card_record *record)
     bool changed = set(&record->made_exclusive, record->made_exclusive && record->card.mig != MIG_ON);
 
     changed |= set(&record->made_mig, record->made_mig && record->card.mig == MIG_ON);
+    changed |= set(&record->found_mig, record->found_mig && (record->card.mig != MIG_ON || record->made_mig));
+    changed |= set(&record->found_exclusive, record->found_exclusive && !record->card.exclusive);
     for (size_t i = record->cuts.count; i-- > 0;) {
         struct place *place = &record->cuts.items[i];
 
@@ -296,4 +332,29 @@ bool piece_is_ready(const struct piece *piece, const struct card_record *record,
         is_blocked_by_exclusive_mode(piece, card))
         return false;
     return piece->interval == INTERVAL_DEFAULT || piece->interval == interval;
+}
+
+strings record_changes(const struct card_record *record)
+{
+    const struct card *card = &record->card;
+    strings changes = {0};
+
+    if (record->cuts.count)
+        strings_add(&changes, "%zu slice%s of gpucarve's", record->cuts.count, PLURAL(record->cuts.count));
+    if (record->daemons.count)
+        strings_add(&changes, "an MPS daemon");
+    if (found_mig_mode(record) != card->mig)
+        strings_add(&changes, "MIG mode %s", card->mig == MIG_ON ? "on" : "off");
+    if (record->made_exclusive || (record->found_exclusive && card->mig != MIG_ON))
+        strings_add(&changes, "the %s compute mode", card->exclusive ? "exclusive" : "default");
+    if (record->interval_changed && card->mig != MIG_ON)
+        strings_add(&changes, "a changed time-slice interval");
+    return changes;
+}
+
+bool record_is_restored(const struct card_record *record)
+{
+    CLEANUP(strings_clear) strings changes = record_changes(record);
+
+    return !changes.count;
 }

@@ -33,6 +33,7 @@ struct step_inputs {
     const struct sharing_state *sharing_state;
     enum reset reset;
     VEC(const struct piece *) pieces; /* all that are granted on the card for work */
+    bool restoring;                   /* put the card back in the modes in which it was found */
     bool ledger_incomplete;           /* the ledger may lack grants, so nothing is to be undone */
 };
 
@@ -58,3 +59,7 @@ bool piece_is_ready(const struct piece *piece, const struct card_record *record,
                     const struct sharing_state *sharing_state);
 /* Whether MIG mode must be tried once before it is known which slices the card can give. */
 bool needs_mig_trial(const struct card_record *record, enum reset reset);
+/* Whether the card shows none of the changes that gpucarve has made to it. */
+bool record_is_restored(const struct card_record *record);
+/* Those changes in words, such as "MIG mode is on". */
+strings record_changes(const struct card_record *record);

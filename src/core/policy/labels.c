@@ -215,12 +215,63 @@ json_t *labels_make(const struct inventory *inventory, const card_configs *adapt
     return labels;
 }
 
+static const char *annotation(const json_t *node, const char *key)
+{
+    return json_string_value(json_object_get(json_at(node, "metadata.annotations"), key));
+}
+
+static strings written_keys(const json_t *node)
+{
+    const char *recorded = annotation(node, LABELS_ANNOTATION);
+
+    return strings_split(recorded ? recorded : "", ",");
+}
+
+static json_t *stored_originals(const json_t *node)
+{
+    const char *text = annotation(node, ORIGINAL_LABELS_ANNOTATION);
+    json_auto_t *originals = text ? json_loads(text, 0, NULL) : NULL;
+
+    return json_is_object(originals) ? TAKE(originals) : json_object();
+}
+
+char *labels_originals(const json_t *node, const json_t *wanted)
+{
+    CLEANUP(strings_clear) strings written = written_keys(node);
+    json_auto_t *originals = stored_originals(node);
+    size_t known = json_object_size(originals);
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(json_at(node, "metadata.labels"), key, value)
+        if (json_object_get(wanted, key) && !strings_contain(&written, key) &&
+            !json_object_get(originals, key))
+            json_object_set(originals, key, value);
+    return json_object_size(originals) > known ? json_print(originals) : NULL;
+}
+
+/* Both annotations are outside text, so they cannot have us change a label of another domain. */
+json_t *labels_restore(const json_t *node)
+{
+    CLEANUP(strings_clear) strings written = written_keys(node);
+    json_auto_t *originals = stored_originals(node);
+    json_t *labels = json_build("{s:n}", MIG_STATE_LABEL), *value;
+    const char *key;
+
+    VEC_FOREACH(ours, &written)
+        if (after_prefix(*ours, "nvidia.com/"))
+            json_object_set_new(labels, *ours, json_null());
+    json_object_foreach(originals, key, value)
+        if (after_prefix(key, "nvidia.com/") && json_is_string(value))
+            json_object_set(labels, key, value);
+    return labels;
+}
+
 json_t *labels_patch(const json_t *node, const json_t *wanted)
 {
     const json_t *present = json_at(node, "metadata.labels");
-    const char *recorded =
-        json_string_value(json_object_get(json_at(node, "metadata.annotations"), LABELS_ANNOTATION));
-    CLEANUP(strings_clear) strings written = strings_split(recorded ? recorded : "", ","), keys = {0};
+    const char *recorded = annotation(node, LABELS_ANNOTATION);
+    CLEANUP(strings_clear) strings written = written_keys(node), keys = {0};
     json_auto_t *changes = json_object();
     const char *key;
     json_t *value;

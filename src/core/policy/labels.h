@@ -6,6 +6,9 @@
 /* The node annotation that lists the labels which gpucarve wrote, with commas between them. */
 #define LABELS_ANNOTATION "gpucarve.io/labels"
 
+/* The node annotation that holds, as a JSON object, the values that those labels had before gpucarve. */
+#define ORIGINAL_LABELS_ANNOTATION "gpucarve.io/original-labels"
+
 /* An object of labels. `adapted` holds a config for each card, after card_config_adapt. `machine` is the DMI
  * product name, or NULL. Neither the order of the cards nor their indexes make any difference. */
 json_t *labels_make(const struct inventory *inventory, const card_configs *adapted, const char *machine);
@@ -15,5 +18,14 @@ json_t *labels_make(const struct inventory *inventory, const card_configs *adapt
  */
 json_t *labels_patch(const json_t *node, const json_t *wanted);
 
+/* The new value of ORIGINAL_LABELS_ANNOTATION, to be written together with that patch. NULL if it stays as it
+ * is. */
+char *labels_originals(const json_t *node, const json_t *wanted);
+/* The labels of a merge patch that removes those which gpucarve wrote, and puts back those that it replaced.
+ */
+json_t *labels_restore(const json_t *node);
+
+/* The node daemon's answer to MIG_CONFIG_LABEL. */
+#define MIG_STATE_LABEL "nvidia.com/mig.config.state"
 /* The admin sets this label, to name a MIG layout that overrides the policy's "mig". */
 #define MIG_CONFIG_LABEL "nvidia.com/mig.config"

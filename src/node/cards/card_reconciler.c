@@ -217,6 +217,7 @@ static steps due_steps(const struct card_state *state)
     struct step_inputs inputs = {.record = &state->record,
                                  .sharing_state = &state->sharing_state,
                                  .reset = card_reset_status(state),
+                                 .restoring = state->restoring,
                                  .ledger_incomplete = grant_table_is_incomplete(&state->node->grants)};
 
     VEC_FOREACH(grant, &state->node->grants.list)

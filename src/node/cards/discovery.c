@@ -41,17 +41,14 @@ static bool differs(const struct card *a, const struct card *b)
 static void add_card(struct node_state *node, struct card *card)
 {
     struct card_record record = {.card = TAKE(*card), .config.excluded = true};
-    const struct card_history *history = history_of(&node->history, &record.card);
 
-    record.card.number = history->number;
-    record.made_mig = history->reset == RESET_WORKS && record.card.mig == MIG_ON;
+    restore_new_record(node, &record);
     log_info("found gpu-%u: %s, index %u, %s", record.card.number, record.card.product, record.card.index,
              record.card.uuid);
-    VEC_FOREACH(grant, &node->grants.list)
-        restore_record(&record, *grant);
 
     struct card_state *state = card_add(node, &record);
 
+    state->had_no_record = true;
     state->readings = 1;
     card_report_nvlink(state);
 }

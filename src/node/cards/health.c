@@ -1,19 +1,10 @@
 #include "node/cards/health.h"
 
-#include "base/file.h"
 #include "base/log.h"
 #include "node/cards/card_reconciler.h"
 #include "node/state/offer_status.h"
 
 #include <time.h>
-
-static char *boot_id(const struct node_state *node)
-{
-    CLEANUP_FREE char *path =
-        root_system_file(node->env->options->root.path, "proc/sys/kernel/random/boot_id");
-
-    return file_first_line(path);
-}
 
 static void notify_pods(const struct card_state *state, const struct place *place, const char *message)
 {
@@ -43,7 +34,7 @@ static void add_fault(struct card_state *state, unsigned xid, struct place place
                                            xid, place.sliced ? "a slice of " : "", history->number);
 
     VEC_PUSH(&history->faults,
-             {.xid = xid, .place = place, .since = (uint64_t)time(NULL), .boot_id = boot_id(node)});
+             {.xid = xid, .place = place, .since = (uint64_t)time(NULL), .boot_id = node_boot_id(node)});
     node_save_history(node);
     node_warn(node->env, "GPUFault", "%s", message);
     notify_pods(state, &place, message);
@@ -74,7 +65,7 @@ void health_on_xid(const char *uuid, unsigned xid, int slice_id, void *context)
  * reboot, or when no Xid has come for --fault-hold. */
 static bool is_over(const struct node_state *node, const struct fault *fault)
 {
-    CLEANUP_FREE char *boot = boot_id(node);
+    CLEANUP_FREE char *boot = node_boot_id(node);
 
     return fault->confirmed || !streq(boot, fault->boot_id) ||
            ((int64_t)time(NULL) - (int64_t)fault->since) * 1000 >= node->env->options->fault_hold_ms;

@@ -32,8 +32,13 @@ bool ledger_mark_foreign(const struct node_state *node, struct grant *grant)
     return changed;
 }
 
-int ledger_save(const struct node_state *node, const struct grant *grant, struct error *err)
+int ledger_save(struct node_state *node, const struct grant *grant, struct error *err)
 {
+    /* The backup must list a foreign slice before a pod starts on it. */
+    VEC_FOREACH(piece, &grant->pieces)
+        if (piece->foreign)
+            back_up_records(node);
+
     return store_write(node->env->store, STORE_GRANTS, grant->uid, grant_fields, grant, err);
 }
 
@@ -71,26 +76,34 @@ int ledger_remove(struct node_state *node, const char *uid, struct error *err)
 
 int ledger_adopt(struct node_state *node, struct grant *grant, struct error *err)
 {
-    if (strings_contain(&node->grants.unprepared, grant->uid) || grant_table_find(&node->grants, grant->uid))
+    struct grant_table *grants = &node->grants;
+
+    if (grant_table_find(grants, grant->uid))
         return 0;
-    if (strings_contain(&node->grants.lost, grant->uid))
+    /* Even if its pods have ended meanwhile: the card's record must know what to undo. */
+    if (strings_contain(&grants->lost, grant->uid))
         restore_lost_grant(node, grant);
+    if (strings_contain(&grants->unprepared, grant->uid))
+        return 0;
     if (ledger_add(node, grant, err) < 0)
         return -1;
-    ledger_reconcile_cards(node, node->grants.list.items[node->grants.list.count - 1]);
+    ledger_reconcile_cards(node, grants->list.items[grants->list.count - 1]);
     return 0;
 }
 
 void ledger_end_rebuild(struct node_state *node)
 {
-    CLEANUP(strings_clear) strings lost = TAKE(node->grants.lost);
+    bool any_lost = node->grants.lost.count > 0;
     ERROR(err);
 
-    VEC_FOREACH(uid, &lost)
+    VEC_FOREACH(uid, &node->grants.lost)
         if (!grant_table_find(&node->grants, *uid) && cdi_specs_remove(node->specs, *uid, &err) < 0)
             log_error("%s", err.message);
-    strings_clear(&node->grants.unprepared);
+    grant_table_mark_complete(&node->grants);
+
+    /* The passes so far have undone nothing. A card that has had none may be drained, and is left alone. */
     VEC_FOREACH(state, &node->cards)
-        card_reconcile(*state);
+        if (any_lost || (*state)->passes || (*state)->reconciler->busy)
+            card_reconcile(*state);
     trigger_now(node->env->reconcile);
 }

@@ -8,7 +8,7 @@ int ledger_add(struct node_state *node, struct grant *grant, struct error *err);
 /* Removes the grant and its CDI spec, and reconciles its cards. Succeeds if there is no such grant. */
 int ledger_remove(struct node_state *node, const char *uid, struct error *err);
 /* Writes a grant of the ledger that has changed. */
-int ledger_save(const struct node_state *node, const struct grant *grant, struct error *err);
+int ledger_save(struct node_state *node, const struct grant *grant, struct error *err);
 /* Updates the offers of the grant's cards, and starts a pass on each. */
 void ledger_reconcile_cards(struct node_state *node, const struct grant *grant);
 /* Sets `foreign` on each piece whose slice exists and was made by others. Returns whether any changed. */

@@ -49,13 +49,13 @@ static bool offers_are_coming(const struct node_state *node)
 
 static enum outcome start_prepare(struct node_state *node, struct call *call, struct error *err)
 {
-    if (!node->publish.revision || grant_table_is_incomplete(&node->grants)) {
-        error_format(err, REFUSAL_BUSY, "the node daemon is still starting");
-        return OUTCOME_WAITING;
-    }
     if (node->driver.failure) {
         error_format(err, REFUSAL_INVALID, "there is no working driver: %s", node->driver.failure);
         return age_ms(call) < NO_DRIVER_TIMEOUT_MS ? OUTCOME_WAITING : OUTCOME_FAILED;
+    }
+    if (!node->publish.revision || grant_table_is_incomplete(&node->grants)) {
+        error_format(err, REFUSAL_BUSY, "the node daemon is still starting");
+        return OUTCOME_WAITING;
     }
     if (!grant_table_find(&node->grants, call->uid)) {
         CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
@@ -120,6 +120,10 @@ static enum outcome advance_unprepare(struct node_state *node, struct call *call
     if (!call->started) {
         const struct grant *grant = grant_table_find(&node->grants, call->uid);
 
+        /* If the grant is lost, the kubelet's wait keeps the claim in the API until the rebuild has read it.
+         */
+        if (!grant && age_ms(call) < UNPREPARE_TIMEOUT_MS && node->grants.unverified)
+            return OUTCOME_WAITING;
         if (grant)
             call->marks = card_marks_of(node, grant);
         if (ledger_remove(node, call->uid, err) < 0)

@@ -2,12 +2,11 @@
 
 #include "base/log.h"
 #include "core/card/drain.h"
+#include "core/card/uninstall.h"
 #include "core/cluster/placeholder_pod.h"
 #include "core/fabric/protocol.h"
 #include "core/policy/labels.h"
 #include "kube/informer.h"
-
-#define MIG_STATE_LABEL "nvidia.com/mig.config.state"
 
 struct node_object {
     const struct node_env *env;
@@ -98,8 +97,14 @@ static void set_metadata(json_t *patch, const char *map, const char *key, const 
                         value ? json_from_text(value) : json_null());
 }
 
-/* A merge patch can only replace the whole list of taints. The resourceVersion makes it fail if someone else
- * has changed the Node meanwhile. */
+/* Makes the patch fail if the Node has changed since `now`. */
+static void require_unchanged(json_t *patch, json_t *now)
+{
+    json_object_set(json_ensure(patch, "metadata", json_object()), "resourceVersion",
+                    json_at(now, "metadata.resourceVersion"));
+}
+
+/* A merge patch can only replace the whole list of taints. */
 static void remove_startup_taint(json_t *patch, json_t *now)
 {
     json_auto_t *others = json_array();
@@ -110,8 +115,7 @@ static void remove_startup_taint(json_t *patch, json_t *now)
     if (json_array_size(others) == json_array_size(json_at(now, "spec.taints")))
         return;
     json_object_set_new(patch, "spec", json_build("{s:O}", "taints", others));
-    json_object_set(json_ensure(patch, "metadata", json_object()), "resourceVersion",
-                    json_at(now, "metadata.resourceVersion"));
+    require_unchanged(patch, now);
 }
 
 void node_object_report(struct node_object *object, const struct node_report *report)
@@ -122,9 +126,17 @@ void node_object_report(struct node_object *object, const struct node_report *re
         return;
 
     json_auto_t *patch = report->labels ? labels_patch(now, report->labels) : NULL;
+    CLEANUP_FREE char *originals = labels_originals(now, report->labels);
 
     if (!patch)
         patch = json_object();
+    if (originals) {
+        set_metadata(patch, "annotations", ORIGINAL_LABELS_ANNOTATION, originals);
+        /* A stale copy of the Node could show our own labels as someone else's. */
+        require_unchanged(patch, now);
+    }
+    if (!streq(report->uninstall_state, node_object_annotation(object, UNINSTALL_STATE_ANNOTATION)))
+        set_metadata(patch, "annotations", UNINSTALL_STATE_ANNOTATION, report->uninstall_state);
     if (!streq(report->drain_state, node_object_annotation(object, DRAIN_STATE_ANNOTATION)))
         set_metadata(patch, "annotations", DRAIN_STATE_ANNOTATION, report->drain_state);
     if (!streq(report->fabric, node_object_annotation(object, FABRIC_REPORTS)))

@@ -14,11 +14,12 @@ const char *node_object_label(const struct node_object *object, const char *key)
 const char *node_object_annotation(const struct node_object *object, const char *key);
 
 struct node_report {
-    const json_t *labels;    /* NULL leaves them as they are */
-    const char *drain_state; /* NULL removes it */
-    const char *fabric;      /* likewise */
-    const char *mig_state;   /* of the layout that the label names; NULL removes it */
-    bool started;            /* the offers are published, so the start-up taint can go */
+    const json_t *labels;        /* NULL leaves them as they are */
+    const char *drain_state;     /* NULL removes it */
+    const char *fabric;          /* likewise */
+    const char *uninstall_state; /* likewise */
+    const char *mig_state;       /* of the layout that the label names; NULL removes it */
+    bool started;                /* the offers are published, so the start-up taint can go */
 };
 
 /* Patches the Node where it differs from the report. */

@@ -6,6 +6,7 @@
 #include "core/device_plugin/devices.h"
 #include "node/cards/ledger_edit.h"
 #include "node/cards/mps_notices.h"
+#include "node/cards/restore.h"
 #include "rpc/pod_resources.h"
 
 #define SOON_MS 200
@@ -85,6 +86,9 @@ static struct grant *rebuild(struct node_state *node, const struct assignment *a
 
     if (plugin_grant(&catalog, &assignment->ids, true, &grant, &err) < 0)
         return NULL;
+    /* On the first start, it is the pod of another plugin, and gpucarve has done nothing for it. */
+    if (node->last_run == LAST_RUN_THIS_BOOT)
+        restore_lost_grant(node, &grant);
     if (ledger_adopt(node, &grant, &err) < 0)
         log_error("%s", err.message);
     else
@@ -238,10 +242,21 @@ void plugin_gc_clear_pod(struct plugin_gc *gc, struct grant *grant)
     set_pod(gc->node, grant, NULL, NULL);
 }
 
+/* An MPS daemon that no grant needs is either about to be stopped, or serves pods whose grants were removed.
+ */
+static bool may_have_lost_grants(const struct node_state *node)
+{
+    VEC_FOREACH(state, &node->cards)
+        if ((*state)->record.daemons.count && !card_has_grants(*state))
+            return true;
+    return false;
+}
+
 struct plugin_gc *plugin_gc_new(struct node_state *node, struct preparer *preparer)
 {
     struct plugin_gc *gc = NEW(struct plugin_gc, .node = node, .preparer = preparer, .began_ms = now_ms());
 
+    node->grants.unverified = may_have_lost_grants(node);
     gc->kubelet = pod_resources_new(node->env->loop, node->env->options->kubelet_dir, on_listed, gc);
     gc->timer = timer_new(node->env->loop, start_round, gc);
     timer_set(gc->timer, 0);

@@ -34,3 +34,10 @@ bool claim_is_in_use(const json_t *claim)
             return json_array_size(json_at(claim, "status.reservedFor")) > 0;
     return false;
 }
+
+char *node_resource_slices_path(const char *node)
+{
+    return kube_path(
+        "/apis/resource.k8s.io/v1/resourceslices?fieldSelector=spec.nodeName=%s,spec.driver=" DRIVER_NAME,
+        node);
+}

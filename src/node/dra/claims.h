@@ -1,4 +1,4 @@
-/* Finds the ResourceClaims of the node's pods. */
+/* Finds the node's DRA objects in the API: the ResourceClaims of its pods, and its ResourceSlices. */
 #pragma once
 
 #include "base/json.h"
@@ -8,3 +8,6 @@ char *claim_path(const char *namespace, const char *name);
 void claim_paths_of_pod(const json_t *pod, strings *paths);
 /* Whether a ResourceClaim holds a device of this driver, and is reserved for a pod. */
 bool claim_is_in_use(const json_t *claim);
+
+/* The path that lists this driver's ResourceSlices of a node. */
+char *node_resource_slices_path(const char *node);

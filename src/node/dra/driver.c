@@ -6,6 +6,7 @@
 #include "core/fabric/protocol.h"
 #include "node/dra/claim_calls.h"
 #include "node/dra/grant_gc.h"
+#include "node/dra/grant_rebuild.h"
 #include "node/dra/reprepare.h"
 #include "node/dra/resource_slices.h"
 #include "node/state/offer_status.h"
@@ -22,9 +23,11 @@ struct dra_driver {
     struct claim_calls *calls;
     struct feature_probe *probe;
     struct publisher *publisher;
+    struct grant_rebuild *rebuild;
     struct grant_gc *gc;
     struct reprepare *reprepare;
     struct cluster_features features;
+    bool probed;
     int64_t publish_from_ms;
 };
 
@@ -51,14 +54,22 @@ static void on_registered(const char *refusal, void *context)
     trigger_now(dra->node->env->reconcile);
 }
 
+static void update_ready(void *context)
+{
+    struct dra_driver *dra = context;
+
+    dra->api.ready = dra->probed && !dra->node->grants.unverified;
+    trigger_now(dra->node->env->reconcile);
+}
+
 static void on_probed(const struct cluster_features *features, void *context)
 {
     struct dra_driver *dra = context;
 
     dra->features = *features;
     dra->node->publish.overlap = features->layout != POOL_PLAIN;
-    dra->api.ready = true;
-    trigger_now(dra->node->env->reconcile);
+    dra->probed = true;
+    update_ready(dra);
 }
 
 /* The kubelet shows health only for what pods hold. */
@@ -83,6 +94,8 @@ static void publish(struct kubelet_api *api)
 {
     struct dra_driver *dra = (struct dra_driver *)api;
 
+    if (grant_rebuild_advance(dra->rebuild))
+        return;
     report_health(dra);
     if (now_ms() < dra->publish_from_ms)
         trigger_within(dra->node->env->reconcile, dra->publish_from_ms - now_ms());
@@ -96,6 +109,7 @@ static void dra_driver_free(struct kubelet_api *api)
 
     reprepare_free(dra->reprepare);
     grant_gc_free(dra->gc);
+    grant_rebuild_free(dra->rebuild);
     publisher_free(dra->publisher);
     feature_probe_free(dra->probe);
     claim_calls_free(dra->calls);
@@ -130,6 +144,7 @@ int dra_driver_new(struct node_state *node, struct preparer *preparer, const str
     dra->probe = feature_probe_new(node->env, on_probed, dra);
     dra->publisher = publisher_new(node, object, fabric, dra->probe);
     dra->reprepare = reprepare_new(node, preparer);
+    dra->rebuild = grant_rebuild_new(node, update_ready, dra);
     dra->gc = grant_gc_new(node, preparer, dra->reprepare);
     return 0;
 }

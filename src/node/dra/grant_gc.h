@@ -1,5 +1,5 @@
-/* Checks the ledger against the API server: rebuilds grants that were lost, and removes those whose claims
- * have vanished without an unprepare. */
+/* Reads the claim of each grant every --collect-interval. It removes the grants whose claims have vanished
+ * without an unprepare, and keeps the others' lists of pods up to date. */
 #pragma once
 
 #include "node/dra/reprepare.h"

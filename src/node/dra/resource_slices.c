@@ -1,9 +1,9 @@
 #include "node/dra/resource_slices.h"
 
 #include "base/log.h"
-#include "core/dra/claim.h"
 #include "core/fabric/protocol.h"
 #include "kube/informer.h"
+#include "node/dra/claims.h"
 
 #include <sys/param.h>
 
@@ -252,8 +252,7 @@ struct publisher *publisher_new(struct node_state *node, const struct node_objec
 {
     struct publisher *publisher = NEW(struct publisher, .node = node, .object = object, .fabric = fabric,
                                       .probe = probe, .stored_as = json_object());
-    CLEANUP_FREE char *path = kube_path(COLLECTION "?fieldSelector=spec.nodeName=%s,spec.driver=" DRIVER_NAME,
-                                        node->env->options->name);
+    CLEANUP_FREE char *path = node_resource_slices_path(node->env->options->name);
 
     publisher->informer =
         informer_new(node->env->kube, path, &(struct informer_handlers){summarise, on_changed, publisher});

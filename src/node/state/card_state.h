@@ -32,8 +32,10 @@ struct card_state {
     struct offers offers; /* of the config in force. They point into the card's profiles */
     char *offers_inputs;  /* the foreign slices that they were made for; NULL if they must be made again */
     struct rollout rollout;
-    bool gone;    /* discovery no longer lists the card */
-    bool drained; /* the admin wants no new work on it */
+    bool had_no_record; /* this daemon found the card without a stored record */
+    bool restoring;     /* gpucarve is being uninstalled, and puts the card back as it found it */
+    bool gone;          /* discovery no longer lists the card */
+    bool drained;       /* the admin wants no new work on it */
     enum nvlink_state reported_nvlink;
 
     /* A process that holds the card open can keep its MIG mode from changing. */

@@ -130,16 +130,13 @@ int cdi_specs_write(struct cdi_specs *specs, const struct grant *grant, struct e
     return 0;
 }
 
-void cdi_specs_read_ownership(const struct cdi_specs *specs, struct grant *grant)
+char *cdi_specs_read(const struct cdi_specs *specs, const char *uid)
 {
-    CLEANUP_FREE char *path = path_of(specs, grant->uid);
+    CLEANUP_FREE char *path = path_of(specs, uid);
     CLEANUP(text_clear) struct text spec = {0};
     ERROR(unreadable);
 
-    file_read(path, SPEC_LIMIT, &spec, &unreadable);
-    VEC_FOREACH(piece, &grant->pieces)
-        piece->foreign =
-            piece->place.sliced && !(spec.data && cdi_spec_marks_as_cut(spec.data, grant, piece));
+    return file_read(path, SPEC_LIMIT, &spec, &unreadable) == 0 ? TAKE(spec.data) : NULL;
 }
 
 int cdi_specs_remove(struct cdi_specs *specs, const char *uid, struct error *err)

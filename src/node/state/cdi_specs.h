@@ -18,8 +18,7 @@ int cdi_specs_remove(struct cdi_specs *specs, const char *uid, struct error *err
 /* Rewrites the specs that are missing, or that a new driver, a new minor or a recreated slice has outdated.
  */
 void cdi_specs_refresh(struct cdi_specs *specs);
-/* Sets `foreign` on the pieces of a rebuilt grant. A slice counts as made by others unless the spec says that
- * gpucarve cut it. */
-void cdi_specs_read_ownership(const struct cdi_specs *specs, struct grant *grant);
+/* The text of a claim's spec, or NULL. */
+char *cdi_specs_read(const struct cdi_specs *specs, const char *uid);
 /* The UIDs that have a spec. */
 strings cdi_specs_list(const struct cdi_specs *specs);

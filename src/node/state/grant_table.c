@@ -7,8 +7,15 @@ void grant_table_clear(struct grant_table *table)
         free(*grant);
     }
     VEC_FREE(&table->list);
+    grant_table_mark_complete(table);
+}
+
+void grant_table_mark_complete(struct grant_table *table)
+{
+    table->unverified = false;
     strings_clear(&table->lost);
     strings_clear(&table->unprepared);
+    strings_clear(&table->not_foreign);
 }
 
 struct grant *grant_table_find(const struct grant_table *table, const char *uid)
@@ -21,5 +28,5 @@ struct grant *grant_table_find(const struct grant_table *table, const char *uid)
 
 bool grant_table_is_incomplete(const struct grant_table *table)
 {
-    return table->lost.count > 0;
+    return table->unverified || table->lost.count > 0;
 }

@@ -21,8 +21,16 @@ struct publish_state {
     unsigned awaited;   /* the newest whose publication some module is waiting for */
 };
 
+/* When the node daemon last ran here, as far as the state directory shows. */
+enum last_run {
+    LAST_RUN_UNKNOWN,
+    LAST_RUN_THIS_BOOT,
+    LAST_RUN_EARLIER_BOOT,
+};
+
 struct node_state {
     const struct node_env *env;
+    enum last_run last_run;
     struct grant_table grants;
     VEC(struct card_state *) cards; /* by index */
     struct history history;
@@ -40,6 +48,10 @@ unsigned node_await_publication(struct node_state *node);
 /* Called by the kubelet API when the cluster has the offers of that revision. */
 void node_mark_published(struct node_state *node, unsigned revision);
 
+/* The kernel's ID of this boot, or NULL. */
+char *node_boot_id(const struct node_state *node);
+
+/* Also sets `last_run`. */
 void node_load_history(struct node_state *node);
 /* Logs a failure. */
 void node_save_history(struct node_state *node);
