@@ -214,11 +214,16 @@ json_t *device_of_offer(const struct catalog *catalog, const struct listing *lis
     return device;
 }
 
-/* The rest of an offer follows from its card and its config. */
-static json_t *offer_state(const struct offer *offer)
+static bool counts_as_held(const struct catalog *catalog, const struct offer *offer)
 {
-    return json_build("[s, s?, b, b, i, I]", offer->name, offer->closed, offer->held, offer->sized,
-                      (int)offer->rank, (json_int_t)offer->fit.above.of[MEASURE_MEMORY]);
+    return catalog->room_holds ? json_object_get(catalog->room_holds, offer->name) != NULL : offer->held;
+}
+
+/* The rest of an offer follows from its card and its config. */
+static json_t *offer_state(const struct catalog *catalog, const struct offer *offer)
+{
+    return json_build("[s, s?, b, b, i, I]", offer->name, offer->closed, counts_as_held(catalog, offer),
+                      offer->sized, (int)offer->rank, (json_int_t)offer->fit.above.of[MEASURE_MEMORY]);
 }
 
 json_t *catalog_fingerprint(const struct catalog *catalog)
@@ -230,7 +235,7 @@ json_t *catalog_fingerprint(const struct catalog *catalog)
         json_array_append_new(basis, card_to_json(listing->card));
         json_array_append_new(basis, fields_to_json(card_config_fields, listing->config));
         VEC_FOREACH(offer, &listing->offers->list)
-            json_array_append_new(basis, offer_state(offer));
+            json_array_append_new(basis, offer_state(catalog, offer));
     }
     return json_fingerprint(basis);
 }
@@ -239,8 +244,13 @@ struct fit_node catalog_fit_node(const struct catalog *catalog)
 {
     struct fit_node node = {0};
 
-    VEC_FOREACH(listing, &catalog->listings)
-        VEC_PUSH(&node.cards, fit_card_of(listing->offers));
+    VEC_FOREACH(listing, &catalog->listings) {
+        struct fit_card *card = VEC_PUSH(&node.cards, {.offers = listing->offers});
+
+        VEC_FOREACH(offer, &listing->offers->list)
+            if (counts_as_held(catalog, offer))
+                fit_card_hold(card, offer, NULL);
+    }
     return node;
 }
 

@@ -30,6 +30,8 @@ struct catalog {
     VEC(struct listing) listings; /* by index */
     bool rebuilding; /* grants are being made for pods that run already, so no offer is refused */
     bool room;       /* devices publish the attributes of core/fit/room.h */
+    /* If set, an object whose keys are the offers that count as held for those attributes. */
+    const json_t *room_holds;
 };
 
 /* A hash that changes whenever a device would. It is much faster than making the devices. */

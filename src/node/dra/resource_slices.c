@@ -4,6 +4,7 @@
 #include "core/fabric/protocol.h"
 #include "kube/informer.h"
 #include "node/dra/claims.h"
+#include "node/dra/pacer.h"
 
 #include <sys/param.h>
 
@@ -18,8 +19,9 @@ struct publisher {
     const struct node_fabric *fabric;
     struct feature_probe *probe;
     struct informer *informer;
-    json_t *settled;   /* by name, the summaries that the server had when it last agreed with the offers */
-    json_t *inputs;    /* what those offers were made from */
+    json_t *settled; /* by name, the summaries that the server had when it last agreed with the offers */
+    json_t *inputs;  /* what those offers were made from, but for the slices on the cards */
+    struct pacer pacer;
     json_t *stored_as; /* by name: [the digest that was sent, the one that the server made of it] */
 
     VEC(struct write *) writes; /* that are open */
@@ -205,6 +207,38 @@ static void write_differences(struct publisher *publisher, json_t *present, json
             send_write(publisher, KUBE_DELETE, name, NULL, NULL);
 }
 
+/* The node's own cards. The controller publishes those of the fabric. */
+static struct catalog own_catalog(const struct publisher *publisher)
+{
+    struct catalog catalog = node_catalog(publisher->node);
+
+    /* A pod may add the fabric's cards to the node's own, so a count of only those would turn it away. */
+    catalog.room = !streq(publisher->node->env->options->workarounds, "off") &&
+                   !node_fabric_has_orders(publisher->fabric);
+    for (size_t i = catalog.listings.count; i-- > 0;)
+        if (card_is_fabric(catalog.listings.items[i].card))
+            VEC_REMOVE(&catalog.listings, &catalog.listings.items[i]);
+    return catalog;
+}
+
+/* A fingerprint that leaves out what cutting a slice changes on a card. */
+static json_t *fingerprint_without_slices(const struct catalog *catalog, enum pool_layout layout)
+{
+    CLEANUP_FREE struct card *cards = xcalloc(catalog->listings.count + 1, sizeof(*cards));
+    CLEANUP(catalog_clear) struct catalog bare = *catalog;
+
+    bare.listings = (__typeof__(bare.listings)){0};
+    VEC_FOREACH(listing, &catalog->listings) {
+        struct card *card = &cards[bare.listings.count];
+
+        *card = *listing->card;
+        card->slices.count = 0;
+        card->mig = card->mig_pending = MIG_OFF;
+        VEC_PUSH(&bare.listings, {card, listing->config, listing->offers});
+    }
+    return json_build("[o,i]", catalog_fingerprint(&bare), (int)layout);
+}
+
 void publisher_publish(struct publisher *publisher, const struct cluster_features *features)
 {
     struct node_state *node = publisher->node;
@@ -219,21 +253,16 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
         return;
     }
 
-    CLEANUP(catalog_clear) struct catalog catalog = node_catalog(node);
-
-    /* A pod may add the fabric's cards to the node's own, so a count of those would turn it away. */
-    /* Every version of the scheduler takes seconds to refuse a request for several devices. */
-    catalog.room =
-        !streq(node->env->options->workarounds, "off") && !node_fabric_has_orders(publisher->fabric);
-    for (size_t i = catalog.listings.count; i-- > 0;)
-        if (card_is_fabric(catalog.listings.items[i].card))
-            VEC_REMOVE(&catalog.listings, &catalog.listings.items[i]);
-
-    json_auto_t *inputs = json_build("[o,i]", catalog_fingerprint(&catalog), (int)features->layout);
+    CLEANUP(catalog_clear) struct catalog catalog = own_catalog(publisher);
+    struct pace pace = pacer_plan(&publisher->pacer, &catalog, now_ms());
+    json_auto_t *inputs = fingerprint_without_slices(&catalog, features->layout);
 
     publisher->stale = false;
     publisher->revision = node->publish.revision;
-    if (publisher->failed || !watch_has_caught_up(publisher) || !json_equal(inputs, publisher->inputs)) {
+    if (pace.again_in_ms)
+        trigger_within(node->env->reconcile, pace.again_in_ms);
+    if (publisher->failed || !watch_has_caught_up(publisher) || !json_equal(inputs, publisher->inputs) ||
+        pace.uuids_due) {
         json_auto_t *objects = pool_resource_slices(node->env->options->name, &catalog, features->layout);
 
         publisher->failed = false;
@@ -241,6 +270,7 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
         publisher->inputs = TAKE(inputs);
         json_decref(publisher->settled);
         publisher->settled = json_copy(present);
+        pacer_note_write(&publisher->pacer);
         write_differences(publisher, present, objects);
     }
     if (!publisher->writes.count)
@@ -269,6 +299,7 @@ void publisher_free(struct publisher *publisher)
     VEC_FREE(&publisher->writes);
     json_decref(publisher->settled);
     json_decref(publisher->inputs);
+    pacer_clear(&publisher->pacer);
     json_decref(publisher->stored_as);
     free(publisher);
 }
