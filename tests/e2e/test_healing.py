@@ -9,7 +9,7 @@ import pytest
 
 from .api_proxy import ApiProxy
 from .books import grants, specs, wait_books
-from .hardware import MEMORY, delete_all, layouts, machine, run_worker, slice_uuids
+from .hardware import MEMORY, cards, delete_all, layouts, run_worker, slice_uuids
 from .harness import holds, wait_for
 from .kubelet import Kubelet
 
@@ -45,18 +45,18 @@ def test_slices_and_mps_go_with_their_pods_after_the_ledger_and_the_specs_are_re
         run_worker(ns, {"nvidia.com/mig-2g.20gb": 1}),
         run_worker(ns, {MEMORY: "4Gi"}, annotations={"gpucarve.io/isolation": "mps"}),
     ]
-    hardware, ledger = machine(node), grants(node)
+    hardware, ledger = cards(node), grants(node)
 
     for folders in (["grants"], ["grants", "cards"]):
         node.daemon.stop()
         remove_files(node.cdi_dir, *(node.run_dir / name for name in folders))
         node.daemon.start()
         wait_for("the rebuild", lambda: grants(node) == ledger and set(specs(node)) == set(ledger))
-        assert machine(node) == hardware
+        assert cards(node) == hardware
 
     assert [pod.phase for pod in pods] == ["Running"] * 3
     delete_all(*pods)
-    wait_books(node, [], {(hardware["cards"][0]["uuid"], "2g.20gb", 0)})
+    wait_books(node, [], {(hardware[0]["uuid"], "2g.20gb", 0)})
 
 
 @pytest.mark.parametrize("evidence", ["state dir", "ResourceSlices", "none"])
@@ -140,11 +140,15 @@ def through(proxy, cluster, node):
     return f"--kubeconfig={node.write_file('proxied', direct.replace(':6443', f':{proxy.port}'))}"
 
 
-def test_only_a_reserved_claim_of_ours_is_prepared_again_for_a_stuck_pod(new_fake_node, ns):
+def test_only_a_reserved_claim_of_ours_is_prepared_again_for_a_stuck_pod(cluster, new_fake_node, ns):
     node = new_fake_node()
+    cluster.stop("kube-controller-manager")  # It would reserve each claim for its pod.
     node.boot("l4:3", options=["--collect-interval=1"])
     kubelet = Kubelet(node, ns)
-    other, unused, lost = kubelet.allocate("nic-0", driver="example.com"), *map(kubelet.allocate, ("gpu-0", "gpu-1"))
+    other, unused, lost = (
+        kubelet.allocate("nic-0", driver="example.com"),
+        *map(kubelet.allocate, ("gpu-0", "gpu-1")),
+    )
     add_pod(node, ns, other, STUCK)
     add_pod(node, ns, unused, STUCK, reserve=False)
     add_pod(node, ns, lost, STUCK)

@@ -59,7 +59,7 @@ def test_a_bad_file_leaves_the_last_good_policy_in_force_through_a_restart(new_f
 
     node.write_policy(policy({"match": {"product": "H100"}, "exclude": True}))
     assert "matches no card" in wait_event(node, "PolicyWarning")
-    wait_for("the mended policy", lambda: "gpu-0" in open_offers(node))
+    wait_for("the corrected policy", lambda: "gpu-0" in open_offers(node))
 
 
 def test_a_label_picks_the_policy_of_each_node(new_fake_node):
@@ -205,8 +205,11 @@ def test_a_label_that_cannot_be_met_costs_a_new_node_no_card(new_fake_node):
 
 def test_a_policy_with_many_rules_for_other_nodes_raises_one_event(new_fake_node):
     node = new_fake_node()
-    rules = [{"match": {"uuid": [f"GPU-{n:08x}-0000-0000-0000-000000000000"]}, "exclude": True} for n in range(1000)]
-    node.boot("l4:1", policy=policy(*rules))
+    rules = (
+        f"- match: {{uuid: [GPU-{n:08x}-0000-0000-0000-000000000000]}}\n  exclude: true\n"
+        for n in range(1000)
+    )
+    node.boot("l4:1", policy="version: gpucarve.io/v1\ncards:\n" + "".join(rules))
     wait_event(node, "PolicyWarning")
     holds("it is the only one", lambda: [e["reason"] for e in node.events()].count("PolicyWarning") == 1)
 

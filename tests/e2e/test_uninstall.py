@@ -9,7 +9,7 @@ from .tool import gpucarve, in_background
 
 pytestmark = pytest.mark.own_cluster
 
-OURS = ("mutatingwebhookconfigurations", "deviceclasses", "resourceslices", "resourceclaimtemplates", "resourceclaims")
+OURS = ("mutatingwebhookconfigurations", "deviceclasses", "resourceslices")
 RULES = policy(
     {"match": {"index": [0]}, "mig": {"3g.40gb": 2}},
     {"match": {"index": [3]}, "allowReset": True},
@@ -30,7 +30,13 @@ class Machine:
         self.cluster.run("helm", verb, "gpucarve", *options, "--namespace=gpucarve", "--wait")
 
     def install(self, *options):
-        self.helm("install", CHART, "--create-namespace", f"--set=driverRoot={self.driver_root},controller.replicas=1", *options)
+        self.helm(
+            "install",
+            CHART,
+            "--create-namespace",
+            f"--set=driverRoot={self.driver_root},controller.replicas=1",
+            *options,
+        )
         wait_for("the webhook", lambda: rewrites_pods(self.cluster))
 
     def metadata(self):
@@ -81,7 +87,18 @@ def test_cards_and_nodes_are_given_back_as_they_were_found_and_a_new_install_wor
     assert node.metadata() == found_metadata
     node.helm("uninstall")
     for resource in OURS:
-        assert not [each["metadata"]["name"] for each in cluster.api.all(resource) + ns.api.all(resource)]
+        assert not [each["metadata"]["name"] for each in cluster.api.all(resource)]
+    for resource in ("resourceclaimtemplates", "resourceclaims"):
+        assert not [each["metadata"]["name"] for each in ns.api.all(resource)]
 
     node.install()
-    assert ns.run({"nvidia.com/mig-1g.10gb": 1}).env()["GPUCARVE_ISOLATION"] == "mig"
+    pod = on(0, {"nvidia.com/mig-1g.10gb": 1}).wait_running()
+    assert pod.env()["GPUCARVE_ISOLATION"] == "mig"
+    pod.delete()
+
+    cluster.run(BUILD / "gpucarve-sim", "fault", node.driver_root, "error", "nvmlDeviceSetMigMode", "UNKNOWN")
+    stopped = gpucarve(cluster, "uninstall", check=False)
+    assert stopped.returncode == 1
+    assert f"Not given back on {NODE}: gpu-0 still has MIG mode on: cannot switch" in stopped.stdout
+    gpucarve(cluster, "uninstall", "--cancel")
+    on(4, {GPU: 1}).wait_running()
