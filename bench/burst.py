@@ -43,7 +43,7 @@ class Meter:
     """From now on: the ResourceSlices that a watch delivers, as JSON, and the API server's peak memory."""
 
     def __init__(self, site: Site) -> None:
-        version = site.api.request("GET", site.api.path("resourceslices", limit="1"))["metadata"]
+        version = json.load(site.open(site.api.path("resourceslices", limit="1")))["metadata"]
         path = site.api.path("resourceslices", watch="true", resourceVersion=version["resourceVersion"])
         self._events = site.open(path)
         self._pid = site.pid_of("kube-apiserver")

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from .hardware import wait_untouched
 from .harness import ALL_DRA_OFF, BUILD, NODE, container, holds, run, wait_for
 
 no_dra = pytest.mark.gates(**ALL_DRA_OFF)
@@ -200,6 +201,23 @@ def test_pods_get_cards_that_are_close_together_and_healthy(cluster, node, ns):
     ns.empty()
     node.sim("reboot")
     wait_allocatable(node, {GPU: 8})
+
+
+@no_dra
+def test_mps_goes_with_its_pod_after_the_ledger_and_the_specs_are_removed(cluster, node, ns):
+    node.boot("t4:1", options=QUICK, policy=rules({"mps": {"replicas": 2}}))
+    wait_allocatable(node, {SHARED: 2})
+    pod = ns.run({SHARED: 1})
+    for ledger in ("grants/*.json", "*/*.json"):
+        node.daemon.stop()
+        for file in (*node.cdi_dir.iterdir(), *node.run_dir.glob(ledger)):
+            file.unlink()
+        node.daemon.start(*QUICK)
+        wait_for("the grant", lambda: grants(cluster))
+    assert "stop the MPS daemon" not in node.daemon.log()
+
+    pod.delete()
+    wait_untouched(node)
 
 
 @no_dra

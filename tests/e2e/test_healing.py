@@ -90,7 +90,7 @@ def test_without_the_run_dir_a_slice_is_destroyed_only_on_evidence_that_gpucarve
 
 def test_folders_that_are_removed_under_a_live_daemon_come_back_with_their_files(new_fake_node, ns):
     node = new_fake_node()
-    node.boot("h100-80gb:1", options=["--poll-interval=1"])
+    node.boot("h100-80gb:1,l4:1", options=["--poll-interval=1"])
     kubelet = Kubelet(node, ns)
     claims = []
 
@@ -105,6 +105,8 @@ def test_folders_that_are_removed_under_a_live_daemon_come_back_with_their_files
         assert kubelet.prepare(claims[-1]) == ""
         wait_for(f"the files of {folder.name}", lambda before=before: files() > before)
 
+    claims.append(kubelet.allocate("gpu-1-mps-2of8-0"))
+    assert kubelet.prepare(claims[-1]) == ""
     uuids = slice_uuids(node)
     node.daemon.restart()
     wait_books(node, claims)

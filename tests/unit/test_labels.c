@@ -186,10 +186,10 @@ TEST(labels_are_the_same_over_100_shuffles_of_the_cards)
     }
 }
 
-static void check_patch(const char *labels, const char *pod_request, const char *wanted, const char *expected)
+static void check_patch(const char *labels, const char *written, const char *wanted, const char *expected)
 {
     json_auto_t *node = json_build("{s:{s:o, s:{s:s*}}}", "metadata", "labels", json_loads(labels, 0, NULL),
-                                   "annotations", LABELS_ANNOTATION, pod_request);
+                                   "annotations", LABELS_ANNOTATION, written);
     json_auto_t *wanted_json = json_loads(wanted, 0, NULL);
     json_auto_t *patch = labels_patch(node, wanted_json);
     CLEANUP_FREE char *printed = patch ? json_print(json_at(patch, "metadata")) : xstrdup("nothing");
@@ -214,6 +214,27 @@ TEST(a_patch_changes_only_our_labels_and_only_when_they_differ)
                 "{\"annotations\":{\"gpucarve.io/labels\":null},\"labels\":{\"nvidia.com/a\":null}}");
 }
 
+TEST(an_uninstall_puts_back_only_the_labels_that_were_there_before)
+{
+    json_auto_t *node =
+        json_build("{s:{s:{s:s,s:s},s:{s:s}}}", "metadata", "labels", "nvidia.com/ours", "1",
+                   "nvidia.com/theirs", "old", "annotations", LABELS_ANNOTATION, "nvidia.com/ours");
+    json_auto_t *wanted = json_build("{s:s,s:s}", "nvidia.com/ours", "2", "nvidia.com/theirs", "new");
+    CLEANUP_FREE char *originals = labels_originals(node, wanted);
+
+    assert_string_equal(originals, "{\"nvidia.com/theirs\":\"old\"}");
+    json_object_set_new(json_at(node, "metadata"), "annotations",
+                        json_build("{s:s,s:s}", LABELS_ANNOTATION, "nvidia.com/ours,nvidia.com/theirs,zone",
+                                   ORIGINAL_LABELS_ANNOTATION, originals));
+    assert_null(labels_originals(node, wanted));
+
+    json_auto_t *restored = labels_restore(node);
+    json_auto_t *expected =
+        json_build("{s:n,s:n,s:s}", MIG_STATE_LABEL, "nvidia.com/ours", "nvidia.com/theirs", "old");
+
+    assert_true(json_equal(restored, expected));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -226,6 +247,7 @@ int main(void)
         cmocka_unit_test(long_and_odd_names_give_valid_labels),
         cmocka_unit_test(labels_are_the_same_over_100_shuffles_of_the_cards),
         cmocka_unit_test(a_patch_changes_only_our_labels_and_only_when_they_differ),
+        cmocka_unit_test(an_uninstall_puts_back_only_the_labels_that_were_there_before),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,7 @@ static const struct piece whole = {0};
 static const struct piece half = {.place = {true, PROFILE_3G, 4}};
 static const struct piece share = {.sharing = SHARING_MPS};
 
-static void pod_request_clear(struct card_record *record)
+static void record_clear(struct card_record *record)
 {
     fields_clear(card_record_fields, record);
 }
@@ -40,7 +40,7 @@ static void check_due(struct step_inputs inputs, const struct piece *piece, cons
 
 TEST(mig_mode_goes_on_for_a_slice_and_off_for_the_whole_card)
 {
-    CLEANUP(pod_request_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
+    CLEANUP(record_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
 
     CHECK(&record, NULL, "");
     CHECK(&record, &half, "switch MIG mode on");
@@ -52,7 +52,7 @@ TEST(mig_mode_goes_on_for_a_slice_and_off_for_the_whole_card)
 
 TEST(an_ampere_card_keeps_its_mode_unless_a_reset_is_allowed_and_works)
 {
-    CLEANUP(pod_request_clear) struct card_record record = record_of("a100-80gb", LAYOUT_ON_DEMAND);
+    CLEANUP(record_clear) struct card_record record = record_of("a100-80gb", LAYOUT_ON_DEMAND);
 
     record.card.mig = MIG_ON;
     CHECK(&record, &whole, "");
@@ -61,9 +61,31 @@ TEST(an_ampere_card_keeps_its_mode_unless_a_reset_is_allowed_and_works)
     check_due((struct step_inputs){.record = &record, .reset = RESET_REFUSED}, &whole, "");
 }
 
+TEST(an_uninstall_restores_the_modes_that_a_card_was_found_in)
+{
+    CLEANUP(record_clear) struct card_record record = record_of("a100-80gb", LAYOUT_WHOLE);
+    struct step_inputs restoring = {.record = &record, .restoring = true};
+
+    record.config.excluded = true;
+    step_record_intent(&(struct step){.action.kind = ACTION_COMPUTE_DEFAULT}, &record);
+    check_due(restoring, NULL, "make the compute mode exclusive");
+    step_record_intent(&(struct step){.action.kind = ACTION_COMPUTE_EXCLUSIVE}, &record);
+    record.card.exclusive = true;
+    record_prune(&record);
+    check_due(restoring, NULL, "");
+    assert_true(record_is_restored(&record));
+
+    step_record_intent(&(struct step){.action.kind = ACTION_MIG_OFF}, &record);
+    check_due(restoring, NULL, "");
+    assert_false(record_is_restored(&record));
+    record.config.allow_reset = true;
+    check_due(restoring, NULL, "switch MIG mode on");
+    CHECK(&record, NULL, "");
+}
+
 TEST(only_our_own_slices_are_destroyed_unless_a_layout_is_fixed)
 {
-    CLEANUP(pod_request_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
+    CLEANUP(record_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
 
     add_slice(&record.card, "4g.40gb", 0);
     add_slice(&record.card, "3g.40gb", 4);
@@ -77,7 +99,7 @@ TEST(only_our_own_slices_are_destroyed_unless_a_layout_is_fixed)
 
 TEST(a_slice_without_its_compute_instance_is_finished)
 {
-    CLEANUP(pod_request_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
+    CLEANUP(record_clear) struct card_record record = record_of("h100-80gb", LAYOUT_ON_DEMAND);
 
     record.card.mig = MIG_ON;
     VEC_PUSH(&record.card.slices, {.profile_id = PROFILE_3G, .start = 4});
@@ -86,7 +108,7 @@ TEST(a_slice_without_its_compute_instance_is_finished)
 
 TEST(the_compute_mode_is_exclusive_before_the_mps_daemon_starts_and_until_it_has_stopped)
 {
-    CLEANUP(pod_request_clear) struct card_record record = record_of("l4", LAYOUT_WHOLE);
+    CLEANUP(record_clear) struct card_record record = record_of("l4", LAYOUT_WHOLE);
 
     CHECK(&record, &share, "make the compute mode exclusive");
     record.card.exclusive = record.made_exclusive = true;
@@ -101,7 +123,7 @@ TEST(the_compute_mode_is_exclusive_before_the_mps_daemon_starts_and_until_it_has
 
 TEST(a_card_that_is_no_longer_cut_gets_back_the_mode_that_it_had)
 {
-    CLEANUP(pod_request_clear) struct card_record record = record_of("h100-80gb", LAYOUT_WHOLE);
+    CLEANUP(record_clear) struct card_record record = record_of("h100-80gb", LAYOUT_WHOLE);
 
     record.card.mig = MIG_ON;
     CHECK(&record, NULL, "");
@@ -127,6 +149,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mig_mode_goes_on_for_a_slice_and_off_for_the_whole_card),
         cmocka_unit_test(an_ampere_card_keeps_its_mode_unless_a_reset_is_allowed_and_works),
+        cmocka_unit_test(an_uninstall_restores_the_modes_that_a_card_was_found_in),
         cmocka_unit_test(only_our_own_slices_are_destroyed_unless_a_layout_is_fixed),
         cmocka_unit_test(a_slice_without_its_compute_instance_is_finished),
         cmocka_unit_test(the_compute_mode_is_exclusive_before_the_mps_daemon_starts_and_until_it_has_stopped),

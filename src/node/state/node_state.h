@@ -1,5 +1,5 @@
-/* What the node daemon knows of its node: the grants, the cards, the driver, and how much of that the cluster
- * has been told. This is data only; the modules that act on it are in the folders above. */
+/* What the node daemon knows of its node: the grants, the cards, the driver, and how much of that is
+ * published. This is data only; the modules that act on it are in the folders above. */
 #pragma once
 
 #include "node/state/env.h"
