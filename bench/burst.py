@@ -1,26 +1,28 @@
 """What a burst of pods costs the API server: ResourceSlice writes, and memory.
 
 The same burst runs on two clusters. On one, real node daemons with simulated cards publish the offers, and a
-stand-in for the kubelets has them prepare each pod that is bound. On the other, NVIDIA-style nodes publish the
-same placements once, and never write again.
+stand-in for the kubelets has them prepare each claim that is allocated. On the other, NVIDIA-style nodes
+publish the same placements once, and never write again.
 """
 
 import json
+import ssl
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPException
+from pathlib import Path
 
 from e2e.harness import Json, wait_for
+from e2e.harness.api import Api
 from e2e.kubelet import Claim, Kubelet
 
 from .lib import nvidia_style
 from .lib.fleet import Fleet, published_by
-from .lib.meter import pss_mib
-from .lib.pods import Watch
+from .lib.meter import peak_rss_mib
 from .lib.report import Report
 from .lib.site import Site, new_site
 
@@ -39,55 +41,68 @@ class Cost:
     seconds: float
 
 
+def watch(site: Site, api: Api, resource: str) -> Iterator[tuple[int, Json]]:
+    """Each change from now on: its size as JSON, and the object. It resumes if the API server drops it."""
+    tls = ssl.create_default_context(cafile=site.cluster.folder / "pki/ca.crt")
+
+    def changes(version: str) -> Iterator[tuple[int, Json]]:
+        while True:
+            connection = site.cluster.connect("127.0.0.1", 6443, tls)
+            connection.sock.settimeout(None)
+            path = api.path(resource, watch="true", resourceVersion=version)
+            connection.request("GET", path, headers={"Authorization": f"Bearer {api.token}"})
+            for line in connection.getresponse():
+                changed = json.loads(line)["object"]
+                version = changed["metadata"]["resourceVersion"]
+                yield len(line), changed
+
+    return changes(json.load(site.open(api.path(resource, limit="1")))["metadata"]["resourceVersion"])
+
+
 class Meter:
-    """From now on: the ResourceSlices that a watch delivers, as JSON, and the API server's peak memory."""
+    """From now on: the ResourceSlices that a watch delivers, and the API server's peak memory."""
 
     def __init__(self, site: Site) -> None:
-        version = json.load(site.open(site.api.path("resourceslices", limit="1")))["metadata"]
-        path = site.api.path("resourceslices", watch="true", resourceVersion=version["resourceVersion"])
-        self._events = site.open(path)
+        self._changes = watch(site, site.api, "resourceslices")
         self._pid = site.pid_of("kube-apiserver")
         self.sizes: list[int] = []
         self.began = self._last_write = time.monotonic()
-        self.before = self.peak = pss_mib(self._pid)
-        threading.Thread(target=self._count, daemon=True).start()
+        Path(f"/proc/{self._pid}/clear_refs").write_text("5")  # Resets the peak to the present size.
+        self.before = peak_rss_mib(self._pid)
+        self._counter = threading.Thread(target=self._count, daemon=True)
+        self._counter.start()
 
     def _count(self) -> None:
         with suppress(OSError, HTTPException):
-            for line in self._events:
-                self.sizes.append(len(line))
+            for size, _ in self._changes:
+                self.sizes.append(size)
                 self._last_write = time.monotonic()
-
-    def sample(self) -> None:
-        self.peak = max(self.peak, pss_mib(self._pid))
 
     def settle(self) -> Cost:
         ended = time.monotonic()
         while time.monotonic() < max(ended, self._last_write) + SETTLE_SECONDS:
-            self.sample()
             time.sleep(0.5)
-        return Cost(len(self.sizes), sum(self.sizes) / 1e6, self.peak - self.before, ended - self.began)
+        assert self._counter.is_alive(), "the watch of ResourceSlices has ended"
+        growth = peak_rss_mib(self._pid) - self.before
+        return Cost(len(self.sizes), sum(self.sizes) / 1e6, growth, ended - self.began)
 
 
 def run_burst(site: Site, manifests: list[Json], prepare: Callable[[str, Claim], None]) -> Cost:
     """Each claim is prepared as soon as it is allocated."""
-    claims = site.open(site.ns.api.path("resourceclaims", watch="true", resourceVersion="0"))
-    pods = Watch(site, "pods")
+    claims = watch(site, site.ns.api, "resourceclaims")
     meter = Meter(site)
     with ThreadPoolExecutor(CLIENTS) as clients, ThreadPoolExecutor(CLIENTS) as kubelets:
         created = [clients.submit(site.ns.api.create, "pods", manifest) for manifest in manifests]
-        prepared = {}
+        prepared: dict[str, Future[None]] = {}
         while len(prepared) < len(manifests):
-            claim = json.loads(claims.readline())["object"]
+            _, claim = next(claims)
             uid, name = claim["metadata"]["uid"], claim["metadata"]["name"]
             if uid not in prepared and claim["status"].get("reservedFor"):
                 node = claim["status"]["allocation"]["devices"]["results"][0]["pool"]
                 prepared[uid] = kubelets.submit(prepare, node, Claim(site.ns.name, uid, name))
-                meter.sample()
-        for pod in created:
-            pods.until(pod.result()["metadata"]["name"], lambda each: "nodeName" in each["spec"])
-        for each in prepared.values():
+        for each in (*created, *prepared.values()):
             each.result()
+    wait_for("every pod to be bound", lambda: not site.ns.api.all("pods", fieldSelector="spec.nodeName="))
     return meter.settle()
 
 
@@ -128,16 +143,20 @@ def with_nvidia_style(idle: list[Json], node_count: int, pod_count: int) -> Cost
         return run_burst(site, manifests, lambda node, claim: None)
 
 
+def report_cost(report: Report, name: str, cost: Cost) -> None:
+    report.figure(f"{name}: time until every pod is bound and prepared", cost.seconds, "s")
+    report.figure(f"{name}: growth of the API server's memory", cost.growth_mib, "MiB")
+
+
 def measure(report: Report) -> None:
     nodes, pods = report.size((6, 200), (1, 5))
     ours, idle = with_gpucarve(nodes, pods)
-    theirs = with_nvidia_style(idle, nodes, pods)
-
     report.note(f"  {pods} pods that each get a {PROFILE} slice, on {nodes} nodes of {GPUS} (simulated)")
     report.figure("ResourceSlice writes", ours.writes)
     report.figure("ResourceSlice bytes written, as JSON", ours.megabytes, "MB")
-    for name, cost in (("gpucarve", ours), ("NVIDIA-style nodes", theirs)):
-        report.figure(f"{name}: time until every pod is bound and prepared", cost.seconds, "s")
-        report.figure(f"{name}: growth of the API server's memory", cost.growth_mib, "MiB")
+    report_cost(report, "gpucarve", ours)
+
+    theirs = with_nvidia_style(idle, nodes, pods)
+    report_cost(report, "NVIDIA-style nodes", theirs)
     ratio = ours.growth_mib / max(theirs.growth_mib, 1)
     report.figure("growth of the API server's memory, against NVIDIA-style nodes", ratio, "x", at_most=2)

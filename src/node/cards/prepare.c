@@ -120,7 +120,7 @@ static enum outcome advance_unprepare(struct node_state *node, struct call *call
     if (!call->started) {
         const struct grant *grant = grant_table_find(&node->grants, call->uid);
 
-        /* If the grant is lost, the kubelet's wait keeps the claim in the API until the rebuild has read it.
+        /* The grant may be lost. While the kubelet waits, its claim stays in the API for the rebuild to read.
          */
         if (!grant && age_ms(call) < UNPREPARE_TIMEOUT_MS && node->grants.unverified)
             return OUTCOME_WAITING;

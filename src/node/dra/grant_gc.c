@@ -52,7 +52,6 @@ static void on_claim(json_t *claim, const struct error *failure, void *context)
     }
     if (!streq(found, expected))
         note_missing(gc, expected);
-
     else if (grant_table_find(&gc->node->grants, expected))
         grant_set_pods(grant_table_find(&gc->node->grants, expected), claim);
     ask_next(gc);
