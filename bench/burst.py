@@ -73,7 +73,7 @@ class Meter:
         self._counter.start()
 
     def _count(self) -> None:
-        with suppress(OSError, HTTPException):
+        with suppress(OSError, HTTPException, RuntimeError):  # The cluster closes under it.
             for size, _ in self._changes:
                 self.sizes.append(size)
                 self._last_write = time.monotonic()
@@ -100,8 +100,10 @@ def run_burst(site: Site, manifests: list[Json], prepare: Callable[[str, Claim],
             if uid not in prepared and claim["status"].get("reservedFor"):
                 node = claim["status"]["allocation"]["devices"]["results"][0]["pool"]
                 prepared[uid] = kubelets.submit(prepare, node, Claim(site.ns.name, uid, name))
-        for each in (*created, *prepared.values()):
-            each.result()
+        for pod in created:
+            pod.result()
+        for answer in prepared.values():
+            answer.result()
     wait_for("every pod to be bound", lambda: not site.ns.api.all("pods", fieldSelector="spec.nodeName="))
     return meter.settle()
 

@@ -8,8 +8,10 @@
 #define QUIET_MAX_MS 10000
 #define DEFER_MAX_MS 60000
 
-/* The least time before the first, second and later writes of a burst that are only for new UUIDs. */
-static const int64_t uuid_spacing_ms[] = {0, 1000, 8000, 30000};
+/* The first new UUID of a burst is written at once. Later ones wait for a short pause, and after the second
+ * write also for some time since the last. */
+#define UUID_PAUSE_MS 1500
+#define UUID_SPACING_MS 10000
 
 void pacer_clear(struct pacer *pacer)
 {
@@ -70,6 +72,14 @@ static void raise_room(struct pacer *pacer, int64_t now_ms)
     pacer->raised_ms = now_ms;
 }
 
+static int64_t when_uuids_are_due(const struct pacer *pacer)
+{
+    if (!pacer->uuid_writes)
+        return 0;
+    return MAX(pacer->changed_ms + UUID_PAUSE_MS,
+               pacer->uuid_writes > 1 ? pacer->uuids_written_ms + UUID_SPACING_MS : 0);
+}
+
 struct pace pacer_plan(struct pacer *pacer, struct catalog *catalog, int64_t now_ms)
 {
     struct pace pace = {0};
@@ -84,8 +94,7 @@ struct pace pacer_plan(struct pacer *pacer, struct catalog *catalog, int64_t now
 
     int64_t quiet_ms = MIN(QUIET_MIN_MS + (int64_t)pacer->changes * QUIET_PER_CHANGE_MS, QUIET_MAX_MS);
     int64_t all_due_ms = MIN(pacer->changed_ms + quiet_ms, pacer->deferred_since_ms + DEFER_MAX_MS);
-    int64_t uuids_due_ms =
-        pacer->uuids_written_ms + uuid_spacing_ms[MIN(pacer->uuid_writes, COUNT_OF(uuid_spacing_ms) - 1)];
+    int64_t uuids_due_ms = when_uuids_are_due(pacer);
     bool new_uuids = !is_subset(pacer->uuids, pacer->published_uuids);
 
     if (!pacer->deferred_since_ms || now_ms >= all_due_ms) {

@@ -6,7 +6,7 @@
  *
  *   - Room rises at once. If pods keep leaving, it rises to that of an empty node, and needs no more writes.
  *   - Room falls once no pod has come or gone for a few seconds.
- *   - A new slice's `uuid` is published at once for a lone pod, and ever less often during a burst.
+ *   - A new slice's `uuid` is published at once for a lone pod, and in the pauses of a burst.
  *
  * Whatever is put off is published within a minute. Other changes, such as closing an offer, never wait. */
 #pragma once

@@ -52,17 +52,16 @@ static int lock_grants(struct store *store, struct error *err)
     if (store->lock >= 0 && fstat(store->lock, &locked) == 0 && stat(path, &present) == 0 &&
         locked.st_ino == present.st_ino)
         return 0;
-
-    CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK
-                   ? error_set(err, "another node daemon is using %s", store->env->options->run_dir)
-                   : error_errno(err, "cannot lock %s", path);
     close_fd(&store->lock);
-    store->lock = fd;
-    fd = -1;
-    return 0;
+    store->lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (store->lock >= 0 && flock(store->lock, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    if (errno == EWOULDBLOCK)
+        error_format(err, 0, "another node daemon is using %s", store->env->options->run_dir);
+    else
+        error_format_errno(err, "cannot lock %s", path);
+    close_fd(&store->lock);
+    return -1;
 }
 
 static int make_directories(struct store *store, struct error *err)
