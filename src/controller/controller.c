@@ -89,7 +89,8 @@ static struct cache_scope cache_scope(const struct controller_options *options)
 {
     struct cache_scope scope = loop_runner_scope(control_loops, options);
 
-    scope.watched |= WEBHOOK_READS | INSTALLATION_READS;
+    scope.watched |= WEBHOOK_READS;
+    scope.watched |= INSTALLATION_READS;
     /* Namespaces matter only for their labels. */
     if (!options->namespace_selector)
         scope.watched &= ~KIND_BIT(KIND_NAMESPACE);

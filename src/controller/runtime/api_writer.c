@@ -8,6 +8,7 @@
 
 /* How long the cache may take to show a write before that is sent again. */
 #define LAG_MS 2000
+#define CONFLICTS_BEFORE_EVENT 3
 #define FIRST_RETRY_MS 500
 #define RETRY_MAX_MS 30000
 /* The API server keeps an event for an hour, so one whose cause lasts must be raised again. */
@@ -59,7 +60,7 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
         failure ? json_integer_at(json_object_get(writer->history, key), "failures") + 1 : 0;
     int64_t wait_ms = failure ? backoff_ms((unsigned)failures, FIRST_RETRY_MS, RETRY_MAX_MS) : LAG_MS;
     /* A conflict is usually a race with a cache that lags. One that keeps coming is worth an event. */
-    const char *error = failed || failures > 3 ? failure->message : NULL;
+    const char *error = failure && (failed || failures > CONFLICTS_BEFORE_EVENT) ? failure->message : NULL;
 
     if (failed) {
         log_warning("%s", failure->message);
@@ -68,7 +69,7 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
         wait_ms = EVENT_REPEAT_MS;
     }
     json_object_set_new(writer->history, key,
-                        json_build("{s:I,s:I,s:o*}", "againAt", (json_int_t)(now_ms() + wait_ms), "failures",
+                        json_build("{s:I,s:I,s:o*}", "againAt", (json_int_t)now_ms() + wait_ms, "failures",
                                    failures, "error", json_from_text(error)));
     writer->wake(writer->context, TAKE(writer->overflowed) || error ? 0 : wait_ms);
 }

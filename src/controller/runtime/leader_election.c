@@ -60,6 +60,11 @@ static void announce(void *context)
 
 static void remember_lease(struct leader *leader, json_t *lease)
 {
+    const char *holder = json_string_at(lease, "spec.holderIdentity");
+
+    if (is_held_by_another(leader, lease) &&
+        !streq(holder, json_string_at(leader->lease, "spec.holderIdentity")))
+        log_info("the leader is %s", holder);
     if (!json_equal(json_at(lease, "spec"), json_at(leader->lease, "spec")))
         leader->seen_ms = now_ms();
     json_decref(leader->lease);

@@ -18,7 +18,7 @@ struct api_write {
     json_t *object;
     json_t *body;         /* the replacement or the patch; NULL for the other verbs */
     char *log;            /* a line to log when the write is sent, or NULL */
-    json_t *waiting_pods; /* cached pods that get an event if the API server refuses the write, or NULL */
+    json_t *waiting_pods; /* cached pods that get the event ClaimNotCreated if the write fails, or NULL */
 };
 
 struct pod_warning {
