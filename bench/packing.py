@@ -119,7 +119,7 @@ def measure_slices(report: Report) -> Panel:
 
     in_order = slice_model.play(jobs, slice_model.OnDemand())
     agreed = sum(ours == model for ours, model in zip(accepted, in_order, strict=True))
-    report.figure(f"jobs of {len(jobs):,} whose fate the model with cards in order foretold", agreed)
+    report.figure(f"jobs of {len(jobs):,} with the same outcome in the model with cards in order", agreed)
     traces = [slice_model.trace(len(jobs), seed) for seed in OTHER_SEEDS]
     ratios = [modelled(t, slice_model.OnDemand()) / modelled(t, slice_model.Unfragmented()) for t in traces]
     label = f"that model against no fragmentation, {len(traces)} other traces"

@@ -5,8 +5,8 @@
  *   dra/, device_plugin/    publish the offers, and answer the kubelet
  *   metrics/                the HTTP endpoint
  *   control/                what steers the node: its Node object, the policy, drains, fabric orders
- *   cards/                  discovery, prepare, and a reconciler that brings each card to what the ledger
- * says state/                  the data, and its files */
+ *   cards/                  discovery, prepare, and the reconciler that makes a card match the ledger
+ *   state/                  the data, and its files */
 #pragma once
 
 #include "node/state/env.h"

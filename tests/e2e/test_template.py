@@ -33,9 +33,9 @@ def as_lines(value):
     return json.dumps(value, indent=1, sort_keys=True).splitlines()
 
 
-def assert_foretold(node, *options):
+def assert_template_matches(node, *options):
     tags = template("cluster-autoscaler", *options)
-    foretold = (
+    predicted = (
         comparable(
             template("resourceslices", "--name", node.name, f"--kubernetes=1.{kubernetes_minor()}", *options)[
                 "items"
@@ -49,10 +49,10 @@ def assert_foretold(node, *options):
         labels = {k: v for k, v in node.labels().items() if k.startswith("nvidia.com/") and k not in unknown}
         return comparable(node.resource_slices()), labels
 
-    assert all(foretold)
+    assert all(predicted)
     with suppress(AssertionError):  # The comparison below says what differs.
-        wait_for("the node to settle", lambda: published() == foretold, timeout=30)
-    assert as_lines(published()) == as_lines(foretold)
+        wait_for("the node to settle", lambda: published() == predicted, timeout=30)
+    assert as_lines(published()) == as_lines(predicted)
 
 
 def test_every_model_publishes_its_template(new_fake_node):
@@ -65,7 +65,7 @@ def test_every_model_publishes_its_template(new_fake_node):
         node.boot(",".join(gpus), mig=mig == "on", wait=False)
 
     for node, (gpus, mig) in zip(nodes, cases, strict=True):
-        assert_foretold(node, "--gpus", ",".join(gpus), "--mig", mig)
+        assert_template_matches(node, "--gpus", ",".join(gpus), "--mig", mig)
 
 
 def test_every_example_policy_publishes_its_template(new_fake_node):
@@ -77,7 +77,7 @@ def test_every_example_policy_publishes_its_template(new_fake_node):
 
     assert len(cases) >= 6
     for node, gpus, policy in cases:
-        assert_foretold(node, "--gpus", gpus, "--policy", policy)
+        assert_template_matches(node, "--gpus", gpus, "--policy", policy)
 
 
 def test_the_plan_of_a_live_node_stands_in_for_a_model(new_fake_node, tmp_path):
@@ -93,12 +93,12 @@ def test_the_plan_of_a_live_node_stands_in_for_a_model(new_fake_node, tmp_path):
     assert "NVIDIA Z900" in json.dumps(template("resourceslices", "--plan", tmp_path / "plan.json"))
 
     (tmp_path / "plan.json").write_text(plan.stdout)
-    assert_foretold(node, "--plan", tmp_path / "plan.json")
-    assert_foretold(node, "--plan", tmp_path / "plan.json", "--policy", policy)
+    assert_template_matches(node, "--plan", tmp_path / "plan.json")
+    assert_template_matches(node, "--plan", tmp_path / "plan.json", "--policy", policy)
 
 
 @pytest.mark.gates(DRAPartitionableDevices=False)
 def test_a_node_without_counters_publishes_its_template(new_fake_node):
     node = new_fake_node()
     node.boot("h100-80gb:2,l4:1")
-    assert_foretold(node, "--gpus", "h100-80gb:2,l4:1", "--no-counters")
+    assert_template_matches(node, "--gpus", "h100-80gb:2,l4:1", "--no-counters")

@@ -62,7 +62,7 @@ static void check_second_pass(const struct admission *first, const struct admiss
     ERROR(err);
 
     REQUIRE(admission_decide(first->pod, options, &second, &err) == 0);
-    REQUIRE(json_equal(first->pod, second.pod) && json_equal(first->needs, second.needs));
+    REQUIRE(json_equal(first->pod, second.pod) && json_equal(first->templates, second.templates));
 }
 
 static void review_pod(const struct review *review, const struct admission_options *options)

@@ -17,7 +17,7 @@ static struct admission admit(json_t *pod)
     assert_ok(admission_decide(pod, &options, &first, &err), &err);
     assert_ok(admission_decide(first.pod, &options, &second, &err), &err);
     assert_true(json_equal(first.pod, second.pod));
-    assert_true(json_equal(first.needs, second.needs));
+    assert_true(json_equal(first.templates, second.templates));
     json_decref(pod);
     return first;
 }
@@ -92,7 +92,7 @@ TEST(a_pod_that_asks_for_nothing_is_left_as_it_is)
         CLEANUP(admission_clear) struct admission result = admit(json_incref(pod));
 
         assert_true(json_equal(result.pod, pod));
-        assert_int_equal(json_object_size(result.needs), 0);
+        assert_int_equal(json_object_size(result.templates), 0);
     }
 }
 
@@ -156,7 +156,7 @@ TEST(every_need_can_be_made_again_from_the_record)
                       &err);
             json_object_set_new(recovered, claim_template_named_by(reference), need);
         }
-        assert_true(json_equal(recovered, result.needs));
+        assert_true(json_equal(recovered, result.templates));
     }
 }
 

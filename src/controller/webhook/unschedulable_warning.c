@@ -5,22 +5,22 @@
 
 #define REMEMBERED_MAX 256
 
-static json_t *warning_for(const struct snapshot *snapshot, const struct pod_request *pod_request)
+static json_t *warning_for(const struct snapshot *snapshot, const struct pod_request *pod_request, bool flat)
 {
-    CLEANUP(ask_clear) struct ask ask = ask_of(pod_request);
-    CLEANUP_FREE char *reason = why_unschedulable(snapshot, &ask);
+    CLEANUP(fit_pod_clear) struct fit_pod pod = fit_pod_make(pod_request, flat);
+    CLEANUP_FREE char *reason = unschedulable_reason(snapshot, &pod);
 
     if (!reason)
         return json_null();
 
-    CLEANUP_FREE char *asked = format_ask(&ask);
+    CLEANUP_FREE char *asked = format_requests(&pod);
     CLEANUP_FREE char *warning =
         xasprintf("the pod asks for %s; %s. It will wait for a node that can serve it", asked, reason);
     return json_printable(warning);
 }
 
 void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cache *cache,
-                        const struct pod_request *pod_request, strings *warnings)
+                        const struct pod_request *pod_request, bool flat, strings *warnings)
 {
     if (!pod_request->containers.count)
         return;
@@ -37,7 +37,7 @@ void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cac
         *known = (struct unschedulable_warnings){generation, json_object()};
     }
     if (!json_object_get(known->by_request, key))
-        json_object_set_new(known->by_request, key, warning_for(snapshot, pod_request));
+        json_object_set_new(known->by_request, key, warning_for(snapshot, pod_request, flat));
 
     const char *warning = json_string_value(json_object_get(known->by_request, key));
 

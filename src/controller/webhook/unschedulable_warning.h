@@ -11,7 +11,7 @@ struct unschedulable_warnings {
     json_t *by_request; /* by a hash of the request: its warning, or null */
 };
 
-/* Adds the warning to `warnings`, if one is due. */
+/* Adds the warning to `warnings`, if one is due. `flat` is as in struct claim_options. */
 void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cache *cache,
-                        const struct pod_request *pod_request, strings *warnings);
+                        const struct pod_request *pod_request, bool flat, strings *warnings);
 void unschedulable_warnings_clear(struct unschedulable_warnings *known);

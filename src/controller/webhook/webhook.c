@@ -87,7 +87,7 @@ static const json_t *group_claim_of(const struct admission *admission)
     const char *name;
     json_t *object;
 
-    json_object_foreach(admission->needs, name, object)
+    json_object_foreach(admission->templates, name, object)
         if (claim_template_terms(object))
             return object;
     return NULL;
@@ -136,7 +136,7 @@ static void review_pod(struct webhook *webhook, const struct exchange *exchange,
         return;
     }
     unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission.pod_request,
-                       &admission.warnings);
+                       options.claims.flat, &admission.warnings);
 
     const json_t *claim = group_claim_of(&admission);
     bool needs_check = claim && !group_claim_is_ready(find_cached(webhook, review->namespace, claim),
@@ -203,7 +203,7 @@ static void review_workload(struct webhook *webhook, const struct exchange *exch
     if (admission_decide_workload(review->object, &options, &admission, &err) == 0) {
         warn_of_other_terms(webhook, review->namespace, &admission);
         unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission.pod_request,
-                           &admission.warnings);
+                           options.claims.flat, &admission.warnings);
     } else if (is_old_fault(&options, review, &err)) {
         strings_add(&admission.warnings, "%s", err.message);
     } else {

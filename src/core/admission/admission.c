@@ -32,14 +32,14 @@ static void candidates_clear(candidates *list)
 void admission_clear(struct admission *admission)
 {
     json_decref(TAKE(admission->pod));
-    json_decref(TAKE(admission->needs));
+    json_decref(TAKE(admission->templates));
     pod_request_clear(&admission->pod_request);
     strings_clear(&admission->warnings);
 }
 
 /* Takes over `limits`. */
-static int consider(json_t *container, enum role role, json_t *limits, struct admission *admission,
-                    candidates *found, struct error *err)
+static int add_candidate(json_t *container, enum role role, json_t *limits, struct admission *admission,
+                         candidates *found, struct error *err)
 {
     CLEANUP(container_entry_clear)
     struct container_entry entry = {.container = xstrdup(json_string_at(container, "name")),
@@ -71,12 +71,12 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
                            struct error *err)
 {
     json_t *pod = admission->pod;
-    json_auto_t *containers = pod_containers(pod), *recalled = json_object();
+    json_auto_t *containers = pod_containers(pod), *earlier_limits = json_object();
     size_t ordinary = json_array_size(json_at(pod, "spec.containers"));
     const struct request_annotations *annotations = &admission->pod_request.annotations;
     bool any_limits = false;
 
-    if (undo_rewrite(pod, leave, recalled, &admission->warnings, err) < 0)
+    if (undo_rewrite(pod, leave, earlier_limits, &admission->warnings, err) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(containers); i++) {
         json_t *container = json_array_get(containers, i);
@@ -91,10 +91,10 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
             return error_wrap(err, "container \"%.63s\"", name);
 
         json_t *limits =
-            container_gpu_limits(pod, container, leave, annotations, json_object_get(recalled, name));
+            container_gpu_limits(pod, container, leave, annotations, json_object_get(earlier_limits, name));
 
         any_limits |= limits != NULL;
-        if (limits && consider(container, role, limits, admission, found, err) < 0)
+        if (limits && add_candidate(container, role, limits, admission, found, err) < 0)
             return error_wrap(err, "container \"%.63s\"", name);
     }
     if (any_limits || !ordinary || !annotations->given)
@@ -102,7 +102,8 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
 
     /* With no GPU limit anywhere, a fraction or a group annotation is a request of the first container. */
     if (annotations->fraction_ppm || annotations->group)
-        return consider(first_container_of_author(pod), ROLE_ORDINARY, json_object(), admission, found, err);
+        return add_candidate(first_container_of_author(pod), ROLE_ORDINARY, json_object(), admission, found,
+                             err);
     strings_add(&admission->warnings, "the annotations under " KEY_PREFIX
                                       " have no effect without a limit such as \"" RESOURCE_GPU ": 1\"");
     return 0;
@@ -141,7 +142,7 @@ static void name_claim(struct candidate *owner, struct admission *admission)
     owner->entry.claim = group ? xstrdup(CLAIM_PREFIX "group") : xasprintf(CLAIM_PREFIX "%zu", number);
 }
 
-static void enrol(struct candidate *candidate, struct pod_request *pod_request)
+static void attach_claim(struct candidate *candidate, struct pod_request *pod_request)
 {
     container_attach(candidate->container, &candidate->entry);
     VEC_PUSH(&pod_request->containers, TAKE(candidate->entry));
@@ -160,32 +161,32 @@ static size_t assign_claims(candidates *found, struct admission *admission)
         VEC_FOREACH(borrower, found)
             if (borrower->owner == candidate && borrower != candidate)
                 borrower->entry.claim = xstrdup(candidate->entry.claim);
-        enrol(candidate, &admission->pod_request);
+        attach_claim(candidate, &admission->pod_request);
     }
 
     size_t owners = admission->pod_request.containers.count;
 
     VEC_FOREACH(candidate, found)
         if (candidate->owner != candidate)
-            enrol(candidate, &admission->pod_request);
+            attach_claim(candidate, &admission->pod_request);
     return owners;
 }
 
 static int add_claim(const struct container_entry *owner, struct claim_options options,
                      struct admission *admission, struct error *err)
 {
-    json_auto_t *need = claim_template_make(&admission->pod_request, owner, options);
-    const char *name = json_string_at(need, "metadata.name");
-    const json_t *earlier = json_object_get(admission->needs, name);
+    json_auto_t *template = claim_template_make(&admission->pod_request, owner, options);
+    const char *name = json_string_at(template, "metadata.name");
+    const json_t *earlier = json_object_get(admission->templates, name);
 
-    if (earlier && !streq(claim_template_terms(earlier), claim_template_terms(need))) {
+    if (earlier && !streq(claim_template_terms(earlier), claim_template_terms(template))) {
         error_format(err, 0, "containers ask for %s and for %s, and group \"%s\" is one piece",
-                     claim_template_terms(earlier), claim_template_terms(need),
+                     claim_template_terms(earlier), claim_template_terms(template),
                      admission->pod_request.annotations.group);
         return error_hint(err, "give them the same resource name");
     }
-    json_object_set(admission->needs, name, need);
-    pod_add_claim(admission->pod, claim_template_reference(need, owner->claim));
+    json_object_set(admission->templates, name, template);
+    pod_add_claim(admission->pod, claim_template_reference(template, owner->claim));
     return 0;
 }
 
@@ -234,7 +235,7 @@ int admission_decide(json_t *pod, const struct admission_options *options, struc
     CLEANUP(candidates_clear) candidates found = {0};
     CLEANUP(strings_clear) strings leave = names_to_leave(options);
 
-    *out = (struct admission){.pod = json_deep_copy(pod), .needs = json_object()};
+    *out = (struct admission){.pod = json_deep_copy(pod), .templates = json_object()};
     if (lint_metadata(pod, &out->warnings, err) < 0 ||
         request_annotations_read(json_at(pod, "metadata.annotations"), &out->pod_request.annotations, err) <
             0 ||

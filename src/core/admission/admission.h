@@ -15,8 +15,8 @@ struct admission_options {
 };
 
 struct admission {
-    json_t *pod;                    /* as it is to be */
-    json_t *needs;                  /* the needs that it refers to, by name */
+    json_t *pod;       /* as it is to be */
+    json_t *templates; /* the claim templates, or the claim of its group, that it refers to; by name */
     struct pod_request pod_request; /* what its containers asked for */
     strings warnings;
 };
