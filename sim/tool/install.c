@@ -34,8 +34,8 @@ static const struct layout {
     const char *loader_conf; /* the file that names `libraries` to the loader, or NULL */
     bool lacks_mps, lacks_modprobe;
 } layouts[LAYOUT_COUNT] = {
-    [LAYOUT_DEBIAN] = {"usr/lib/x86_64-linux-gnu", "usr/lib/i386-linux-gnu", "usr/bin", "usr/share"},
-    [LAYOUT_LIB64] = {"usr/lib64", "usr/lib", "usr/bin", "usr/share"},
+    [LAYOUT_DEBIAN] = {"usr/lib/x86_64-linux-gnu", "usr/lib/i386-linux-gnu", "usr/bin", .data = "usr/share"},
+    [LAYOUT_LIB64] = {"usr/lib64", "usr/lib", "usr/bin", .data = "usr/share"},
     [LAYOUT_GKE] = {"lib64", "lib", "bin", .lacks_modprobe = true},
     [LAYOUT_TALOS] = {"usr/local/glibc/usr/lib", NULL, "usr/local/bin", "usr/local/share",
                       "usr/local/glibc/etc/ld.so.conf", .lacks_modprobe = true},

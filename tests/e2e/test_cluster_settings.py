@@ -1,4 +1,4 @@
-"""The webhook beside what real clusters have: LimitRanges, tainted nodes, and tools that apply manifests again."""
+"""The webhook beside what real clusters have: LimitRanges, tainted nodes, and repeated applies."""
 
 import json
 

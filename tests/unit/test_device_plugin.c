@@ -177,7 +177,8 @@ TEST(a_device_whose_id_changes_under_a_grant_is_not_free)
     CLEANUP(kubelet_devices_clear) kubelet_devices renamed = kubelet_devices_of(&node.catalog);
 
     VEC_FOREACH(device, &renamed)
-        assert_int_equal(grant_holds_unknown_to_kubelet(&grant, &renamed, device), device - renamed.items < 2);
+        assert_int_equal(grant_holds_unknown_to_kubelet(&grant, &renamed, device),
+                         device - renamed.items < 2);
 }
 
 int main(void)

@@ -55,12 +55,12 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
     struct open_write *slot = context;
     struct api_writer *writer = slot->writer;
     CLEANUP_FREE char *key = TAKE(slot->key);
-    bool failed = write_counts_add(writer->counts, failure);
+    bool failed = write_counts_add(writer->counts, failure) && failure;
     json_int_t failures =
         failure ? json_integer_at(json_object_get(writer->history, key), "failures") + 1 : 0;
     int64_t wait_ms = failure ? backoff_ms((unsigned)failures, FIRST_RETRY_MS, RETRY_MAX_MS) : LAG_MS;
     /* A conflict is usually a race with a cache that lags. One that keeps coming is worth an event. */
-    const char *error = failure && (failed || failures > CONFLICTS_BEFORE_EVENT) ? failure->message : NULL;
+    const char *error = failed || failures > CONFLICTS_BEFORE_EVENT ? failure->message : NULL;
 
     if (failed) {
         log_warning("%s", failure->message);
