@@ -104,6 +104,7 @@ static void add_shares(struct offers *offers, const struct offer *whole, const s
         struct offer share = {
             .profile = whole->profile,
             .start = whole->start,
+            .rank = whole->rank,
             .sharing = config->sharing,
             .shares = size->shares,
             .replicas = config->replicas,

@@ -17,6 +17,7 @@ struct offer {
     enum sharing sharing;
     unsigned shares;   /* how many of the policy's equal shares it stands for, or 0 */
     unsigned replicas; /* how many equal shares there are in all */
+    bool exact;        /* a share that was ordered for one claim; see exact_share.h */
 
     uint64_t memory_mib; /* usable; 0 if unknown. A time-sliced share has all that it shares */
     char *resource_name; /* under which a pod can request it by count, or NULL */

@@ -17,7 +17,8 @@ struct share_source share_source_of(const struct card *card, const struct profil
     /* A profile's memory leaves out the reserve already. */
     uint64_t reserved_mib = profile ? 0 : card->reserved_mib ? card->reserved_mib : UNKNOWN_RESERVE_MIB;
 
-    return (struct share_source){.memory_mib = memory_mib,
+    return (struct share_source){.is_slice = profile,
+                                 .memory_mib = memory_mib,
                                  .mps_mib = memory_mib - MIN(memory_mib, reserved_mib + MPS_SERVER_MIB),
                                  .mps_clients = mps_client_limit(card, profile)};
 }
@@ -51,16 +52,18 @@ static void divide_equally(struct division *division, const struct share_config 
 
 /* Seven slices, each in eighths, would be too many offers. The largest sizes are then left out, and the whole
  * slice serves those requests. */
-static void divide_in_eighths(struct division *division, uint64_t pool_mib, unsigned most_offers)
+static void divide_in_eighths(struct division *division, const struct share_source *source,
+                              unsigned most_offers)
 {
-    division->budget = EIGHTHS;
+    /* A card counts in millionths, so that exact shares can use the same counters. */
+    division->budget = source->is_slice ? EIGHTHS : WHOLE_PPM;
     division->overlaps = true;
     for (unsigned k = 1, offers = 0; k < EIGHTHS && (offers += EIGHTHS / k) <= most_offers; k++)
         VEC_PUSH(&division->sizes, {.label = xasprintf("mps-%uof%u", k, EIGHTHS),
                                     .count = EIGHTHS / k,
-                                    .part = k,
-                                    .memory_mib = pool_mib * k / EIGHTHS,
-                                    .rated_mib = rated_mib(pool_mib * k / EIGHTHS)});
+                                    .part = k * (division->budget / EIGHTHS),
+                                    .memory_mib = source->mps_mib * k / EIGHTHS,
+                                    .rated_mib = rated_mib(source->mps_mib * k / EIGHTHS)});
 }
 
 static uint64_t greatest_divisor(uint64_t a, uint64_t b)
@@ -141,7 +144,7 @@ struct division division_make(const struct share_config *config, const struct sh
     else if (config->sizes_mib.count)
         divide_by_sizes(&division, config, source, most_offers);
     else
-        divide_in_eighths(&division, pool_mib, most_offers);
+        divide_in_eighths(&division, source, most_offers);
     if (config->sharing == SHARING_MPS && division.overlaps && division.sizes.count &&
         division.budget / division.sizes.items[0].part > source->mps_clients)
         division.client_limit = source->mps_clients;

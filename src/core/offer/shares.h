@@ -6,6 +6,7 @@
 
 /* The card or slice that is divided. */
 struct share_source {
+    bool is_slice;
     uint64_t memory_mib;
     uint64_t mps_mib;     /* what MPS clients can have of that */
     unsigned mps_clients; /* the most that its MPS server takes */

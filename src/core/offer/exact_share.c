@@ -1,0 +1,99 @@
+#include "core/offer/exact_share.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#define FRACTION(offer) ((offer)->fit.up_to.of[MEASURE_FRACTION])
+#define ID_LENGTH_MAX 20
+
+/* From Kubernetes 1.35 a ResourceSlice holds this many devices with counters, and a card's must fit in one.
+ */
+#define OFFERS_PER_CARD_MAX 64
+/* Standing shares have MPS clients too. */
+#define EXACT_SHARES_MAX (MPS_CLIENTS_MAX - 8)
+
+static bool counts_in_millionths(const struct offers *offers, const struct offer *offer)
+{
+    return offer->sharing == SHARING_MPS && !offer->profile && !offer->shares && offer->sized &&
+           FRACTION(offer) && offers->counters.count && offers->counters.total.of[0] == WHOLE_PPM;
+}
+
+struct exact_source exact_source_of(const struct offers *offers)
+{
+    const struct offer *largest = NULL, *whole = NULL;
+    unsigned standing = 0;
+
+    VEC_FOREACH(offer, &offers->list) {
+        standing += !offer->exact;
+        if (offer_is_whole_card(offer))
+            whole = offer;
+        else if (!offer->exact && counts_in_millionths(offers, offer) &&
+                 (!largest || FRACTION(offer) > FRACTION(largest)))
+            largest = offer;
+    }
+    if (!largest || !whole || !largest->memory_mib || standing >= OFFERS_PER_CARD_MAX)
+        return (struct exact_source){0};
+
+    uint64_t pool_mib = largest->memory_mib * WHOLE_PPM / FRACTION(largest);
+
+    /* As for the sizes of a policy: each share gives up its part of the shortfall, which is never over 5%. */
+    return (struct exact_source){.eighth = largest,
+                                 .pool_mib = pool_mib,
+                                 .rated_mib = MIN(rated_mib(whole->memory_mib), pool_mib * 100 / 95),
+                                 .most = MIN(EXACT_SHARES_MAX, OFFERS_PER_CARD_MAX - standing)};
+}
+
+uint32_t exact_share_ppm(const struct exact_source *source, const struct size *size)
+{
+    if (!source->eighth || !source->rated_mib || size->of[MEASURE_MEMORY] > source->rated_mib)
+        return 0;
+
+    /* Rounding down lets sizes that add up to the card fit it. The usable memory follows from the result. */
+    uint64_t ppm = MAX(size->of[MEASURE_MEMORY] * WHOLE_PPM / source->rated_mib,
+                       MAX(size->of[MEASURE_FRACTION], size->of[MEASURE_COMPUTE] * (WHOLE_PPM / 100)));
+    uint64_t least = (uint64_t)MEMORY_MIN_MIB * WHOLE_PPM / source->rated_mib;
+
+    ppm = MAX(ppm, least);
+    return ppm + least <= WHOLE_PPM ? (uint32_t)ppm : 0;
+}
+
+struct offer exact_share_offer(const struct exact_source *source, uint32_t ppm)
+{
+    struct offer offer = {
+        .sharing = SHARING_MPS,
+        .exact = true,
+        .memory_mib = source->pool_mib * ppm / WHOLE_PPM,
+        .sized = true,
+        .fit.up_to.of = {[MEASURE_MEMORY] = (source->rated_mib * ppm + WHOLE_PPM / 2) / WHOLE_PPM,
+                         [MEASURE_COMPUTE] = ppm / (WHOLE_PPM / 100),
+                         [MEASURE_FRACTION] = ppm},
+        .closed = source->eighth->closed,
+    };
+
+    for (unsigned i = 0; i < COUNTERS_MAX; i++)
+        if (source->eighth->usage.of[i] == FRACTION(source->eighth))
+            offer.usage.of[i] = ppm;
+    return offer;
+}
+
+char *exact_share_name(const char *card, uint32_t ppm, const char *id)
+{
+    return xasprintf("%s-mps-%" PRIu32 "ppm-%s", card, ppm, id);
+}
+
+uint32_t exact_share_in_name(const char *card, const char *name)
+{
+    const char *suffix = after_prefix(name, card), *digits = after_prefix(suffix, "-mps-");
+
+    if (!digits || *digits == '0')
+        return 0;
+
+    CLEANUP_FREE char *number = xstrndup(digits, strspn(digits, "0123456789"));
+    const char *id = after_prefix(digits + strlen(number), "ppm-");
+    size_t length = id ? strspn(id, "abcdefghijklmnopqrstuvwxyz0123456789") : 0;
+    uint64_t ppm;
+
+    return length && length <= ID_LENGTH_MAX && !id[length] && parse_unsigned(number, WHOLE_PPM - 1, &ppm)
+               ? (uint32_t)ppm
+               : 0;
+}
