@@ -14,7 +14,8 @@ BUILD = Path(os.environ.get("GPUCARVE_BUILD") or ROOT / "build")
 LAYERS = {
     "": ["cli", "node controller mps cdi_server", "view", "gpu cdi kube rpc", "core", "base"],
     "core": [
-        "reconcile",
+        "reconcile replay",
+        "planner",
         "cluster",
         "admission device_plugin",
         "ledger",

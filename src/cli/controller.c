@@ -4,7 +4,7 @@
 #include "cli/duration.h"
 #include "cli/placeholder_file.h"
 #include "cli/preview.h"
-#include "core/reconcile/label_selector.h"
+#include "core/cluster/label_selector.h"
 #include "core/request/resource_names.h"
 
 #include <regex.h>
@@ -21,7 +21,7 @@ static struct controller_options options = {.listen = "0.0.0.0:8443"};
 static const char *workarounds = "auto", *certificate_lifetime = "90d", *keep_unused = "20s";
 static const char *fabric_policy, *placeholders;
 static const char *fabric_deadline = "1m", *fabric_grace = "2m", *fabric_retry = "5m", *fabric_poll = "30s";
-static const char *lease = "15s", *tolerate = RESOURCE_GPU, *namespace_selector;
+static const char *placement = "pack", *lease = "15s", *tolerate = RESOURCE_GPU, *namespace_selector;
 
 static int read_loop_options(struct error *err)
 {
@@ -97,6 +97,7 @@ static int run(UNUSED const strings *operands, struct error *err)
         return error_wrap(err, "cannot read --namespace-selector");
     while (!streq(workaround_words[options.workarounds], workarounds))
         options.workarounds++;
+    options.placement = placement_of_word(placement);
 
     int result = read_taint_keys(err) < 0 || read_loop_options(err) < 0 ? -1 : controller_run(&options, err);
 
@@ -109,7 +110,7 @@ static int run(UNUSED const strings *operands, struct error *err)
 
 const struct command controller_command = {
     .name = "controller",
-    .summary = "Run the webhook that turns pods' GPU limits into claims",
+    .summary = "Run the webhook that turns GPU limits into claims, and the planner",
     .examples = "  gpucarve controller --namespace gpucarve --service gpucarve-webhook\n"
                 "  gpucarve controller --kubeconfig admin.conf --namespace gpucarve \\\n"
                 "      --listen 127.0.0.1:8443 --url https://127.0.0.1:8443\n",
@@ -130,6 +131,9 @@ const struct command controller_command = {
             {"namespace-selector", "JSON", "A label selector for the namespaces whose pods are rewritten",
              .text = &namespace_selector},
             {"tolerate", "KEY,...|none", "Taints that every GPU pod tolerates", .text = &tolerate},
+            {"placement", "pack|spread|off",
+             "How the planner places GPU pods; off leaves them to the scheduler", .text = &placement,
+             .choices = placement_words},
             {"workarounds", "auto|on|off", "For the scheduler before Kubernetes 1.36; off suits Kueue",
              .text = &workarounds, .choices = workaround_words},
             {"owner-cluster-role", "NAME", "The webhook, classes and Lease are deleted with it",

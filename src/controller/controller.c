@@ -85,16 +85,13 @@ static bool may_lead(void *context)
     return !controller_is_stale(&((struct controller *)context)->runtime);
 }
 
-static struct cache_scope cache_scope(const struct controller_options *options)
+static kind_set watched_kinds(const struct controller_options *options)
 {
-    struct cache_scope scope = loop_runner_scope(control_loops, options);
+    kind_set watched = loop_runner_reads(control_loops, options) | WEBHOOK_READS;
 
-    scope.watched |= WEBHOOK_READS;
-    scope.watched |= INSTALLATION_READS;
+    watched |= INSTALLATION_READS;
     /* Namespaces matter only for their labels. */
-    if (!options->namespace_selector)
-        scope.watched &= ~KIND_BIT(KIND_NAMESPACE);
-    return scope;
+    return options->namespace_selector ? watched : watched & ~KIND_BIT(KIND_NAMESPACE);
 }
 
 int controller_run(const struct controller_options *options, struct error *err)
@@ -113,7 +110,8 @@ int controller_run(const struct controller_options *options, struct error *err)
     if (self.metrics_server)
         http_server_route(self.metrics_server, "/metrics", on_scrape, runtime);
 
-    runtime->cache = cluster_cache_new(runtime->kube, options, cache_scope(options), on_cache_changed, &self);
+    runtime->cache =
+        cluster_cache_new(runtime->kube, options, watched_kinds(options), on_cache_changed, &self);
     runtime->owner = owner_new(loop, runtime->kube, options->owner_cluster_role, on_owner_changed, &self);
     runtime->workarounds =
         workaround_poll_new(loop, runtime->kube, options->workarounds, &runtime->claim_options);

@@ -1,11 +1,12 @@
 #include "core/admission/admission.h"
+#include "core/cluster/label_selector.h"
 #include "core/reconcile/claim_cleanup.h"
 #include "core/reconcile/claim_templates.h"
 #include "core/reconcile/groups.h"
-#include "core/reconcile/label_selector.h"
 #include "support/quoted.h"
 #include "support/test.h"
 
+#include "core/api/pod.h"
 #define KEEP_MS 20000
 #define CLAIM_KEY "n/gpucarve-group-team"
 
@@ -44,7 +45,7 @@ static json_t *add_pod(struct world *world, const char *name, const char *annota
 
     assert_ok(admission_decide(pod, &(struct admission_options){.leave = &(strings){0}}, &admitted, &err),
               &err);
-    group_set_gate(admitted.pod, is_member);
+    pod_set_gate(admitted.pod, GROUP_GATE, is_member);
     return json_ensure(world->objects.of[KIND_POD], key, cached_pod(admitted.pod));
 }
 

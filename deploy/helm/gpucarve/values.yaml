@@ -20,6 +20,9 @@ policies: {}
 # mig-parted's layouts, of which a node picks one with its label nvidia.com/mig.config: --set-file migConfig=FILE
 migConfig: ""
 
+# How the planner places GPU pods: pack, spread, or "off" to leave them to the scheduler; see docs/planner.md.
+placement: pack
+
 # For the scheduler's search: auto, "on" or "off"; see docs/devices.md. Kueue needs "off".
 workarounds: auto
 

@@ -50,9 +50,10 @@ static void run(struct control_loop *loop, struct actions *actions)
     CLEANUP_FREE char *path = path_with(pods, "labelSelector", KEY_MANAGED "=true");
 
     cleanup->unused = TAKE(unused);
-    call_start(loop->kube,
-               &(struct call_options){
-                   .path = path, .paged = true, .keep = cached_pod, .done = on_pods, .context = loop});
+    call_start(
+        loop->kube,
+        &(struct call_options){
+            .path = path, .paged = true, .keep = cached_managed_pod, .done = on_pods, .context = loop});
 }
 
 const struct control_loop_type claim_cleanup_loop = {

@@ -189,7 +189,6 @@ const struct control_loop_type fabric_loop = {
     .name = "fabric",
     .is_enabled = is_enabled,
     .reads = KIND_BIT(KIND_NODE) | KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE),
-    .reads_in_full = KIND_BIT(KIND_CLAIM),
     .pause_ms = 30,
     .state_size = sizeof(struct fabric),
     .run = run,

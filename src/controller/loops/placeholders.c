@@ -26,7 +26,6 @@ const struct control_loop_type placeholders_loop = {
     .name = "placeholders",
     .is_enabled = is_enabled,
     .reads = KIND_BIT(KIND_POD) | KIND_BIT(KIND_NODE),
-    .reads_in_full = KIND_BIT(KIND_POD) | KIND_BIT(KIND_NODE),
     .pause_ms = TICK_MS,
     .run = run,
 };

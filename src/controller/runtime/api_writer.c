@@ -17,7 +17,7 @@
 struct open_write {
     struct api_writer *writer;
     char *key; /* NULL if the slot is free */
-    bool is_event;
+    bool is_warning;
 };
 
 struct api_writer {
@@ -65,7 +65,7 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
     if (failed) {
         log_warning("%s", failure->message);
         writer->last_failure = failure->code;
-    } else if (slot->is_event) {
+    } else if (slot->is_warning) {
         wait_ms = EVENT_REPEAT_MS;
     }
     json_object_set_new(writer->history, key,
@@ -113,19 +113,10 @@ static void start_call(struct open_write *slot, const struct api_write *write)
     kube_call(slot->writer->kube, methods[write->verb], path, body_of(write), on_written, slot);
 }
 
-static char *key_of(const struct api_write *write)
-{
-    const char *namespace = json_string_at(write->object, "metadata.namespace");
-    const char *version = json_string_at(write->object, "metadata.resourceVersion");
-
-    return xasprintf("%d %d %s/%s %s", write->verb, write->kind, namespace ? namespace : "",
-                     json_string_at(write->object, "metadata.name"), version ? version : "");
-}
-
 /* Sends it, unless the same write is open or recent. Returns why its last attempt failed, or NULL. */
 static const char *send_write(struct api_writer *writer, const struct api_write *write)
 {
-    CLEANUP_FREE char *key = key_of(write);
+    CLEANUP_FREE char *key = api_write_key(write);
     json_t *last = json_object_get(writer->history, key);
     int64_t wait_ms = json_integer_at(last, "againAt") - now_ms();
     struct open_write *slot;
@@ -134,15 +125,17 @@ static const char *send_write(struct api_writer *writer, const struct api_write 
         writer->wake(writer->context, wait_ms);
     } else if (!json_true_at(last, "open") && (slot = free_slot(writer))) {
         json_object_set_new(json_ensure(writer->history, key, json_object()), "open", json_true());
-        *slot = (struct open_write){writer, TAKE(key), write->kind == KIND_EVENT};
+        *slot = (struct open_write){writer, TAKE(key),
+                                    write->kind == KIND_EVENT &&
+                                        streq(json_string_at(write->object, "type"), "Warning")};
         start_call(slot, write);
     }
     return json_string_at(last, "error");
 }
 
-static void send_warning(struct api_writer *writer, const struct pod_warning *warning)
+static void send_event(struct api_writer *writer, const struct pod_event *wanted)
 {
-    json_auto_t *event = event_for_warning(warning);
+    json_auto_t *event = event_object(wanted);
 
     send_write(writer, &(struct api_write){.verb = WRITE_CREATE, .kind = KIND_EVENT, .object = event});
 }
@@ -162,6 +155,11 @@ static void forget_old_writes(struct api_writer *writer)
 void api_writer_apply(struct api_writer *writer, const struct actions *actions)
 {
     forget_old_writes(writer);
+    /* A normal event tells of a write. It goes first, since the loop stops asking for it once that is done.
+     */
+    VEC_FOREACH(event, &actions->events)
+        if (event->normal)
+            send_event(writer, event);
     VEC_FOREACH(write, &actions->writes) {
         const char *error = send_write(writer, write);
 
@@ -169,13 +167,25 @@ void api_writer_apply(struct api_writer *writer, const struct actions *actions)
             CLEANUP_FREE char *message = xasprintf("gpucarve cannot create %s, and keeps trying: %s",
                                                    json_string_at(write->object, "metadata.name"), error);
 
-            send_warning(writer, &(struct pod_warning){pod, "ClaimNotCreated", message});
+            send_event(writer, &(struct pod_event){pod, "ClaimNotCreated", message, false});
         }
     }
-    VEC_FOREACH(warning, &actions->warnings)
-        send_warning(writer, warning);
+    VEC_FOREACH(event, &actions->events)
+        if (!event->normal)
+            send_event(writer, event);
     VEC_FOREACH(line, &actions->log_warnings)
         log_warning("%s", *line);
+}
+
+json_t *api_writer_failed_writes(const struct api_writer *writer)
+{
+    json_t *failed = json_object(), *entry;
+    const char *key;
+
+    json_object_foreach(writer->history, key, entry)
+        if (json_object_get(entry, "error"))
+            json_object_set_new(failed, key, json_true());
+    return failed;
 }
 
 int api_writer_take_failure(struct api_writer *writer)

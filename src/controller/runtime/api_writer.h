@@ -19,6 +19,8 @@ struct api_writer *api_writer_new(struct kube *kube, struct write_counts *counts
 void api_writer_free(struct api_writer *writer);
 
 void api_writer_apply(struct api_writer *writer, const struct actions *actions);
+/* A new set of the api_write_key of each write whose last attempt failed. */
+json_t *api_writer_failed_writes(const struct api_writer *writer);
 /* The HTTP status of the last write that failed for another reason than a lost race, once; else 0. */
 int api_writer_take_failure(struct api_writer *writer);
 

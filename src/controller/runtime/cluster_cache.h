@@ -10,19 +10,12 @@ typedef unsigned kind_set;
 #define KIND_BIT(kind) (1U << (kind))
 #define ALL_KINDS (KIND_BIT(KIND_COUNT) - 1)
 
-struct cache_scope {
-    kind_set watched;
-    /* Pods and claims are normally watched only if they have gpucarve's label, and nodes are kept without
-     * their labels. The kinds in this set are watched and kept in full. */
-    kind_set in_full;
-};
-
 struct cluster_cache;
 
 /* `changed` runs after a kind's first list, and after every change to it. */
 struct cluster_cache *cluster_cache_new(struct kube *kube, const struct controller_options *options,
-                                        struct cache_scope scope,
-                                        void (*changed)(enum api_kind kind, void *context), void *context);
+                                        kind_set watched, void (*changed)(enum api_kind kind, void *context),
+                                        void *context);
 /* Takes NULL. */
 void cluster_cache_free(struct cluster_cache *cache);
 
@@ -34,8 +27,8 @@ bool cluster_cache_is_listed(const struct cluster_cache *cache, kind_set kinds);
 /* The longest informer_stale_ms of these kinds. 0 means that all follow the API server. */
 int64_t cluster_cache_stale_ms(const struct cluster_cache *cache, kind_set kinds);
 
-/* The nodes and their cards, valid until the next call. It shows who holds them only if claims are watched in
- * full. It is rebuilt on demand, in at most a fiftieth of the time, so it can be a little behind the
- * informers.
- * `*generation` changes whenever the snapshot does. */
-const struct snapshot *cluster_cache_snapshot(struct cluster_cache *cache, unsigned *generation);
+/* The nodes' cards with no claims on them, valid until the next call. Unless it must be `current`, it is
+ * rebuilt in at most a fiftieth of the time, so it can be a little behind the informers. `*generation`
+ * changes whenever the snapshot does. */
+const struct snapshot *cluster_cache_snapshot(struct cluster_cache *cache, bool current,
+                                              unsigned *generation);

@@ -33,10 +33,10 @@ struct control_loop_type {
     bool (*is_enabled)(const struct controller_options *options); /* NULL: always */
 
     kind_set reads;
-    kind_set reads_in_full; /* see struct cache_scope */
-    /* It also runs on the other replicas, and while its caches are stale. Such a loop must delete nothing. */
+    /* It also runs on the other replicas, and while its caches are stale. It must then delete nothing. */
     bool runs_everywhere;
-    int64_t pause_ms; /* the least time between two runs */
+    int64_t pause_ms;      /* the least time between two runs */
+    bool pods_wait_for_it; /* it may take half of the time, where others get a twentieth */
 
     size_t state_size;
     void (*run)(struct control_loop *loop, struct actions *actions);

@@ -2,16 +2,16 @@
 
 #include "kube/event.h"
 
-json_t *event_for_warning(const struct pod_warning *warning)
+json_t *event_object(const struct pod_event *wanted)
 {
     const struct event_subject pod = {.kind = "Pod",
-                                      .namespace = json_string_at(warning->pod, "metadata.namespace"),
-                                      .name = json_string_at(warning->pod, "metadata.name"),
-                                      .uid = json_string_at(warning->pod, "uid")};
-    CLEANUP_FREE char *message = one_line(warning->message);
-    CLEANUP_FREE char *identity = xasprintf("%s %s %s", pod.uid, warning->reason, message);
+                                      .namespace = json_string_at(wanted->pod, "metadata.namespace"),
+                                      .name = json_string_at(wanted->pod, "metadata.name"),
+                                      .uid = json_string_at(wanted->pod, "uid")};
+    CLEANUP_FREE char *message = one_line(wanted->message);
+    CLEANUP_FREE char *identity = xasprintf("%s %s %s", pod.uid, wanted->reason, message);
     json_auto_t *hash = json_digest_printed(identity);
-    json_t *event = kube_event_object(NULL, &pod, true, warning->reason, message);
+    json_t *event = kube_event_object(NULL, &pod, !wanted->normal, wanted->reason, message);
 
     json_object_set_new(
         event, "metadata",

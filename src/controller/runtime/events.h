@@ -5,4 +5,4 @@
 
 /* The Event is named by a hash of its pod and its text. So raising it again, from this replica or another,
  * adds no second one. */
-json_t *event_for_warning(const struct pod_warning *warning);
+json_t *event_object(const struct pod_event *wanted);

@@ -29,17 +29,15 @@ static bool is_enabled(const struct control_loop_type *type, const struct contro
     return !type->is_enabled || type->is_enabled(options);
 }
 
-struct cache_scope loop_runner_scope(const struct control_loop_type *const *types,
-                                     const struct controller_options *options)
+kind_set loop_runner_reads(const struct control_loop_type *const *types,
+                           const struct controller_options *options)
 {
-    struct cache_scope scope = {0};
+    kind_set reads = 0;
 
     for (; *types; types++)
-        if (is_enabled(*types, options)) {
-            scope.watched |= (*types)->reads;
-            scope.in_full |= (*types)->reads_in_full;
-        }
-    return scope;
+        if (is_enabled(*types, options))
+            reads |= (*types)->reads;
+    return reads;
 }
 
 static void wake_for_writer(void *loop, int64_t ms)
@@ -79,7 +77,9 @@ static void run(void *context)
     int64_t took_us = now_us() - start_us;
 
     histogram_observe(&running->metrics->runs, took_us);
-    loop->not_before_ms = MAX(loop->not_before_ms, now_ms() + PAUSE_PER_RUN_TIME * took_us / 1000);
+    loop->not_before_ms =
+        MAX(loop->not_before_ms,
+            now_ms() + (running->type->pods_wait_for_it ? 1 : PAUSE_PER_RUN_TIME) * took_us / 1000);
     if (loop->timeline.next_run_ms)
         control_loop_wake(loop, loop->timeline.next_run_ms);
 }

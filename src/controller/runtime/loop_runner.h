@@ -8,8 +8,8 @@
 struct loop_runner;
 
 /* What the cache must watch for the enabled ones of `types`, a NULL-terminated array. */
-struct cache_scope loop_runner_scope(const struct control_loop_type *const *types,
-                                     const struct controller_options *options);
+kind_set loop_runner_reads(const struct control_loop_type *const *types,
+                           const struct controller_options *options);
 
 struct loop_runner *loop_runner_new(struct runtime *runtime, const struct control_loop_type *const *types);
 /* Takes NULL, as do the two below. */

@@ -3,6 +3,7 @@
 
 #include "core/fabric/state_machine.h"
 #include "core/reconcile/placeholders.h"
+#include "core/request/annotations.h"
 
 /* The objects that the controller keeps under a fixed name. */
 #define REGISTRATION_NAME "gpucarve" /* the MutatingWebhookConfiguration */
@@ -32,6 +33,7 @@ struct controller_options {
     json_t *namespace_selector;     /* or NULL, for all namespaces */
     strings leave, tolerate;
     enum workarounds workarounds;
+    enum placement_mode placement;
     int64_t certificate_lifetime_s, keep_unused_s, lease_ms;
 
     struct fabric_options fabric;

@@ -26,7 +26,7 @@ void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cac
         return;
 
     unsigned generation;
-    const struct snapshot *snapshot = cluster_cache_snapshot(cache, &generation);
+    const struct snapshot *snapshot = cluster_cache_snapshot(cache, false, &generation);
     CLEANUP_FREE char *printed = pod_request_print(pod_request);
     json_auto_t *hash = json_digest_printed(printed);
     const char *key = json_string_value(hash);

@@ -6,6 +6,7 @@
 #include "controller/webhook/webhook_config.h"
 #include "core/admission/admission.h"
 #include "core/admission/review.h"
+#include "core/api/pod.h"
 #include "core/reconcile/groups.h"
 
 #include <errno.h>
@@ -63,7 +64,8 @@ static struct admission_options options_for(const struct webhook *webhook, const
     struct admission_options options = {.leave = &runtime->options->leave,
                                         .tolerate = &runtime->options->tolerate,
                                         .limit_ranges = json_array(),
-                                        .claims = runtime->claim_options};
+                                        .claims = runtime->claim_options,
+                                        .placement = runtime->options->placement};
     const char *key;
     json_t *object;
 
@@ -106,7 +108,7 @@ static const json_t *find_cached(const struct webhook *webhook, const char *name
 
 static json_t *allow_pod(const struct review *review, struct admission *admission, bool gated)
 {
-    group_set_gate(admission->pod, gated);
+    pod_set_gate(admission->pod, GROUP_GATE, gated);
     return review_allow(review, admission->pod, &admission->warnings);
 }
 
@@ -129,8 +131,10 @@ static void review_pod(struct webhook *webhook, const struct exchange *exchange,
 {
     CLEANUP(options_clear) struct admission_options options = options_for(webhook, review->namespace);
     CLEANUP(admission_clear) struct admission admission = {0};
+    json_auto_t *pod_id = json_digest_printed(review->uid);
     ERROR(err);
 
+    options.pod_id = json_string_value(pod_id);
     if (admission_decide(review->object, &options, &admission, &err) < 0) {
         reply(exchange, review_refuse(review->uid, err.message));
         return;

@@ -1,7 +1,7 @@
 #include "controller/webhook/webhook_config.h"
 
 #include "core/admission/match_conditions.h"
-#include "core/reconcile/label_selector.h"
+#include "core/cluster/label_selector.h"
 
 #include <event2/http.h>
 

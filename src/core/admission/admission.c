@@ -5,6 +5,7 @@
 #include "core/admission/limit_range.h"
 #include "core/admission/lint.h"
 #include "core/admission/pod_edit.h"
+#include "core/api/pod.h"
 
 enum role {
     ROLE_ORDINARY,
@@ -172,10 +173,16 @@ static size_t assign_claims(candidates *found, struct admission *admission)
     return owners;
 }
 
-static int add_claim(const struct container_entry *owner, struct claim_options options,
+static int add_claim(const struct container_entry *owner, const struct admission_options *options,
                      struct admission *admission, struct error *err)
 {
-    json_auto_t *template = claim_template_make(&admission->pod_request, owner, options);
+    /* Kueue admits no pod that names a claim directly, and the members of a group share theirs. */
+    if (admission->planned && !options->claims.flat && !admission->pod_request.annotations.group) {
+        pod_add_claim(admission->pod, own_claim_reference(options->pod_id, owner->claim));
+        return 0;
+    }
+
+    json_auto_t *template = claim_template_make(&admission->pod_request, owner, options->claims);
     const char *name = json_string_at(template, "metadata.name");
     const json_t *earlier = json_object_get(admission->templates, name);
 
@@ -201,8 +208,8 @@ static int compare_owners(const void *left, const void *right)
 
 /* The scheduler serves claims in the pod's order. Small pieces first would break up the cards that large ones
  * need, and it would try every other way to place them before it found out. */
-static int add_claims(size_t owner_count, struct claim_options options, struct admission *admission,
-                      struct error *err)
+static int add_claims(size_t owner_count, const struct admission_options *options,
+                      struct admission *admission, struct error *err)
 {
     VEC(const struct container_entry *) owners = {0};
     int result = 0;
@@ -229,6 +236,26 @@ static strings names_to_leave(const struct admission_options *options)
     return names;
 }
 
+/* Another scheduler makes its own choices. A pod with no GPU is planned only if it asks for that. */
+static bool is_for_planner(const struct admission *admission, const struct admission_options *options,
+                           bool has_gpus)
+{
+    const char *scheduler = json_string_at(admission->pod, "spec.schedulerName");
+    const char *node = json_string_at(admission->pod, "spec.nodeName");
+
+    if (!options->pod_id || (scheduler && !streq(scheduler, "default-scheduler")) ||
+        (!has_gpus && node && *node))
+        return false;
+    return admission->pod_request.annotations.placement || (has_gpus && options->placement);
+}
+
+/* A copy of a planned pod is planned anew. */
+static void forget_planned_node(json_t *pod)
+{
+    if (json_object_get(json_at(pod, "metadata.labels"), KEY_MANAGED) && pod_planned_node(pod))
+        json_object_del(json_at(pod, "spec.affinity.nodeAffinity"), AFFINITY_PREFERRED);
+}
+
 int admission_decide(json_t *pod, const struct admission_options *options, struct admission *out,
                      struct error *err)
 {
@@ -239,11 +266,15 @@ int admission_decide(json_t *pod, const struct admission_options *options, struc
     if (lint_metadata(pod, &out->warnings, err) < 0 ||
         request_annotations_read(json_at(pod, "metadata.annotations"), &out->pod_request.annotations, err) <
             0 ||
-        find_candidates(out, &leave, &found, err) < 0 ||
-        add_claims(assign_claims(&found, out), options->claims, out, err) < 0 ||
+        find_candidates(out, &leave, &found, err) < 0)
+        return -1;
+    out->planned = is_for_planner(out, options, found.count);
+    if (add_claims(assign_claims(&found, out), options, out, err) < 0 ||
         limit_ranges_apply(options->limit_ranges, &out->pod_request, out->pod, err) < 0)
         return -1;
-    pod_set_metadata(out->pod, "labels", KEY_MANAGED, found.count ? "true" : NULL);
+    forget_planned_node(out->pod);
+    pod_set_gate(out->pod, PLANNER_GATE, out->planned);
+    pod_set_metadata(out->pod, "labels", KEY_MANAGED, found.count || out->planned ? "true" : NULL);
     if (!found.count)
         return 0;
 

@@ -12,6 +12,9 @@ struct admission_options {
     json_t *limit_ranges;      /* of the pod's namespace, as core/admission/limit_range.h has them; or NULL */
     bool kubernetes_maps_gpus; /* it serves nvidia.com/gpu from our DeviceClass (DRAExtendedResource) */
     struct claim_options claims;
+    enum placement_mode placement; /* for GPU pods that do not say */
+    const char
+        *pod_id; /* unique to this admission, for the names of claims. NULL leaves the pod to the scheduler */
 };
 
 struct admission {
@@ -19,6 +22,7 @@ struct admission {
     json_t *templates; /* the claim templates, or the claim of its group, that it refers to; by name */
     struct pod_request pod_request; /* what its containers asked for */
     strings warnings;
+    bool planned; /* it has PLANNER_GATE */
 };
 
 /* `pod` may be a workload's template. An error is a refusal, worded for the pod's author. The caller clears

@@ -8,6 +8,7 @@
 
 #define API_VERSION "resource.k8s.io/v1"
 #define GROUP_PREFIX CLAIM_PREFIX "group-"
+#define OWN_PREFIX CLAIM_PREFIX "pod-"
 #define HASH_BYTES 10
 
 static char *template_name(const json_t *spec)
@@ -41,8 +42,8 @@ static char *group_terms(const struct request *piece, const struct request_annot
     return terms.data;
 }
 
-static json_t *spec_of(const struct pod_request *pod_request, const struct container_entry *entry,
-                       struct claim_options options)
+json_t *claim_template_spec(const struct pod_request *pod_request, const struct container_entry *entry,
+                            struct claim_options options)
 {
     options.group = pod_request->annotations.group;
     options.pod = pod_request_all(pod_request);
@@ -57,7 +58,7 @@ json_t *claim_template_make(const struct pod_request *pod_request, const struct 
                             struct claim_options options)
 {
     const struct request_annotations *annotations = &pod_request->annotations;
-    json_t *spec = spec_of(pod_request, entry, options);
+    json_t *spec = claim_template_spec(pod_request, entry, options);
 
     if (!annotations->group) {
         CLEANUP_FREE char *name = template_name(spec);
@@ -101,11 +102,29 @@ json_t *claim_template_reference(const json_t *object, const char *claim)
                       json_string_at(object, "metadata.name"));
 }
 
+json_t *own_claim_reference(const char *pod_id, const char *claim)
+{
+    return json_build("{s:s, s:o}", "name", claim, "resourceClaimName",
+                      json_sprintf(OWN_PREFIX "%s-%s", pod_id, after_prefix(claim, CLAIM_PREFIX)));
+}
+
+bool is_own_claim(const char *name)
+{
+    return after_prefix(name, OWN_PREFIX);
+}
+
+const char *own_claim_named_by(const json_t *reference)
+{
+    const char *name = json_string_at(reference, "resourceClaimName");
+
+    return after_prefix(json_string_at(reference, "name"), CLAIM_PREFIX) && is_own_claim(name) ? name : NULL;
+}
+
 const char *claim_template_named_by(const json_t *reference)
 {
     const char *name = json_string_at(reference, "resourceClaimTemplateName");
 
-    if (!name)
+    if (!name && !own_claim_named_by(reference))
         name = json_string_at(reference, "resourceClaimName");
     return after_prefix(json_string_at(reference, "name"), CLAIM_PREFIX) && after_prefix(name, CLAIM_PREFIX)
                ? name

@@ -14,6 +14,9 @@
  */
 json_t *claim_template_make(const struct pod_request *pod_request, const struct container_entry *entry,
                             struct claim_options options);
+/* Only the spec of its claim. */
+json_t *claim_template_spec(const struct pod_request *pod_request, const struct container_entry *entry,
+                            struct claim_options options);
 /* The group whose claim has this name; NULL for the name of a template. */
 const char *claim_template_group(const char *name);
 /* The terms of a group's claim, such as "30Gi"; NULL for any other object. */
@@ -28,3 +31,9 @@ const char *claim_template_named_by(const json_t *reference);
 /* Builds that object for a stored pod, from the text of its annotation KEY_REQUEST. */
 int claim_template_recover(const char *pod_request, const json_t *reference, struct claim_options options,
                            json_t **out, struct error *err);
+
+/* A pod whose cards the planner chooses names claims of its own instead, which the planner makes. This is the
+ * element of resourceClaims for one, and the name of the ResourceClaim in such an element, or else NULL. */
+json_t *own_claim_reference(const char *pod_id, const char *claim);
+const char *own_claim_named_by(const json_t *reference);
+bool is_own_claim(const char *name);

@@ -68,6 +68,9 @@ char *filter_for_workloads(const strings *leave)
 
 char *filter_for_pod_updates(void)
 {
+    /* The update that lifts the planner's gate is the planner's own. */
     return xstrdup("'" KEY_REQUEST
-                   "' in oldObject.?metadata.?annotations.orValue({}) && object.spec != oldObject.spec");
+                   "' in oldObject.?metadata.?annotations.orValue({}) && object.spec != oldObject.spec && "
+                   "!(oldObject.spec.?schedulingGates.orValue([]).exists(g, g.name == '" PLANNER_GATE
+                   "') && !has(object.spec.schedulingGates))");
 }

@@ -1,11 +1,10 @@
 #include "core/admission/pod_edit.h"
 
+#include "core/api/pod.h"
 #include "core/dra/claim.h"
 #include "core/request/resource_names.h"
 
 #include <inttypes.h>
-
-#define REQUIRED_AFFINITY "requiredDuringSchedulingIgnoredDuringExecution"
 
 json_t *pod_containers(const json_t *pod)
 {
@@ -158,7 +157,7 @@ static json_t *node_name_requirement(const char *node)
 
 bool pod_route_through_scheduler(json_t *pod)
 {
-    static const char *const path[] = {"affinity", "nodeAffinity", REQUIRED_AFFINITY};
+    static const char *const path[] = {"affinity", "nodeAffinity", AFFINITY_REQUIRED};
     json_t *spec = json_at(pod, "spec"), *required = spec;
     const char *node = json_string_at(spec, "nodeName");
 
@@ -178,9 +177,25 @@ bool pod_is_pinned_to(const json_t *pod, const char *node)
 {
     json_auto_t *wanted = node_name_requirement(node);
 
-    JSON_FOREACH(term, json_at(pod, "spec.affinity.nodeAffinity." REQUIRED_AFFINITY ".nodeSelectorTerms"))
+    JSON_FOREACH(term, json_at(pod, "spec.affinity.nodeAffinity." AFFINITY_REQUIRED ".nodeSelectorTerms"))
         JSON_FOREACH(requirement, json_at(term, "matchFields"))
             if (json_equal(requirement, wanted))
                 return true;
     return false;
+}
+
+json_t *affinity_for_planned_node(const char *node)
+{
+    return json_build("[{s:i, s:{s:[o]}}]", "weight", 100, "preference", "matchFields",
+                      node_name_requirement(node));
+}
+
+const char *pod_planned_node(const json_t *pod)
+{
+    const json_t *terms = json_at(pod, "spec.affinity.nodeAffinity." AFFINITY_PREFERRED);
+    const json_t *field = json_array_get(json_at(json_array_get(terms, 0), "preference.matchFields"), 0);
+    const char *node = json_string_value(json_array_get(json_at(field, "values"), 0));
+    json_auto_t *planned = node ? affinity_for_planned_node(node) : NULL;
+
+    return json_equal(terms, planned) ? node : NULL;
 }

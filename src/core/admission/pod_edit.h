@@ -38,3 +38,8 @@ void pod_tolerate(json_t *pod, const char *key);
 bool pod_route_through_scheduler(json_t *pod);
 /* Whether the pod has such an affinity. */
 bool pod_is_pinned_to(const json_t *pod, const char *node);
+
+/* The list of preferred node affinity terms by which the planner names a node. */
+json_t *affinity_for_planned_node(const char *node);
+/* The node in such a list, or NULL if the pod has any other. */
+const char *pod_planned_node(const json_t *pod);

@@ -1,9 +1,13 @@
 #include "core/cluster/node_filter.h"
 
 #include "base/quantity.h"
+#include "core/api/pod.h"
 #include "core/cluster/trimmed_objects.h"
 
 #include <sys/param.h>
+
+/* The scheduler weighs such a taint half as much again as the strongest preferred affinity. */
+#define SOFT_TAINT_WEIGHT 150
 
 json_t *trim_node_for_placement(json_t *node)
 {
@@ -54,25 +58,35 @@ static bool tolerates(const json_t *pod, const char *key, const char *value, con
              streq(json_string_at(toleration, "value"), value)))
             return true;
     }
-    return streq(effect, "PreferNoSchedule");
+    return false;
 }
 
-bool pod_may_use_node(const json_t *pod, const json_t *node)
+static bool tolerates_taint(const json_t *pod, const json_t *taint)
 {
-    json_t *terms = json_at(
-        pod, "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms");
+    return tolerates(pod, json_string_at(taint, "key"), json_string_at(taint, "value"),
+                     json_string_at(taint, "effect"));
+}
+
+static bool is_soft(const json_t *taint)
+{
+    return streq(json_string_at(taint, "effect"), "PreferNoSchedule");
+}
+
+bool pod_tolerates_node(const json_t *pod, const json_t *node)
+{
+    JSON_FOREACH(taint, json_at(node, "taints"))
+        if (!is_soft(taint) && !tolerates_taint(pod, taint))
+            return false;
+    return !json_true_at(node, "cordoned") ||
+           tolerates(pod, "node.kubernetes.io/unschedulable", NULL, "NoSchedule");
+}
+
+bool pod_selects_node(const json_t *pod, const json_t *node)
+{
+    json_t *terms = json_at(pod, "spec.affinity.nodeAffinity." AFFINITY_REQUIRED ".nodeSelectorTerms");
     const char *key;
     json_t *value;
 
-    if (!node)
-        return true;
-    if (json_true_at(node, "cordoned") &&
-        !tolerates(pod, "node.kubernetes.io/unschedulable", NULL, "NoSchedule"))
-        return false;
-    JSON_FOREACH(taint, json_at(node, "taints"))
-        if (!tolerates(pod, json_string_at(taint, "key"), json_string_at(taint, "value"),
-                       json_string_at(taint, "effect")))
-            return false;
     json_object_foreach(json_at(pod, "spec.nodeSelector"), key, value)
         if (!json_equal(value, json_object_get(json_at(node, "labels"), key)))
             return false;
@@ -82,7 +96,25 @@ bool pod_may_use_node(const json_t *pod, const json_t *node)
     return !terms;
 }
 
-static double amount_of(const json_t *quantity)
+bool pod_may_use_node(const json_t *pod, const json_t *node)
+{
+    return !node || (pod_tolerates_node(pod, node) && pod_selects_node(pod, node));
+}
+
+int64_t pod_preference_for_node(const json_t *pod, const json_t *node)
+{
+    int64_t score = 0;
+
+    JSON_FOREACH(term, json_at(pod, "spec.affinity.nodeAffinity." AFFINITY_PREFERRED))
+        if (term_holds(json_at(term, "preference"), node))
+            score += json_integer_at(term, "weight");
+    JSON_FOREACH(taint, json_at(node, "taints"))
+        if (is_soft(taint) && !tolerates_taint(pod, taint))
+            score -= SOFT_TAINT_WEIGHT;
+    return score;
+}
+
+double resource_amount(const json_t *quantity)
 {
     const char *text = json_string_value(quantity);
     struct quantity parsed;
@@ -102,8 +134,8 @@ static void add_amounts(json_t *total, json_t *amounts, const json_t *beside, bo
     json_t *amount;
 
     json_object_foreach(amounts, name, amount) {
-        double more = amount_of(amount) + amount_of(json_object_get(beside, name));
-        double before = amount_of(json_object_get(total, name));
+        double more = resource_amount(amount) + resource_amount(json_object_get(beside, name));
+        double before = resource_amount(json_object_get(total, name));
 
         json_object_set_new(total, name, json_real(at_least ? MAX(before, more) : before + more));
     }
@@ -135,8 +167,8 @@ bool resources_fit(json_t *allocatable, const json_t *used, const json_t *more)
     json_t *limit;
 
     json_object_foreach(allocatable, name, limit)
-        if (amount_of(json_object_get(used, name)) + amount_of(json_object_get(more, name)) >
-            amount_of(limit) + 1e-6)
+        if (resource_amount(json_object_get(used, name)) + resource_amount(json_object_get(more, name)) >
+            resource_amount(limit) + 1e-6)
             return false;
     return true;
 }

@@ -10,7 +10,15 @@ json_t *trim_node_for_placement(json_t *node);
 /* Checks the pod's node selector, required node affinity and tolerations, and whether the node is cordoned.
  * `node` comes from trim_node_for_placement. If it is NULL, the answer is true. */
 bool pod_may_use_node(const json_t *pod, const json_t *node);
+/* Its two halves, for a node that is not NULL. */
+bool pod_selects_node(const json_t *pod, const json_t *node);
+bool pod_tolerates_node(const json_t *pod, const json_t *node);
+/* The weights of the pod's preferred node affinity that the node meets, less those of PreferNoSchedule
+ * taints. */
+int64_t pod_preference_for_node(const json_t *pod, const json_t *node);
 
+/* A quantity, or a JSON number, as a number. It is 0 for anything else. */
+double resource_amount(const json_t *quantity);
 /* What a pod with this spec takes of a node's allocatable resources: an object of numbers by resource name.
  */
 json_t *pod_resources(const json_t *spec);

@@ -7,6 +7,11 @@ static const char *text_at(const json_t *object, const char *path)
     return text ? text : "";
 }
 
+static unsigned number_plus_one(const json_t *object, const char *key)
+{
+    return json_at(object, key) ? (unsigned)json_integer_at(object, key) + 1 : 0;
+}
+
 /* A card's offers may be spread over several ResourceSlices, and its counters be in yet another. */
 static void merge_card(json_t *cards, const char *name, json_t *part)
 {
@@ -15,6 +20,7 @@ static void merge_card(json_t *cards, const char *name, json_t *part)
     if (!card)
         json_object_set_new(cards, name, card = json_build("{s:[]}", "offers"));
     json_object_set(card, "counters", json_at(part, "counters"));
+    json_object_set(card, "nvlink", json_at(part, "nvlink"));
     if (json_array_append(json_at(card, "offers"), json_at(part, "offers")) == 0)
         json_object_set(card, "part", part);
 }
@@ -99,20 +105,11 @@ static struct cluster_node read_node(struct snapshot *snapshot, json_t *known_of
                           .architecture = text_at(part, "architecture"),
                           .driver_version = text_at(part, "driver"),
                           .index = (unsigned)json_integer_at(part, "index"),
+                          .numa_node = number_plus_one(part, "numa"),
+                          .nvlink_group = number_plus_one(json_object_get(merged, name), "nvlink"),
                           .offers = offers_for(snapshot, known_offers, name, json_object_get(merged, name))});
     VEC_SORT(&node.gpus.cards, compare_cards);
     return node;
-}
-
-static void add_hold(struct cluster_node *node, const char *device, const struct fit_holder *holder)
-{
-    VEC_FOREACH(card, &node->gpus.cards) {
-        const struct offer *offer =
-            after_prefix(device, card->name) ? offers_find(card->offers, device) : NULL;
-
-        if (offer)
-            fit_card_hold(card, offer, holder);
-    }
 }
 
 static void read_claims(struct snapshot *snapshot)
@@ -125,7 +122,8 @@ static void read_claims(struct snapshot *snapshot)
             struct cluster_node *node = snapshot_node(snapshot, json_string_value(json_array_get(device, 0)));
 
             if (node)
-                add_hold(node, json_string_value(json_array_get(device, 1)), &snapshot->holders.items[i]);
+                fit_hold_device(&node->gpus, json_string_value(json_array_get(device, 1)),
+                                &snapshot->holders.items[i], &snapshot->exact_offers);
         }
 }
 
@@ -155,6 +153,7 @@ void snapshot_clear(struct snapshot *snapshot)
         fit_node_clear(&node->gpus);
     VEC_FOREACH(published, &snapshot->offer_sets)
         published_offers_free(*published);
+    exact_offers_clear(&snapshot->exact_offers);
     VEC_FREE(&snapshot->nodes);
     VEC_FREE(&snapshot->holders);
     VEC_FREE(&snapshot->offer_sets);

@@ -24,6 +24,7 @@ struct snapshot {
     VEC(struct cluster_node) nodes; /* by name */
     VEC(struct fit_holder) holders;
     VEC(struct published_offers *) offer_sets; /* equal cards of different nodes share one */
+    exact_offers exact_offers;                 /* those that claims hold */
     struct snapshot_objects objects;           /* which the rest points into */
     json_t *pools;                             /* likewise */
 };

@@ -46,11 +46,12 @@ const char *pod_gpu_limit(const json_t *pod)
     return NULL;
 }
 
-/* Interns `value`, and takes it over. The table is only a cache, which drops the blocks that nothing else
- * refers to. */
-static json_t *block_of(json_t *value)
+/* The table is only a cache. Each time that it has doubled, it drops the blocks that nothing else refers to.
+ */
+json_t *block_of(json_t *value)
 {
     static json_t *blocks;
+    static size_t swept_size;
     json_t *id = json_digest(value), *known;
     json_auto_t *block = json_build("[o, o]", id, value);
     const char *key;
@@ -60,9 +61,12 @@ static json_t *block_of(json_t *value)
         blocks = json_object();
     if ((known = json_object_get(blocks, json_string_value(id))))
         return json_incref(known);
-    json_object_foreach_safe(blocks, next, key, known)
-        if (known->refcount == 1)
-            json_object_del(blocks, key);
+    if (json_object_size(blocks) >= 2 * swept_size) {
+        json_object_foreach_safe(blocks, next, key, known)
+            if (known->refcount == 1)
+                json_object_del(blocks, key);
+        swept_size = json_object_size(blocks);
+    }
     json_object_set(blocks, json_string_value(id), block);
     return TAKE(block);
 }
@@ -117,6 +121,7 @@ static void describe_card(json_t *card, const json_t *device)
     json_object_set_new(card, "product", attribute(device, "productName"));
     json_object_set_new(card, "architecture", attribute(device, "architecture"));
     json_object_set_new(card, "driver", attribute(device, "driverVersion"));
+    json_object_set_new(card, "numa", attribute(device, "resource.kubernetes.io/numaNode"));
     json_object_set_new(card, "offers", json_array());
 }
 
@@ -136,9 +141,12 @@ json_t *trim_resource_slice(json_t *resource_slice)
             foreign |= json_at(device, "attributes.productName") != NULL;
             continue;
         }
+        if (json_at(device, "attributes.order"))
+            continue;
         card = card_named_in(cards, name, &suffix);
         if (!json_at(card, "offers"))
             describe_card(card, device);
+        json_object_set_new(card, "nvlink", attribute(device, "nvlinkGroup"));
         json_array_append_new(json_at(card, "offers"), trim_offer(device, suffix));
     }
     json_object_foreach(cards, name, card)

@@ -6,9 +6,8 @@
 #include "base/json.h"
 
 /* {"metadata": {"name"}, "pool", "generation", "count", "foreign", "attachable", "cards": {NAME: CARD}},
- * where a CARD has "uuid", "index", "product", "driver" and "architecture", and the blocks "offers" and
- * "counters". A block is [ID, VALUE]. Equal blocks share their memory, so a thousand equal cards cost little
- * more than one. */
+ * where a CARD has "uuid", "index", "product", "driver", "architecture", "numa" and "nvlink", and the blocks
+ * "offers" and "counters". Exact shares are left out, since a claim's allocation says all about one. */
 json_t *trim_resource_slice(json_t *resource_slice);
 
 /* {"metadata": {"name", "namespace"}, "pods": [NAME], "uids": [UID], "devices": [[POOL, DEVICE]]}, of an
@@ -22,6 +21,9 @@ json_t *trim_node(json_t *node);
 /* {"metadata": {"name", "namespace"}, "record"}, of a pod that waits for a node. */
 json_t *trim_waiting_pod(json_t *pod);
 
+/* A block is [ID, VALUE]. Equal blocks share their memory, so a thousand equal cards or pods cost little more
+ * than one. It takes over `value`. */
+json_t *block_of(json_t *value);
 /* A JSON string of printable text; NULL stays NULL. */
 json_t *json_printable(const char *text);
 /* A new {"name", "namespace"}. */

@@ -41,7 +41,9 @@ static bool have_same_offers(const struct fit_node *a, const struct fit_node *b)
     size_t same = 0;
 
     while (same < a->cards.count && same < b->cards.count &&
-           a->cards.items[same].offers == b->cards.items[same].offers)
+           a->cards.items[same].offers == b->cards.items[same].offers &&
+           a->cards.items[same].numa_node == b->cards.items[same].numa_node &&
+           a->cards.items[same].nvlink_group == b->cards.items[same].nvlink_group)
         same++;
     return same == a->cards.count && same == b->cards.count;
 }
@@ -200,6 +202,10 @@ static char *why_not(const fit_nodes *nodes, const struct fit_pod *pod, const st
     if (!best.selected)
         return xasprintf("that name stands for shares, and no card %s gives %u of them together", where,
                          request->count);
+    if (request->same)
+        return xasprintf(
+            "no node has more than %u that are %s, as " KEY_PREFIX "topology demands", best.pieces,
+            request->same & SAME_NVLINK_GROUP ? "whole cards joined by NVLink" : "on one known NUMA node");
     if (sized)
         return xasprintf("each needs a card of its own, and no node has more than %u that could serve",
                          best.pieces);

@@ -14,7 +14,7 @@
 #define AND(condition, ...) text_join((condition), " && ", __VA_ARGS__)
 
 /* JSON's escapes are all valid in CEL. */
-static char *cel_string(const char *text)
+char *cel_string(const char *text)
 {
     json_auto_t *json = json_from_text(text);
 
@@ -171,6 +171,20 @@ static json_t *subrequests_for(const struct request *request, const struct claim
     return subrequests;
 }
 
+json_t *claim_subrequest(const struct request *request, const struct offer_filter *filter, unsigned count,
+                         const char *test)
+{
+    CLEANUP(text_clear) struct text condition = {0};
+    json_auto_t *list = json_array();
+
+    if (filter)
+        require_filter(&condition, filter);
+    add_subrequest(list, "planned", 0, count, filter ? test : NULL, filter ? condition.data : test);
+    if (request->choice)
+        json_array_append_new(json_at(json_array_get(list, 0), "selectors"), selector(request->choice));
+    return json_incref(json_array_get(list, 0));
+}
+
 static json_t *device_request(const char *name, json_t *subrequests)
 {
     json_t *first = json_array_get(subrequests, 0);
@@ -202,6 +216,26 @@ static void add_config(json_t *devices, const char *name, const struct request *
                                      "parameters", parameters));
 }
 
+/* Up to Kubernetes 1.36.2 a device that such a constraint rejects can keep its counters, so the scheduler may
+ * refuse a pod that fits. It never grants too much, and the planner names devices that need no search. */
+static void add_constraints(json_t *devices, const char *name, unsigned same)
+{
+    static const struct {
+        unsigned bit;
+        const char *attribute;
+    } attributes[] = {
+        {SAME_MODEL, DRIVER_NAME "/productName"},
+        {SAME_NVLINK_GROUP, DRIVER_NAME "/nvlinkGroup"},
+        {SAME_NUMA_NODE, "resource.kubernetes.io/numaNode"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(attributes); i++)
+        if (same & attributes[i].bit)
+            json_array_append_new(
+                json_ensure(devices, "constraints", json_array()),
+                json_build("{s:[s],s:s}", "requests", name, "matchAttribute", attributes[i].attribute));
+}
+
 json_t *claim_spec(const requests *container, const struct claim_options *options)
 {
     json_t *list = json_array(), *devices = json_build("{s:o}", "requests", list);
@@ -214,6 +248,8 @@ json_t *claim_spec(const requests *container, const struct claim_options *option
 
         json_array_append_new(list, device_request(name, subrequests));
         add_config(devices, name, request, options->group);
+        add_constraints(devices, name,
+                        request->same | (options->one_model && request->count > 1 ? SAME_MODEL : 0));
     }
     return json_build("{s:o}", "devices", devices);
 }
@@ -233,7 +269,8 @@ json_t *claim_device_classes(bool extended_resource)
         const char *name, *condition;
         bool plain; /* it serves nvidia.com/gpu where Kubernetes maps that itself */
     } classes[] = {
-        {CLASS_NAME, "has(a.sharing) && !has(a.closed)", false},
+        {CLASS_NAME, "has(a.sharing) && !has(a.closed) && !has(a.order)", false},
+        {EXACT_CLASS_NAME, "has(a.order) && !has(a.closed)", false},
         {"gpu.nvidia.com", "a.type == \"gpu\" && a.?sharing.orValue(\"none\") == \"none\" && !has(a.closed)",
          true},
         {"mig.nvidia.com", "a.type == \"mig\" && a.?sharing.orValue(\"none\") == \"none\" && !has(a.closed)",

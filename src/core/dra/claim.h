@@ -4,8 +4,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "core/card/size.h"
-#include "core/request/request.h"
+#include "core/fit/filter.h"
 
 struct claim_options {
     bool workarounds; /* fix the order of the cards, for a scheduler before Kubernetes 1.36 */
@@ -13,6 +12,7 @@ struct claim_options {
      * means shares only under a name that ends in ".shared", or with MPS isolation. */
     bool flat;
     const char *group; /* the claim is this group's one piece, run under MPS; or NULL */
+    bool one_model;    /* the cards of a request for several pieces must be of one model */
     requests pod;      /* what all the pod's claims ask for, this one included */
 };
 
@@ -22,6 +22,13 @@ struct claim_options {
 
 /* The `spec` of a ResourceClaim for all that one container asks for. Equal requests give equal JSON. */
 json_t *claim_spec(const requests *container, const struct claim_options *options);
+/* A subrequest for `count` devices that pass the filter, the request's choice of card, and `test`: CEL on
+ * `a`, the device's attributes. `filter` may be NULL. */
+json_t *claim_subrequest(const struct request *request, const struct offer_filter *filter, unsigned count,
+                         const char *test);
+/* A CEL string literal. */
+char *cel_string(const char *text);
+
 /* Whether such a spec selects the same offers as one that was written with `flat`. */
 bool claim_spec_is_flat(const json_t *spec);
 

@@ -74,7 +74,8 @@ bool filter_matches(const struct offer_filter *filter, const struct offers *offe
 {
     struct fit range = {filter->hardware_range ? offer->hardware_above : offer->fit.above, offer->fit.up_to};
 
-    return (!size_is_set(&filter->size) || fit_serves(&range, &filter->size)) &&
+    /* An exact share is for the claim that ordered it. */
+    return !offer->exact && (!size_is_set(&filter->size) || fit_serves(&range, &filter->size)) &&
            filter_matches_kind(filter, offers, offer);
 }
 

@@ -1,5 +1,7 @@
 #include "core/fit/free.h"
 
+#include "core/offer/exact_share.h"
+
 #include <sys/param.h>
 
 /* Adds the offer to `used` if it fits there. An offer of several equal shares is left to the single ones. */
@@ -41,9 +43,27 @@ offer_refs fit_free_pieces(const struct fit_card *card)
     return take_largest_first(card, false);
 }
 
+/* On a card that holds an exact share, all that is left can be had as one more. Gives false for any other. */
+static bool exact_remainder(const struct fit_card *card, struct offer *out)
+{
+    struct exact_source source = exact_source_of(card->offers);
+    uint64_t held_ppm = 0;
+    bool holds_exact = false;
+
+    VEC_FOREACH(hold, &card->holds) {
+        held_ppm += hold->offer->fit.up_to.of[MEASURE_FRACTION];
+        holds_exact |= hold->offer->exact;
+    }
+    if (!holds_exact || !source.eighth || source.eighth->closed)
+        return false;
+    *out = exact_share_offer(&source, (uint32_t)(WHOLE_PPM - MIN(held_ppm, WHOLE_PPM)));
+    return out->fit.up_to.of[MEASURE_MEMORY] >= MEMORY_MIN_MIB;
+}
+
 struct fit_free fit_free(const struct fit_card *card)
 {
     offer_refs pieces = fit_free_pieces(card);
+    struct offer rest;
     struct fit_free sums = {.pieces = (unsigned)pieces.count};
 
     VEC_FOREACH(hold, &card->holds)
@@ -54,6 +74,12 @@ struct fit_free fit_free(const struct fit_card *card)
         sums.time_sliced_shares += (*piece)->sharing == SHARING_TIME_SLICING;
     }
     VEC_FREE(&pieces);
+    if (exact_remainder(card, &rest)) {
+        sums.pieces = 1;
+        sums.usable_mib = sums.largest_usable_mib = rest.memory_mib;
+        sums.rated_mib = sums.largest_request_mib = offer_rated_mib(&rest);
+        return sums;
+    }
 
     VEC_FOREACH(offer, &card->offers->list) {
         if (offer->sharing == SHARING_TIME_SLICING || !fit_is_free(card, offer))

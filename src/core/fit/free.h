@@ -8,7 +8,8 @@
 
 #include "core/fit/node.h"
 
-/* "Free" figures add up the same pieces: those of fit_free_pieces. */
+/* "Free" figures add up the same pieces: those of fit_free_pieces, or one exact share of all that
+ * is left on a card that has such shares. */
 struct fit_free {
     uint64_t granted_mib; /* usable, in the offers that are held */
 

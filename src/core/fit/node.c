@@ -1,5 +1,8 @@
 #include "core/fit/node.h"
 
+#include "core/offer/exact_share.h"
+#include "core/request/request.h"
+
 struct fit_card fit_card_of(const struct offers *offers)
 {
     struct fit_card card = {.offers = offers};
@@ -51,6 +54,13 @@ bool fit_is_free(const struct fit_card *card, const struct offer *offer)
     return !offer->closed && fit_has_room(card, offer);
 }
 
+bool fit_cards_are_alike(const struct fit_card *a, const struct fit_card *b, unsigned same)
+{
+    return (!(same & SAME_NUMA_NODE) || (a->numa_node && a->numa_node == b->numa_node)) &&
+           (!(same & SAME_NVLINK_GROUP) || (a->nvlink_group && a->nvlink_group == b->nvlink_group)) &&
+           (!(same & SAME_MODEL) || streq(a->product, b->product));
+}
+
 struct fit_node fit_node_copy(const struct fit_node *node)
 {
     struct fit_node copy = {0};
@@ -74,6 +84,45 @@ void fit_hold(struct fit_node *node, const fit_placements *placements, const str
 {
     VEC_FOREACH(placement, placements)
         fit_card_hold(&node->cards.items[placement->card], placement->offer, holder);
+}
+
+static const struct offer *offer_named(const struct fit_card *card, const char *device, exact_offers *made)
+{
+    uint32_t ppm = exact_share_in_name(card->name, device);
+
+    if (!ppm)
+        return offers_find(card->offers, device);
+
+    struct exact_source source = exact_source_of(card->offers);
+
+    if (!source.eighth)
+        return NULL;
+
+    struct offer share = exact_share_offer(&source, ppm);
+
+    share.name = xstrdup(device);
+    return *VEC_PUSH(made, xmemdup(&share, sizeof(share)));
+}
+
+bool fit_hold_device(struct fit_node *node, const char *device, const struct fit_holder *holder,
+                     exact_offers *made)
+{
+    VEC_FOREACH(card, &node->cards) {
+        const struct offer *offer = after_prefix(device, card->name) ? offer_named(card, device, made) : NULL;
+
+        if (offer) {
+            fit_card_hold(card, offer, holder);
+            return true;
+        }
+    }
+    return false;
+}
+
+void exact_offers_clear(exact_offers *offers)
+{
+    VEC_FOREACH(offer, offers)
+        free((*offer)->name);
+    VEC_CLEAR(offers, free_indirect);
 }
 
 void fit_release(struct fit_node *node, const struct fit_holder *holder)

@@ -25,6 +25,7 @@ struct fit_hold {
 struct fit_card {
     const char *name, *uuid, *product, *architecture, *driver_version; /* NULL only after fit_card_of */
     unsigned index;
+    unsigned numa_node, nvlink_group; /* each is its number plus 1, and 0 if the card has none */
     const struct offers *offers;
     struct usage used; /* the sum of the holds */
     VEC(struct fit_hold) holds;
@@ -57,9 +58,22 @@ bool fit_has_room(const struct fit_card *card, const struct offer *offer);
 /* Whether a new claim could get the offer: it is open, and there is room for it. */
 bool fit_is_free(const struct fit_card *card, const struct offer *offer);
 
+/* Whether two cards have in common what the SAME_ bits of a request ask for. */
+bool fit_cards_are_alike(const struct fit_card *a, const struct fit_card *b, unsigned same);
+
 /* Copies the holds, and shares the offers. */
 struct fit_node fit_node_copy(const struct fit_node *node);
 void fit_node_clear(struct fit_node *node);
 void fit_hold(struct fit_node *node, const fit_placements *placements, const struct fit_holder *holder);
+
+/* The exact shares that are held. They are in no card's offers, which equal cards share. */
+typedef VEC(struct offer *) exact_offers;
+
+/* Holds the offer with a device's name, and returns false if there is none. An exact share is added to
+ * `made`, which must outlive the hold. */
+bool fit_hold_device(struct fit_node *node, const char *device, const struct fit_holder *holder,
+                     exact_offers *made);
+void exact_offers_clear(exact_offers *offers);
+
 /* Frees every offer that `holder` has on the node. */
 void fit_release(struct fit_node *node, const struct fit_holder *holder);

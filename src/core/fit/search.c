@@ -20,6 +20,8 @@ struct match {
 struct request_state {
     VEC(struct match) matches; /* by card */
     const struct filter_alternative *alternative;
+    unsigned same;               /* the SAME_ bits that its cards must meet */
+    const struct fit_card *like; /* with this card; NULL if there are no such bits */
     size_t demand;
     unsigned placed; /* how many of its offers have been reported */
 };
@@ -103,6 +105,11 @@ static bool mixes_ranks(const struct search *search, const struct request_state 
 static bool can_serve(const struct search *search, const struct request_state *request,
                       const struct match *match)
 {
+    /* A card in MIG mode loses its NVLinks, and only a whole card's device names them. */
+    if (request->like &&
+        (!fit_cards_are_alike(request->like, &search->node->cards.items[match->card], request->same) ||
+         (request->same & SAME_NVLINK_GROUP && !offer_is_whole_card(match->offer))))
+        return false;
     return mixes_ranks(search, request) || alternative_matches(request->alternative, match->offer);
 }
 
@@ -192,7 +199,10 @@ static bool select_alike(const struct search *search, size_t a, size_t b)
     const struct filter_alternative *x = search->requests[a].alternative,
                                     *y = search->requests[b].alternative;
 
-    return x->kind == y->kind && x->value == y->value && !mixes_ranks(search, &search->requests[a]) &&
+    return x->kind == y->kind && x->value == y->value &&
+           search->requests[a].like == search->requests[b].like &&
+           search->requests[a].same == search->requests[b].same &&
+           !mixes_ranks(search, &search->requests[a]) &&
            filters_match_alike(&search->pod->requests.items[a].filter,
                                &search->pod->requests.items[b].filter);
 }
@@ -273,21 +283,44 @@ static bool has_enough_matches(struct search *search, const struct request_state
     return false;
 }
 
+static bool choose_cards(struct search *search, size_t position);
+
 /* Tries each alternative of the request at `position`, with each of those of the later requests. */
 static bool choose_alternatives(struct search *search, size_t position)
 {
-    if (position == search->pod->requests.count)
-        return try_alternatives(search);
-
     const struct offer_filter *filter = &search->pod->requests.items[position].filter;
     struct request_state *request = &search->requests[position];
 
     for (unsigned i = 0; i < filter->alternative_count && spend_step(search); i++) {
         request->alternative = &filter->alternatives[i];
-        if (has_enough_matches(search, request) && choose_alternatives(search, position + 1))
+        if (has_enough_matches(search, request) && choose_cards(search, position + 1))
             return true;
         if (mixes_ranks(search, request))
             break; /* the other ranks would repeat that */
+    }
+    return false;
+}
+
+/* If the request's cards must have something in common, tries each set of such cards once. */
+static bool choose_cards(struct search *search, size_t position)
+{
+    if (position == search->pod->requests.count)
+        return try_alternatives(search);
+
+    const struct request *wanted = search->pod->requests.items[position].request;
+    struct request_state *request = &search->requests[position];
+
+    request->same = wanted->count > 1 ? wanted->same | search->options.same : 0;
+    if (!request->same)
+        return choose_alternatives(search, position);
+    VEC_FOREACH(card, &search->node->cards) {
+        const struct fit_card *first = search->node->cards.items;
+
+        while (first < card && !fit_cards_are_alike(first, card, request->same))
+            first++;
+        request->like = card;
+        if (first == card && choose_alternatives(search, position))
+            return true;
     }
     return false;
 }
@@ -326,7 +359,7 @@ enum search_result fit_search(const struct fit_node *node, const struct fit_pod 
     for (size_t i = 0; i < pod->requests.count; i++)
         if (!search.requests[i].matches.count)
             return SEARCH_NONE;
-    if (!choose_alternatives(&search, 0))
+    if (!choose_cards(&search, 0))
         return search.steps_left ? SEARCH_NONE : SEARCH_GAVE_UP;
     if (out)
         report_placements(&search, out);

@@ -11,7 +11,8 @@
 struct fit_options {
     bool ignore_closed;
     bool ignore_holds;
-    bool mix_ranks;      /* several pieces may have different placements, which no claim can express */
+    bool mix_ranks;      /* several pieces may have different placements, as only the planner can arrange */
+    unsigned same;       /* more SAME_ bits for each request of several pieces */
     unsigned step_limit; /* 0 for FIT_STEPS_DEFAULT */
 };
 

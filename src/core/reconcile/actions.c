@@ -22,7 +22,7 @@ void actions_warn(struct actions *actions, const json_t *pod, const char *reason
     va_start(args, format);
     text_vadd(&message, format, args);
     va_end(args);
-    VEC_PUSH(&actions->warnings, {pod, reason, text_take(&message)});
+    VEC_PUSH(&actions->events, {pod, reason, text_take(&message), false});
 }
 
 void actions_clear(struct actions *actions)
@@ -33,9 +33,18 @@ void actions_clear(struct actions *actions)
         json_decref(write->waiting_pods);
         free(write->log);
     }
-    VEC_FOREACH(warning, &actions->warnings)
-        free(warning->message);
+    VEC_FOREACH(event, &actions->events)
+        free(event->message);
     VEC_FREE(&actions->writes);
-    VEC_FREE(&actions->warnings);
+    VEC_FREE(&actions->events);
     strings_clear(&actions->log_warnings);
+}
+
+char *api_write_key(const struct api_write *write)
+{
+    const char *namespace = json_string_at(write->object, "metadata.namespace");
+    const char *version = json_string_at(write->object, "metadata.resourceVersion");
+
+    return xasprintf("%d %d %s/%s %s", write->verb, write->kind, namespace ? namespace : "",
+                     json_string_at(write->object, "metadata.name"), version ? version : "");
 }

@@ -1,4 +1,4 @@
-/* What a controller loop has decided to do: writes to the API server, and warning events on pods. */
+/* What a controller loop has decided to do: writes to the API server, and events on pods. */
 #pragma once
 
 #include "core/reconcile/cached_objects.h"
@@ -21,15 +21,16 @@ struct api_write {
     json_t *waiting_pods; /* cached pods that get the event ClaimNotCreated if the write fails, or NULL */
 };
 
-struct pod_warning {
+struct pod_event {
     const json_t *pod; /* cached, with its "uid" */
     const char *reason;
     char *message;
+    bool normal; /* else it is a warning */
 };
 
 struct actions {
     VEC(struct api_write) writes;
-    VEC(struct pod_warning) warnings;
+    VEC(struct pod_event) events;
     strings log_warnings;
 };
 
@@ -42,3 +43,6 @@ void actions_set_metadata(struct actions *actions, enum api_kind kind, json_t *o
 void actions_warn(struct actions *actions, const json_t *pod, const char *reason, const char *format, ...)
     PRINTF(4, 5);
 void actions_clear(struct actions *actions);
+
+/* Equal for two attempts at the same write. */
+char *api_write_key(const struct api_write *write);

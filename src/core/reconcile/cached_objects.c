@@ -1,12 +1,15 @@
 #include "core/reconcile/cached_objects.h"
 
 #include "core/admission/claim_template.h"
+#include "core/admission/pod_edit.h"
+#include "core/api/plan.h"
 #include "core/api/pod.h"
 #include "core/cluster/placeholder_count.h"
 #include "core/cluster/placeholder_pod.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/fabric/resource_slices.h"
 #include "core/fabric/state_machine.h"
+#include "core/planner/objects.h"
 #include "core/policy/labels.h"
 #include "core/reconcile/groups.h"
 #include "core/request/resource_names.h"
@@ -50,7 +53,7 @@ static json_t *unbound_part(const json_t *pod, json_t *references)
 {
     json_t *unbound =
         json_build("{s:s*,s:O,s:O*}", "request", pod_request_text(pod), "references", references, "gates",
-                   group_is_gated(pod) ? json_at(pod, "spec.schedulingGates") : NULL);
+                   pod_has_gate(pod, GROUP_GATE) ? json_at(pod, "spec.schedulingGates") : NULL);
 
     JSON_FOREACH(reference, references)
         set_flag(unbound, "lacksClaim", lacks_claim(pod, reference));
@@ -58,14 +61,15 @@ static json_t *unbound_part(const json_t *pod, json_t *references)
     return unbound;
 }
 
-json_t *cached_pod(json_t *pod)
+json_t *cached_managed_pod(json_t *pod)
 {
     if (pod_has_ended(pod) || !streq(json_string_value(label_of(pod, KEY_MANAGED)), "true"))
         return NULL;
 
     const char *namespace = json_string_at(pod, "metadata.namespace");
     json_auto_t *references = json_array();
-    json_t *kept = writable(pod), *uses = json_ensure(kept, "uses", json_array());
+    json_t *kept = writable(pod),
+           *uses = pod_request_text(pod) ? json_ensure(kept, "uses", json_array()) : NULL;
     bool is_member = false;
 
     JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims")) {
@@ -93,42 +97,79 @@ json_t *cached_pod(json_t *pod)
     return kept;
 }
 
-json_t *cached_pod_or_placeholder(json_t *pod)
+static json_t *planning_part(const json_t *pod)
 {
-    json_t *kept = cached_pod(pod);
+    const char *nominated = json_string_at(pod, "status.nominatedNodeName");
+    bool gated = pod_has_gate(pod, PLANNER_GATE);
+    json_t *planning = json_build("{s:s*}", "nominated", nominated && *nominated ? nominated : NULL);
 
-    if (kept) {
-        json_object_update_missing_new(kept, placeholder_trim_pod(pod));
-    } else if (label_of(pod, PLACEHOLDER_LABEL)) {
-        kept = writable(pod);
-        json_object_set(kept, "placeholder", label_of(pod, PLACEHOLDER_LABEL));
-        json_object_set(kept, "node", json_at(pod, "spec.nodeName"));
-        set_flag(kept, "ended", pod_has_ended(pod));
-        set_flag(kept, "leaving", is_being_deleted(pod));
+    set_flag(planning, "gated", gated);
+    set_flag(planning, "otherGates", json_array_size(json_at(pod, "spec.schedulingGates")) > gated);
+    set_flag(planning, "unschedulable",
+             streq(json_string_at(object_condition(pod, "PodScheduled"), "reason"), "Unschedulable"));
+    set_flag(planning, "neverPreempts", streq(json_string_at(pod, "spec.preemptionPolicy"), "Never"));
+    return planning;
+}
+
+static void add_planner_members(json_t *kept, json_t *pod)
+{
+    JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims"))
+        if (own_claim_named_by(reference))
+            json_object_set_new(json_ensure(kept, "ownClaims", json_object()),
+                                json_string_at(reference, "name"),
+                                json_sprintf("%s/%s", json_string_at(pod, "metadata.namespace"),
+                                             own_claim_named_by(reference)));
+    if (!json_at(kept, "unbound") || !(json_at(kept, "ownClaims") || pod_has_gate(pod, PLANNER_GATE) ||
+                                       json_string_at(pod, "status.nominatedNodeName")))
+        return;
+    json_object_update_new(kept, planner_trim_unbound_pod(pod));
+    json_object_set_new(kept, "planning", planning_part(pod));
+    if (pod_planned_node(pod)) {
+        json_t *affinity = json_deep_copy(json_at(pod, "spec.affinity"));
+
+        /* That preference is the planner's own, and must not sway its next plan. */
+        json_object_del(json_at(affinity, "nodeAffinity"), AFFINITY_PREFERRED);
+        json_object_set_new(json_at(kept, "spec"), "affinity", affinity);
     }
+}
+
+static json_t *cached_placeholder(json_t *pod)
+{
+    json_t *kept = writable(pod);
+
+    json_object_set(kept, "placeholder", label_of(pod, PLACEHOLDER_LABEL));
+    json_object_set(kept, "node", json_at(pod, "spec.nodeName"));
+    set_flag(kept, "ended", pod_has_ended(pod));
+    set_flag(kept, "leaving", is_being_deleted(pod));
+    return kept;
+}
+
+json_t *cached_pod(json_t *pod)
+{
+    json_t *kept = cached_managed_pod(pod);
+
+    if (!kept && label_of(pod, PLACEHOLDER_LABEL))
+        return cached_placeholder(pod);
+    if (!kept)
+        return json_string_at(pod, "spec.nodeName") && !pod_has_ended(pod) ? planner_trim_pod(pod) : NULL;
+    json_object_update_missing_new(kept, planner_trim_pod(pod));
+    add_planner_members(kept, pod);
+    json_object_update_missing_new(kept, placeholder_trim_pod(pod));
     return kept;
 }
 
 json_t *cached_node(json_t *node)
 {
     json_t *kept = fabric_node_trim(node), *amount;
+    bool started = object_annotation(node, LABELS_ANNOTATION);
     const char *name;
 
-    json_object_update_missing_new(kept, trim_node(node));
+    json_object_update_missing_new(kept, planner_trim_node(node));
     json_object_foreach(json_at(node, "status.capacity"), name, amount)
         if (resource_kind(name) != RESOURCE_FOREIGN && !amount_is_zero(json_string_value(amount)))
             json_array_append_new(json_ensure(kept, "serves", json_array()), json_string(name));
-    return kept;
-}
-
-json_t *cached_node_with_labels(json_t *node)
-{
-    json_t *kept = cached_node(node);
-    bool started = object_annotation(node, LABELS_ANNOTATION);
-
     JSON_FOREACH(taint, json_at(node, "spec.taints"))
         started &= !streq(json_string_at(taint, "key"), STARTUP_TAINT);
-    json_object_set(kept, "labels", json_at(node, "metadata.labels"));
     set_flag(kept, "started", started);
     return kept;
 }
@@ -145,15 +186,18 @@ json_t *cached_claim(json_t *claim)
     bool is_of_group = name && claim_template_group(name) && claim_template_terms(claim) &&
                        streq(json_string_value(label_of(claim, KEY_MANAGED)), "true");
     json_auto_t *kept = fabric_claim_trim(claim);
+    json_auto_t *allocation = trim_claim(claim);
 
-    json_object_set_new(kept, "allocation", trim_claim(claim));
+    json_object_set(kept, "devices", json_at(allocation, "devices"));
     if (is_of_group) {
         json_object_set_new(kept, "groupTerms", json_string(claim_template_terms(claim)));
         set_flag(kept, "marked", object_annotation(claim, KEY_UNUSED));
         set_flag(kept, "reserved", json_array_size(json_at(claim, "status.reservedFor")));
         set_flag(kept, "leaving", is_being_deleted(claim));
+    } else if (!allocation && is_own_claim(name)) {
+        json_object_set_new(kept, "plan", claim_plan(claim));
     }
-    return is_of_group || json_at(kept, "allocation") || json_at(kept, "results") ? TAKE(kept) : NULL;
+    return is_of_group || allocation || is_own_claim(name) || json_at(kept, "results") ? TAKE(kept) : NULL;
 }
 
 json_t *cached_template(json_t *template)
@@ -168,6 +212,9 @@ json_t *cached_resource_slice(json_t *resource_slice)
 {
     json_t *kept = trim_resource_slice(resource_slice);
 
+    JSON_FOREACH(device, kept ? json_at(resource_slice, "spec.devices") : NULL)
+        if (json_at(device, "attributes.order"))
+            json_array_append(json_ensure(kept, "exact", json_array()), json_at(device, "name"));
     if (kept && label_of(resource_slice, FABRIC_LABEL)) {
         json_object_update_new(kept, writable(resource_slice));
         json_object_set_new(kept, "fabric",

@@ -31,33 +31,36 @@ struct cached_objects {
     json_t *of[KIND_COUNT];
 };
 
-/* A rewritten pod that has not ended:
- *   "uses"             the cache keys of the templates and group claims that it names
- *   "node"             once it is bound
- *   "terms", "created" if it is a member of a group
- *   "unbound"          until it is bound or deleted, as is "uid". It has "request" (the annotation),
- * "references" (our elements of resourceClaims, in the order of "uses"), "lacksClaim" while a claim has yet
- * to be made from a template, "woken", and "gates" while the pod has GROUP_GATE */
+/* A pod with gpucarve's label that has not ended:
+ *   "uses"              the cache keys of the templates and group claims that it names
+ *   "node"              once it is bound
+ *   "terms", "created"  if it is a member of a group
+ *   "unbound", "uid"    until it is bound or deleted
+ * "unbound" has "request" (the annotation), "references" (our elements of resourceClaims, in the order of
+ * "uses"), "lacksClaim" while a claim has yet to be made from a template, "woken", and "gates" while the pod
+ * has GROUP_GATE. */
+json_t *cached_managed_pod(json_t *pod);
+/* Any pod that has a node, as planner_trim_pod gives it. One with gpucarve's label also has the members
+ * above, those of placeholder_trim_pod, and: "ownClaims"  the cache keys of the claims that the planner makes
+ * for it, by its names for them "planning"   while it is the planner's to place, beside the members of
+ * planner_trim_unbound_pod. It has "nominated", and the flags "gated", "otherGates", "unschedulable" and
+ * "neverPreempts" A placeholder has only "placeholder" (its kind of node), "node", "ended" and "leaving". */
 json_t *cached_pod(json_t *pod);
-/* The same, with the members that placeholder_trim_pod gives. A placeholder itself has "placeholder" (its
- * kind of node), "node", "ended" and "leaving". */
-json_t *cached_pod_or_placeholder(json_t *pod);
 
-/* As trim_node and fabric_node_trim, with "serves": the GPU resource names that a device plugin serves there.
- */
+/* As planner_trim_node and fabric_node_trim, with "serves": the GPU resource names that a device plugin
+ * serves there, and "started" once the node daemon has published its offers. */
 json_t *cached_node(json_t *node);
-/* The same, with "labels", and "started" once the node daemon has published its offers. */
-json_t *cached_node_with_labels(json_t *node);
 
 /* Has "labels". */
 json_t *cached_namespace(json_t *namespace);
 
-/* A ResourceClaim of a group, or one that holds our devices. The first has "groupTerms", "marked" (see
- * KEY_UNUSED), "reserved" and "leaving". The second has "allocation", as trim_claim gives it, and the members
- * that fabric_claim_trim gives. */
+/* A ResourceClaim that holds our devices has "devices", as trim_claim gives them, and the members of
+ * fabric_claim_trim. A group's has "groupTerms", "marked" (see KEY_UNUSED), "reserved" and "leaving". One
+ * that the planner made has its "plan" until it is allocated. */
 json_t *cached_claim(json_t *claim);
 /* Has "leaving". */
 json_t *cached_template(json_t *template);
 
-/* As trim_resource_slice. One of the fabric also has "fabric", with its "digest" and its spec's "pool". */
+/* As trim_resource_slice, with the names of its "exact" shares. One of the fabric also has "fabric", with its
+ * "digest" and its spec's "pool". */
 json_t *cached_resource_slice(json_t *resource_slice);

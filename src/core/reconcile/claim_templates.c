@@ -1,6 +1,7 @@
 #include "core/reconcile/claim_templates.h"
 
 #include "core/admission/claim_template.h"
+#include "core/api/pod.h"
 #include "core/reconcile/groups.h"
 
 /* Kubernetes' claim controller retries a pod whose template is missing after 5 ms, and doubles the wait each
@@ -101,7 +102,7 @@ static void lift_gate(struct run *run, json_t *pod)
 
     if (gates && is_due(run, "gated", json_string_at(pod, "uid")))
         actions_write(run->out, WRITE_PATCH, KIND_POD, pod,
-                      json_build("{s:{s:o}}", "spec", "schedulingGates", group_other_gates(gates)));
+                      json_build("{s:{s:o}}", "spec", "schedulingGates", gates_without(gates, GROUP_GATE)));
 }
 
 /* A claim that has other terms than its members want is deleted by claim_cleanup, and then created here. */

@@ -45,38 +45,3 @@ int group_check_terms(const char *group, const char *terms, const json_t *decidi
     return error_hint(err, "give every member the same " KEY_PREFIX
                            "group-memory and choice of card, or take a new group name");
 }
-
-static bool is_group_gate(const json_t *gate)
-{
-    return streq(json_string_at(gate, "name"), GROUP_GATE);
-}
-
-bool group_is_gated(const json_t *pod)
-{
-    JSON_FOREACH(gate, json_at(pod, "spec.schedulingGates"))
-        if (is_group_gate(gate))
-            return true;
-    return false;
-}
-
-json_t *group_other_gates(json_t *gates)
-{
-    json_t *others = json_array();
-
-    JSON_FOREACH(gate, gates)
-        if (!is_group_gate(gate))
-            json_array_append(others, gate);
-    return others;
-}
-
-void group_set_gate(json_t *pod, bool gated)
-{
-    if (group_is_gated(pod) == gated)
-        return;
-
-    json_t *gates = group_other_gates(json_at(pod, "spec.schedulingGates"));
-
-    if (gated)
-        json_array_append_new(gates, json_build("{s:s}", "name", GROUP_GATE));
-    json_object_set_new(json_at(pod, "spec"), "schedulingGates", gates);
-}

@@ -21,9 +21,3 @@ bool group_claim_is_ready(const json_t *claim, const char *terms);
 const json_t *group_deciding_member(const json_t *claim, json_t *members);
 /* Fails, with a message for the pod's author, if `terms` are not those of `deciding`, which may be NULL. */
 int group_check_terms(const char *group, const char *terms, const json_t *deciding, struct error *err);
-
-/* These two take a whole Pod. */
-bool group_is_gated(const json_t *pod);
-void group_set_gate(json_t *pod, bool gated);
-/* A copy of a pod's schedulingGates without GROUP_GATE. */
-json_t *group_other_gates(json_t *gates);

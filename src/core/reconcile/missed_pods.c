@@ -2,8 +2,8 @@
 
 #include "core/admission/pod_edit.h"
 #include "core/api/pod.h"
+#include "core/cluster/label_selector.h"
 #include "core/cluster/trimmed_objects.h"
-#include "core/reconcile/label_selector.h"
 #include "core/request/resource_names.h"
 
 json_t *missed_pods_trim(json_t *pod)

@@ -1,8 +1,8 @@
 #include "core/reconcile/placeholders.h"
 
+#include "core/cluster/label_selector.h"
 #include "core/cluster/placeholder_pod.h"
 #include "core/cluster/trimmed_objects.h"
-#include "core/reconcile/label_selector.h"
 
 #include <sys/param.h>
 

@@ -5,6 +5,30 @@
 
 #define GROUP_BYTES_MAX 63
 
+const char *const placement_words[] = {"off", "pack", "spread", NULL};
+
+enum placement_mode placement_of_word(const char *word)
+{
+    for (enum placement_mode mode = 0; placement_words[mode]; mode++)
+        if (streq(word, placement_words[mode]))
+            return mode;
+    return PLACEMENT_OFF;
+}
+
+static int read_placement(const char *value, struct request_annotations *out, struct error *err)
+{
+    out->placement = placement_of_word(value);
+    return out->placement ? 0 : error_set(err, "there is no such placement");
+}
+
+static int read_topology(const char *value, struct request_annotations *out, struct error *err)
+{
+    if (!streq(value, "nvlink") && !streq(value, "numa"))
+        return error_set(err, "there is no such topology");
+    out->same = streq(value, "nvlink") ? SAME_NVLINK_GROUP : SAME_NUMA_NODE;
+    return 0;
+}
+
 static int read_fraction(const char *value, struct request_annotations *out, struct error *err)
 {
     return amount_of_fraction(value, &out->fraction_ppm, err);
@@ -67,6 +91,8 @@ static const struct annotation {
     {KEY_PREFIX "group", read_group,
      "write up to 63 lower-case letters and digits, with hyphens between them"},
     {KEY_PREFIX "group-memory", read_group_memory, NULL},
+    {KEY_PREFIX "topology", read_topology, "write \"nvlink\" or \"numa\""},
+    {KEY_PLACEMENT, read_placement, "write \"pack\" or \"spread\""},
 };
 
 const char *annotation_key(size_t index)
@@ -116,6 +142,8 @@ int request_annotations_read(json_t *raw_annotations, struct request_annotations
             error_prefix(err, "annotation %s is \"%.100s\"", annotation->key, json_string_value(value));
             return annotation->hint ? error_hint(err, "%s", annotation->hint) : -1;
         }
+        if (annotation->read == read_placement)
+            continue;
         if (!out->given)
             out->given = json_object();
         json_object_set(out->given, annotation->key, value);

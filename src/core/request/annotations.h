@@ -7,6 +7,19 @@
 /* The annotation of a rewritten pod that holds what it asked for. The webhook writes it, and not the user. */
 #define KEY_REQUEST KEY_PREFIX "request"
 
+#define KEY_PLACEMENT KEY_PREFIX "placement"
+
+enum placement_mode {
+    PLACEMENT_OFF, /* the scheduler chooses. In a pod's annotations: the pod does not say */
+    PLACEMENT_PACK,
+    PLACEMENT_SPREAD,
+};
+
+/* By enum placement_mode, and NULL-terminated. */
+extern const char *const placement_words[];
+/* PLACEMENT_OFF for any other text, and for NULL. */
+enum placement_mode placement_of_word(const char *word);
+
 struct request_annotations {
     json_t *given; /* the annotations that these were read from; NULL if there are none */
     uint64_t fraction_ppm;
@@ -14,6 +27,8 @@ struct request_annotations {
     struct text choice; /* CEL */
     char *group;
     uint64_t group_memory_mib;
+    unsigned same;                 /* as in struct request */
+    enum placement_mode placement; /* it changes no claim, so it is not in `given` */
 };
 
 /* Reads the annotations under gpucarve.io/, and refuses those that it does not know. `annotations` may be

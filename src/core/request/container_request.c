@@ -254,6 +254,7 @@ int container_request_read(json_t *limits, const struct request_annotations *ann
         if (isolate(request, annotations->isolation, out->wanted.count == 1, warnings, err) < 0)
             return -1;
         request->choice = xstrdup(annotations->choice.data);
+        request->same = request->count > 1 ? annotations->same : 0;
         if ((total += request->count) > CLAIM_PIECES_MAX) {
             error_format(err, 0, "its requests add up to more than the %d pieces that a claim holds",
                          CLAIM_PIECES_MAX);

@@ -11,6 +11,13 @@ enum isolation {
     ISOLATION_MPS,
 };
 
+/* What the cards of a request for several pieces must have in common. These are bits. */
+enum {
+    SAME_NUMA_NODE = 1,
+    SAME_NVLINK_GROUP = 2,
+    SAME_MODEL = 4,
+};
+
 /* One thing that a container asks for. */
 struct request {
     /* "nvidia.com/gpu", "nvidia.com/mig-3g.40gb", "nvidia.com/gpu.shared", or a name from a policy. */
@@ -18,7 +25,8 @@ struct request {
     unsigned count;
     struct size size; /* if it is set, `count` pieces on different cards among those of that name */
     enum isolation isolation;
-    char *choice; /* CEL that a card must also satisfy, or NULL */
+    char *choice;  /* CEL that a card must also satisfy, or NULL */
+    unsigned same; /* SAME_ bits; 0 for a single piece */
 };
 
 typedef VEC(struct request) requests;

@@ -21,8 +21,9 @@ rules:
 - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch, create, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
-# It patches a pod to lift its group's scheduling gate, and to make Kubernetes notice a late template.
+# It patches a pod to lift its scheduling gates, to name its node, and to make Kubernetes notice a late template.
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [""], resources: [nodes, limitranges], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- if .Values.webhook.namespaceSelector }}

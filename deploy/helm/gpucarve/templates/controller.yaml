@@ -72,6 +72,7 @@ spec:
         - --listen=0.0.0.0:{{ $port }}
         - --metrics-listen=0.0.0.0:{{ $metricsPort }}
         - --owner-cluster-role=gpucarve-controller
+        - --placement={{ .Values.placement | default "pack" }}
         - --workarounds={{ .Values.workarounds }}
         - --log-format={{ .Values.logFormat }}
         {{- with .Values.webhook.leave }}

@@ -1,4 +1,4 @@
-#include "core/reconcile/label_selector.h"
+#include "core/cluster/label_selector.h"
 
 static bool contains(json_t *array, const json_t *wanted)
 {

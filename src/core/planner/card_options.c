@@ -1,0 +1,89 @@
+#include "core/planner/card_options.h"
+
+#include "core/dra/planned_claim.h"
+#include "core/offer/exact_share.h"
+
+#include <sys/param.h>
+
+static bool is_option(const struct fit_card *card, const struct offer_filter *filter,
+                      const struct offer *offer)
+{
+    return filter_selects(filter, card->offers, offer) && fit_is_free(card, offer);
+}
+
+static bool repeats_earlier_option(const struct fit_card *card, const struct offer_filter *filter,
+                                   const struct offer *offer)
+{
+    for (const struct offer *earlier = offer; earlier-- > card->offers->list.items;)
+        if (offers_look_alike(earlier, offer) && is_option(card, filter, earlier))
+            return true;
+    return false;
+}
+
+/* An exact share takes the place of a standing share, or of the whole card, that is larger than needed. */
+static bool find_exact_share(const struct fit_card *card, const struct offer_filter *filter,
+                             struct offer *out)
+{
+    struct exact_source source = exact_source_of(card->offers);
+    uint32_t ppm = size_is_set(&filter->size) ? exact_share_ppm(&source, &filter->size) : 0;
+    unsigned exact_holds = 0;
+
+    if (!ppm || !filter_matches_kind(filter, card->offers, source.eighth))
+        return false;
+    VEC_FOREACH(hold, &card->holds)
+        exact_holds += hold->offer->exact;
+    *out = exact_share_offer(&source, ppm);
+    return exact_holds < source.most && fit_is_free(card, out);
+}
+
+bool card_options_visit(const struct fit_card *card, const struct offer_filter *filter,
+                        bool (*visit)(const struct offer *offer, void *context), void *context)
+{
+    const struct offer *unsliced = NULL;
+    bool has_slice = false;
+    struct offer exact;
+
+    VEC_FOREACH(offer, &card->offers->list) {
+        if (!offer->profile && unsliced)
+            continue;
+        if (!is_option(card, filter, offer))
+            continue;
+        if (!offer->profile) {
+            unsliced = offer;
+        } else if (!repeats_earlier_option(card, filter, offer)) {
+            has_slice = true;
+            if (visit(offer, context))
+                return true;
+        }
+    }
+    /* A card gives a slice if it can, since that is isolated by hardware. */
+    if (has_slice)
+        return false;
+    if (find_exact_share(card, filter, &exact) &&
+        (!unsliced || exact.fit.up_to.of[MEASURE_FRACTION] < unsliced->fit.up_to.of[MEASURE_FRACTION]))
+        return visit(&exact, context);
+    return unsliced && visit(unsliced, context);
+}
+
+double card_free_part(const struct fit_card *card)
+{
+    uint64_t card_mib = 1;
+    bool open = false;
+    double held = 0;
+
+    VEC_FOREACH(offer, &card->offers->list) {
+        card_mib = MAX(card_mib, offer->memory_mib);
+        open |= !offer->closed;
+    }
+    VEC_FOREACH(hold, &card->holds) {
+        const struct offer *offer = hold->offer;
+
+        if (offer->sized)
+            held += (double)offer->fit.up_to.of[MEASURE_FRACTION] / WHOLE_PPM;
+        else if (offer->replicas && !offer->profile)
+            held += (double)offer->shares / offer->replicas;
+        else
+            held += offer_is_whole_card(offer) ? 1 : (double)offer_part_mib(offer) / (double)card_mib;
+    }
+    return open ? MAX(1 - held, 0) : 0;
+}

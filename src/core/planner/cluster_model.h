@@ -1,0 +1,60 @@
+/* The planner's model of the cluster: each node's free cards, CPU and memory, and the pods that it has seen.
+ * It points into the snapshot and the trimmed objects (objects.h) that it is built from. */
+#pragma once
+
+#include "core/cluster/snapshot.h"
+#include "core/planner/usable_room.h"
+
+struct model_node {
+    const char *name;
+    const json_t *object;
+    bool tainted; /* or cordoned */
+    struct fit_node gpus;
+    bool mixed_models;
+
+    struct host_amounts host, host_free;
+    int64_t pods_free;
+    json_t *other_used; /* of resources other than CPU and memory, or NULL */
+    bool in_use;        /* it has a held card, or a pod that is not a DaemonSet's */
+
+    /* Valid after cluster_model_measure. */
+    struct card_room *rooms;
+    double free_cards, usable;
+    bool measured;
+};
+
+struct resident {
+    const json_t *pod;
+    const struct model_node *node;
+};
+
+struct cluster_model {
+    VEC(struct model_node) nodes; /* by name */
+    VEC(struct resident) residents;
+    exact_offers exact_offers;
+    bool has_attachable_cards;
+    struct forecast forecast;
+
+    /* What the pods on nodes with cards ask for. */
+    struct host_amounts of_gpu_pods;
+    struct host_amounts of_unplanned_pods; /* that have no GPU, and that the scheduler placed by itself */
+
+    /* Valid after cluster_model_measure. */
+    double held_cards, free_cards_in_use; /* the second is on nodes that are in use */
+    double held_when_forecast;
+};
+
+/* `snapshot` has no claims, and `nodes` are trimmed Nodes by name. */
+struct cluster_model cluster_model_make(const struct snapshot *snapshot, json_t *nodes);
+void cluster_model_clear(struct cluster_model *model);
+/* NULL if there is none, or if `name` is NULL. */
+struct model_node *cluster_model_node(const struct cluster_model *model, const char *name);
+
+/* Each takes NULL for the node, and then does nothing. */
+void cluster_model_hold(struct cluster_model *model, struct model_node *node, const char *device);
+void cluster_model_add_pod(struct cluster_model *model, struct model_node *node, const json_t *pod);
+
+/* Whether the pod's CPU, memory and other resources fit. `host` is its pod_host_amounts. */
+bool model_node_has_host_room(const struct model_node *node, const struct host_amounts *host, json_t *other);
+/* Brings the forecast and the measures up to date. */
+void cluster_model_measure(struct cluster_model *model);
