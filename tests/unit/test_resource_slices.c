@@ -2,6 +2,8 @@
  * what holds the layout of 1.35 and later. */
 #include "core/card/models.h"
 #include "core/dra/resource_slices.h"
+#include "core/offer/exact_share.h"
+#include "core/offer/share_orders.h"
 #include "support/offering.h"
 #include "support/test.h"
 
@@ -84,9 +86,33 @@ static void check_combined(json_t *objects, json_t *names)
     }
 }
 
+/* Orders more exact shares from each card than it can publish. */
+static void fill_with_exact_shares(struct offering *node)
+{
+    VEC_FOREACH(offers, &node->cards) {
+        CLEANUP_FREE char *card = xasprintf("gpu-%td", offers - node->cards.items);
+        CLEANUP(strings_clear) strings names = {0};
+        share_orders orders = {0};
+
+        for (unsigned i = 0; i < 50; i++)
+            VEC_PUSH(&names, exact_share_name(card, 200000 + i, "a"));
+        VEC_FOREACH(name, &names)
+            VEC_PUSH(&orders, {*name, "ns", true});
+
+        CLEANUP(strings_clear) strings chosen = share_orders_choose(&orders, card, offers);
+
+        assert_int_equal(chosen.count, exact_source_of(offers).most);
+        share_orders_apply(&chosen, card, offers);
+        VEC_FREE(&orders);
+    }
+}
+
 static void check_pool(const char *gpus, const char *policy, enum pool_layout layout)
 {
     CLEANUP(offering_clear) struct offering node = offering_of(gpus, policy, layout != POOL_PLAIN);
+
+    fill_with_exact_shares(&node);
+
     json_auto_t *objects = pool_resource_slices("node", &node.catalog, layout);
     json_auto_t *names = json_object();
 
@@ -199,6 +225,28 @@ TEST(the_fingerprint_changes_whenever_a_device_does)
     assert_in_range(changes, 30, 100);
 }
 
+TEST(exact_shares_change_only_their_card_s_resource_slice_and_not_its_structure)
+{
+    for (enum pool_layout layout = POOL_COMBINED; layout <= POOL_SPLIT; layout++) {
+        CLEANUP(offering_clear) struct offering node = offering_of("h100-80gb,l4,h100-80gb", "", true);
+        json_auto_t *before = pool_resource_slices("node", &node.catalog, layout);
+
+        fill_with_exact_shares(&node);
+
+        json_auto_t *after = pool_resource_slices("node", &node.catalog, layout);
+        json_t *old = json_array_get(before, 1), *fresh = json_array_get(after, 1);
+        json_auto_t *old_structure = pool_structure(old), *structure = pool_structure(fresh);
+        json_auto_t *alone =
+            pool_card_resource_slice("node", &node.catalog, &node.catalog.listings.items[1], layout,
+                                     json_string_at(old, "metadata.name"), json_array_size(before));
+
+        assert_true(pool_has_exact_shares(fresh) && !pool_has_exact_shares(old));
+        assert_true(json_equal(old_structure, structure));
+        json_array_set(before, 1, alone);
+        assert_true(json_equal(before, after));
+    }
+}
+
 TEST(long_node_names_give_valid_names_that_differ)
 {
     CLEANUP_FREE char *one = xasprintf("%0253d", 1), *other = xasprintf("%0253d", 2);
@@ -216,6 +264,7 @@ int main(void)
         cmocka_unit_test(without_counters_no_offer_is_left_out),
         cmocka_unit_test(a_card_is_listed_whole_first_and_with_what_no_size_selects_last),
         cmocka_unit_test(the_fingerprint_changes_whenever_a_device_does),
+        cmocka_unit_test(exact_shares_change_only_their_card_s_resource_slice_and_not_its_structure),
         cmocka_unit_test(long_node_names_give_valid_names_that_differ),
     };
 

@@ -60,10 +60,12 @@ static void set_driver_version(json_t *attributes, const char *version)
 /* Spelled as the API server gives it back, so that an unchanged ResourceSlice compares equal. */
 static json_t *amount(uint64_t value)
 {
-    bool thousands = value && value % 1000 == 0;
+    static const char *const suffixes[] = {"", "k", "M", "G", "T", "P", "E"};
+    const char *const *suffix = suffixes;
 
-    return json_build("{s:o}", "value",
-                      json_sprintf("%" PRIu64 "%s", thousands ? value / 1000 : value, thousands ? "k" : ""));
+    for (; value && value % 1000 == 0; suffix++)
+        value /= 1000;
+    return json_build("{s:o}", "value", json_sprintf("%" PRIu64 "%s", value, *suffix));
 }
 
 static json_t *memory_amount(uint64_t mib)
@@ -107,6 +109,8 @@ static void describe_piece(json_t *attributes, const struct listing *listing, co
     set_string(attributes, "sharing", sharing_name(offer->sharing));
     if (offer->shares)
         set_int(attributes, "shares", offer->shares);
+    if (offer->exact)
+        set_string(attributes, ATTRIBUTE_ORDER, offer->name);
     set_string(attributes, "resourceName", offer->resource_name);
     if (offer->sized && !streq(listing->offers->family, RESOURCE_GPU))
         set_string(attributes, "family", listing->offers->family);
@@ -235,7 +239,8 @@ json_t *catalog_fingerprint(const struct catalog *catalog)
         json_array_append_new(basis, card_to_json(listing->card));
         json_array_append_new(basis, fields_to_json(card_config_fields, listing->config));
         VEC_FOREACH(offer, &listing->offers->list)
-            json_array_append_new(basis, offer_state(catalog, offer));
+            if (!offer->exact || counts_as_held(catalog, offer))
+                json_array_append_new(basis, offer_state(catalog, offer));
     }
     return json_fingerprint(basis);
 }

@@ -9,6 +9,9 @@
 #define DEVICE_MONITOR "monitor"
 #define DEVICE_MANAGEMENT "management"
 
+/* The attribute that only an exact share has. Its value is the device's name. */
+#define ATTRIBUTE_ORDER "order"
+
 /* The names of the attributes that hold an offer's range in one measure. */
 struct fit_attributes {
     const char *above, *up_to, *hardware_above;
@@ -34,7 +37,8 @@ struct catalog {
     const json_t *room_holds;
 };
 
-/* A hash that changes whenever a device would. It is much faster than making the devices. */
+/* A hash that changes whenever a device would, but not when a free exact share comes or goes. It is much
+ * faster than making the devices. */
 json_t *catalog_fingerprint(const struct catalog *catalog);
 
 /* The catalog's cards, with the offers that are held. The caller clears it. */

@@ -1,6 +1,7 @@
 #include "core/dra/resource_slices.h"
 
 #include "core/api/names.h"
+#include "core/offer/exact_share.h"
 
 /* The limits of one ResourceSlice. */
 #define DEVICES_MAX 128
@@ -90,6 +91,16 @@ static json_t *devices_of(const struct catalog *catalog, const struct listing *l
     return devices;
 }
 
+static json_t *spec_of_card(const struct catalog *catalog, const struct listing *listing,
+                            const struct fit_node *node, enum pool_layout layout)
+{
+    json_t *spec = json_build("{s:o}", "devices", devices_of(catalog, listing, node));
+
+    if (layout == POOL_COMBINED)
+        json_object_set_new(spec, "sharedCounters", json_build("[o]", counter_set_of(listing)));
+    return spec;
+}
+
 static json_t *pack(const struct catalog *catalog, enum pool_layout layout)
 {
     json_t *specs = json_array();
@@ -98,7 +109,20 @@ static json_t *pack(const struct catalog *catalog, enum pool_layout layout)
     struct bin bin = {0};
 
     VEC_FOREACH(listing, &catalog->listings) {
-        json_auto_t *set = counter_set_of(listing), *devices = devices_of(catalog, listing, &node);
+        json_auto_t *set = counter_set_of(listing);
+
+        if (set && layout == POOL_SPLIT)
+            json_array_append(sets, set);
+        if (layout != POOL_PLAIN && exact_source_of(listing->offers).eighth) {
+            /* The earlier cards' ResourceSlices end here, which keeps the cards in order. */
+            spread(specs, "devices", counted, SPLIT_DEVICES_MAX);
+            json_array_clear(counted);
+            bin = (struct bin){0};
+            json_array_append_new(specs, spec_of_card(catalog, listing, &node, layout));
+            continue;
+        }
+
+        json_auto_t *devices = devices_of(catalog, listing, &node);
 
         JSON_FOREACH(device, devices) {
             if (!json_object_get(device, "consumesCounters"))
@@ -106,8 +130,6 @@ static json_t *pack(const struct catalog *catalog, enum pool_layout layout)
             else if (layout != POOL_PLAIN) /* without its counters it could be handed out twice */
                 json_array_append(counted, device);
         }
-        if (set && layout == POOL_SPLIT)
-            json_array_append(sets, set);
         if (set && layout == POOL_COMBINED) {
             combine(specs, &bin, set, counted);
             json_array_clear(counted);
@@ -135,13 +157,14 @@ static json_t *resource_slice_name(const char *node, size_t position)
     return json_sprintf("%.*s%016llx-" DRIVER_NAME "-%03zu", kept, node, (unsigned long long)hash, position);
 }
 
-static json_t *resource_slice(const char *node, json_t *spec, size_t position, size_t count)
+/* Takes over `name`. */
+static json_t *resource_slice(const char *node, json_t *spec, json_t *name, size_t count)
 {
     json_object_update_new(spec, json_build("{s:s,s:s,s:{s:s,s:i,s:I}}", "driver", DRIVER_NAME, "nodeName",
                                             node, "pool", "name", node, "generation", 0, "resourceSliceCount",
                                             (json_int_t)count));
     return json_build("{s:s,s:s,s:{s:o},s:O}", "apiVersion", "resource.k8s.io/v1", "kind", "ResourceSlice",
-                      "metadata", "name", resource_slice_name(node, position), "spec", spec);
+                      "metadata", "name", name, "spec", spec);
 }
 
 json_t *pool_resource_slices(const char *node, const struct catalog *catalog, enum pool_layout layout)
@@ -151,8 +174,19 @@ json_t *pool_resource_slices(const char *node, const struct catalog *catalog, en
 
     JSON_FOREACH(spec, specs)
         json_array_append_new(objects,
-                              resource_slice(node, spec, json_array_size(objects), json_array_size(specs)));
+                              resource_slice(node, spec, resource_slice_name(node, json_array_size(objects)),
+                                             json_array_size(specs)));
     return objects;
+}
+
+json_t *pool_card_resource_slice(const char *node, const struct catalog *catalog,
+                                 const struct listing *listing, enum pool_layout layout, const char *name,
+                                 size_t count)
+{
+    CLEANUP(fit_node_clear) struct fit_node cards = catalog_fit_node(catalog);
+    json_auto_t *spec = spec_of_card(catalog, listing, &cards, layout);
+
+    return resource_slice(node, spec, json_string(name), count);
 }
 
 /* Kubernetes 1.34 refuses a device whose counters are in another ResourceSlice. Later releases refuse a
@@ -166,7 +200,20 @@ json_t *pool_probe(const char *node, enum pool_layout layout)
     if (layout == POOL_COMBINED)
         json_object_set_new(spec, "sharedCounters",
                             json_build("[{s:s,s:O}]", "name", "probe", "counters", counters));
-    return resource_slice(node, spec, 999, 1);
+    return resource_slice(node, spec, resource_slice_name(node, 999), 1);
+}
+
+static bool is_exact_share(const json_t *device)
+{
+    return json_at(device, "attributes." ATTRIBUTE_ORDER);
+}
+
+bool pool_has_exact_shares(const json_t *resource_slice)
+{
+    JSON_FOREACH(device, json_at(resource_slice, "spec.devices"))
+        if (is_exact_share(device))
+            return true;
+    return false;
 }
 
 json_t *pool_structure(const json_t *resource_slice)
@@ -175,7 +222,8 @@ json_t *pool_structure(const json_t *resource_slice)
                                    json_at(resource_slice, "spec.sharedCounters"));
 
     JSON_FOREACH(device, json_at(resource_slice, "spec.devices"))
-        json_array_append_new(
-            structure, json_build("[O?,O?]", json_at(device, "name"), json_at(device, "consumesCounters")));
+        if (!is_exact_share(device))
+            json_array_append_new(structure, json_build("[O?,O?]", json_at(device, "name"),
+                                                        json_at(device, "consumesCounters")));
     return structure;
 }

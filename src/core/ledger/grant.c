@@ -3,6 +3,7 @@
 #include "core/api/names.h"
 #include "core/fabric/protocol.h"
 #include "core/ledger/claim_config.h"
+#include "core/offer/exact_share.h"
 #include "core/offer/shares.h"
 
 #include <sys/param.h>
@@ -21,6 +22,24 @@ static const struct offer *find_offer(const struct catalog *catalog, const char 
     return NULL;
 }
 
+/* Makes up the exact share of that name, with no name of its own. Returns false if no card could have it. */
+static bool derive_exact_share(const struct catalog *catalog, const char *name,
+                               const struct listing **listing, struct offer *out)
+{
+    VEC_FOREACH(candidate, &catalog->listings) {
+        CLEANUP_FREE char *card = xasprintf("gpu-%u", candidate->card->number);
+        struct exact_source source = exact_source_of(candidate->offers);
+        uint32_t ppm = exact_share_in_name(card, name);
+
+        if (exact_share_is_usable(&source, ppm)) {
+            *listing = candidate;
+            *out = exact_share_offer(&source, ppm);
+            return true;
+        }
+    }
+    return false;
+}
+
 bool piece_use_full_slice(struct piece *piece, const struct card *card)
 {
     const struct profile *full = card_full_profile(card);
@@ -34,10 +53,10 @@ bool piece_use_full_slice(struct piece *piece, const struct card *card)
 }
 
 /* The limits of the MPS daemon, which are those of the largest share. A client can raise the limits in its
- * own environment, but not above these. */
+ * own environment, but not above these. An exact share may be ordered later, for nearly all of the card. */
 static struct cap daemon_cap(const struct offers *offers, const struct offer *share)
 {
-    struct cap cap = {0};
+    struct cap cap = {.memory_mib = exact_source_of(offers).pool_mib};
 
     VEC_FOREACH(offer, &offers->list)
         if (offer->sharing == SHARING_MPS && offer->profile == share->profile &&
@@ -93,7 +112,11 @@ static int add_piece(struct grant *grant, const struct catalog *catalog, const c
 {
     bool has_role = streq(name, DEVICE_MONITOR) || streq(name, DEVICE_MANAGEMENT);
     const struct offer *offer = find_offer(catalog, name, listing);
+    struct offer exact;
 
+    /* After the ledger was lost, nothing else may tell of an exact share that a pod runs on. */
+    if (!offer && catalog->rebuilding && derive_exact_share(catalog, name, listing, &exact))
+        offer = &exact;
     if (has_role && !admin)
         return error_set(err, "the %s device reaches every card\n  ask for it with \"adminAccess: true\"",
                          name);
@@ -203,8 +226,9 @@ static int add_result(struct grant *grant, const struct catalog *catalog, json_t
     if (piece->role != ROLE_WORK)
         return 0;
 
+    const struct offer *offer = offers_find(listing->offers, device);
     struct claim_config_target target = {.request = request,
-                                         .is_slice = offers_find(listing->offers, device)->profile,
+                                         .is_slice = offer && offer->profile,
                                          .uuid = place_uuid(listing->card, &piece->place)};
 
     for (const struct piece *other = grant->pieces.items; other < piece; other++)

@@ -43,6 +43,17 @@ struct exact_source exact_source_of(const struct offers *offers)
                                  .most = MIN(EXACT_SHARES_MAX, OFFERS_PER_CARD_MAX - standing)};
 }
 
+static uint64_t least_ppm(const struct exact_source *source)
+{
+    return (uint64_t)MEMORY_MIN_MIB * WHOLE_PPM / source->rated_mib;
+}
+
+/* The least size also keeps a share's memory from rounding down to zero, which MPS takes for no limit. */
+bool exact_share_is_usable(const struct exact_source *source, uint32_t ppm)
+{
+    return source->eighth && source->rated_mib && ppm >= MAX(least_ppm(source), 1) && ppm < WHOLE_PPM;
+}
+
 uint32_t exact_share_ppm(const struct exact_source *source, const struct size *size)
 {
     if (!source->eighth || !source->rated_mib || size->of[MEASURE_MEMORY] > source->rated_mib)
@@ -51,7 +62,7 @@ uint32_t exact_share_ppm(const struct exact_source *source, const struct size *s
     /* Rounding down lets sizes that add up to the card fit it. The usable memory follows from the result. */
     uint64_t ppm = MAX(size->of[MEASURE_MEMORY] * WHOLE_PPM / source->rated_mib,
                        MAX(size->of[MEASURE_FRACTION], size->of[MEASURE_COMPUTE] * (WHOLE_PPM / 100)));
-    uint64_t least = (uint64_t)MEMORY_MIN_MIB * WHOLE_PPM / source->rated_mib;
+    uint64_t least = least_ppm(source);
 
     ppm = MAX(ppm, least);
     return ppm + least <= WHOLE_PPM ? (uint32_t)ppm : 0;
@@ -68,6 +79,8 @@ struct offer exact_share_offer(const struct exact_source *source, uint32_t ppm)
                          [MEASURE_COMPUTE] = ppm / (WHOLE_PPM / 100),
                          [MEASURE_FRACTION] = ppm},
         .closed = source->eighth->closed,
+        .unusable = source->eighth->unusable,
+        .overlapped = source->eighth->overlapped,
     };
 
     for (unsigned i = 0; i < COUNTERS_MAX; i++)
@@ -83,7 +96,7 @@ char *exact_share_name(const char *card, uint32_t ppm, const char *id)
 
 uint32_t exact_share_in_name(const char *card, const char *name)
 {
-    const char *suffix = after_prefix(name, card), *digits = after_prefix(suffix, "-mps-");
+    const char *suffix = after_prefix(name, card), *digits = suffix ? after_prefix(suffix, "-mps-") : NULL;
 
     if (!digits || *digits == '0')
         return 0;

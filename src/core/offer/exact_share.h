@@ -20,6 +20,8 @@ struct exact_source exact_source_of(const struct offers *offers);
 /* The millionths of the card that serve `size`. It is 0 if the card has no exact shares, or if what would be
  * left of the card could run nothing. */
 uint32_t exact_share_ppm(const struct exact_source *source, const struct size *size);
+/* Whether the card has exact shares, and one of that size could run anything. */
+bool exact_share_is_usable(const struct exact_source *source, uint32_t ppm);
 /* The offer, with no name. It is closed if the card's standing shares are. */
 struct offer exact_share_offer(const struct exact_source *source, uint32_t ppm);
 

@@ -44,7 +44,7 @@ static bool offers_are_coming(const struct node_state *node)
         if ((*state)->reconciler->busy &&
             ((*state)->record.card.failure || needs_mig_trial(&(*state)->record, card_reset_status(*state))))
             return true;
-    return false;
+    return node->orders.awaited;
 }
 
 static enum outcome start_prepare(struct node_state *node, struct call *call, struct error *err)

@@ -7,6 +7,7 @@
 #include "node/dra/claim_calls.h"
 #include "node/dra/grant_gc.h"
 #include "node/dra/grant_rebuild.h"
+#include "node/dra/order_watch.h"
 #include "node/dra/reprepare.h"
 #include "node/dra/resource_slices.h"
 #include "node/state/offer_status.h"
@@ -23,6 +24,7 @@ struct dra_driver {
     struct claim_calls *calls;
     struct feature_probe *probe;
     struct publisher *publisher;
+    struct order_watch *orders;
     struct grant_rebuild *rebuild;
     struct grant_gc *gc;
     struct reprepare *reprepare;
@@ -94,6 +96,7 @@ static void publish(struct kubelet_api *api)
 {
     struct dra_driver *dra = (struct dra_driver *)api;
 
+    order_watch_update(dra->orders);
     if (grant_rebuild_advance(dra->rebuild))
         return;
     report_health(dra);
@@ -110,6 +113,7 @@ static void dra_driver_free(struct kubelet_api *api)
     reprepare_free(dra->reprepare);
     grant_gc_free(dra->gc);
     grant_rebuild_free(dra->rebuild);
+    order_watch_free(dra->orders);
     publisher_free(dra->publisher);
     feature_probe_free(dra->probe);
     claim_calls_free(dra->calls);
@@ -143,6 +147,7 @@ int dra_driver_new(struct node_state *node, struct preparer *preparer, const str
         return -1;
     dra->probe = feature_probe_new(node->env, on_probed, dra);
     dra->publisher = publisher_new(node, object, fabric, dra->probe);
+    dra->orders = order_watch_new(node);
     dra->reprepare = reprepare_new(node, preparer);
     dra->rebuild = grant_rebuild_new(node, update_ready, dra);
     dra->gc = grant_gc_new(node, preparer, dra->reprepare);

@@ -21,6 +21,7 @@ struct publisher {
     struct informer *informer;
     json_t *settled; /* by name, the summaries that the server had when it last agreed with the offers */
     json_t *inputs;  /* what those offers were made from, but for the slices on the cards */
+    json_t *exact;   /* by card, the names of the exact shares among those offers */
     struct pacer pacer;
     json_t *stored_as; /* by name: [the digest that was sent, the one that the server made of it] */
 
@@ -43,11 +44,14 @@ static json_t *summarise(json_t *object)
     json_auto_t *content =
         json_build("[O?,O?]", json_at(object, "spec.devices"), json_at(object, "spec.sharedCounters"));
     json_auto_t *structure = pool_structure(object);
+    json_t *first = json_array_get(json_at(object, "spec.devices"), 0);
 
-    return json_build("{s:{s:O?,s:O?},s:I,s:o,s:o}", "metadata", "name", json_at(object, "metadata.name"),
-                      "resourceVersion", json_at(object, "metadata.resourceVersion"), "generation",
+    return json_build("{s:{s:O?,s:O?},s:I,s:o,s:o,s:O?,s:b}", "metadata", "name",
+                      json_at(object, "metadata.name"), "resourceVersion",
+                      json_at(object, "metadata.resourceVersion"), "generation",
                       json_integer_at(object, "spec.pool.generation"), "digest", json_fingerprint(content),
-                      "structure", json_fingerprint(structure));
+                      "structure", json_fingerprint(structure), "firstDevice", json_at(first, "name"),
+                      "hasExactShares", pool_has_exact_shares(object));
 }
 
 static bool same(const json_t *a, const json_t *b, const char *key)
@@ -143,7 +147,7 @@ static void send_write(struct publisher *publisher, enum kube_verb verb, const c
 }
 
 /* The scheduler reads only the newest generation. A new one hides the old while devices move between
- * ResourceSlices; attributes change in place. */
+ * ResourceSlices; attributes and exact shares change in place. */
 static json_int_t choose_generation(json_t *present, json_t *summaries)
 {
     json_int_t newest = 1;
@@ -239,6 +243,54 @@ static json_t *fingerprint_without_slices(const struct catalog *catalog, enum po
     return json_build("[o,i]", catalog_fingerprint(&bare), (int)layout);
 }
 
+static json_t *exact_shares_by_card(const struct catalog *catalog)
+{
+    json_t *cards = json_array();
+
+    VEC_FOREACH(listing, &catalog->listings) {
+        json_t *names = json_array();
+
+        VEC_FOREACH(offer, &listing->offers->list)
+            if (offer->exact)
+                json_array_append_new(names, json_string(offer->name));
+        json_array_append_new(cards, names);
+    }
+    return cards;
+}
+
+/* Rewrites the ResourceSlice of one card. The others must be as they should be. */
+static void write_card(struct publisher *publisher, json_t *present, const struct catalog *catalog,
+                       const struct listing *listing, enum pool_layout layout)
+{
+    CLEANUP_FREE char *card = xasprintf("gpu-%u", listing->card->number);
+    const char *name;
+    json_t *there;
+
+    json_object_foreach(present, name, there) {
+        if (!streq(json_string_at(there, "firstDevice"), card))
+            continue;
+
+        json_auto_t *object = pool_card_resource_slice(publisher->node->env->options->name, catalog, listing,
+                                                       layout, name, json_object_size(present));
+        json_auto_t *summary = summarise(object);
+
+        set_metadata(object, publisher, json_integer_at(there, "generation"), there);
+        send_write(publisher, KUBE_PUT, name, object, summary);
+    }
+}
+
+/* A claim may be allocated with an exact share that the last daemon published. */
+static bool must_wait_for_orders(const struct node_state *node, json_t *present)
+{
+    const char *name;
+    json_t *there;
+
+    json_object_foreach(present, name, there)
+        if (json_true_at(there, "hasExactShares"))
+            return node->orders.awaited;
+    return false;
+}
+
 void publisher_publish(struct publisher *publisher, const struct cluster_features *features)
 {
     struct node_state *node = publisher->node;
@@ -246,7 +298,7 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
     int64_t wait_ms = MAX(publisher->not_before_ms, publisher->lag_until_ms) - now_ms();
 
     publisher->stale = true;
-    if (!present || publisher->writes.count)
+    if (!present || publisher->writes.count || must_wait_for_orders(node, present))
         return;
     if (wait_ms > 0) {
         trigger_within(node->env->reconcile, wait_ms);
@@ -256,7 +308,9 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
     CLEANUP(catalog_clear) struct catalog catalog = own_catalog(publisher);
     struct pace pace = pacer_plan(&publisher->pacer, &catalog, now_ms());
     json_auto_t *inputs = fingerprint_without_slices(&catalog, features->layout);
+    json_auto_t *earlier_exact = publisher->exact;
 
+    publisher->exact = exact_shares_by_card(&catalog);
     publisher->stale = false;
     publisher->revision = node->publish.revision;
     if (pace.again_in_ms)
@@ -272,6 +326,10 @@ void publisher_publish(struct publisher *publisher, const struct cluster_feature
         publisher->settled = json_copy(present);
         pacer_note_write(&publisher->pacer);
         write_differences(publisher, present, objects);
+    } else {
+        for (size_t i = 0; i < catalog.listings.count; i++)
+            if (!json_equal(json_array_get(publisher->exact, i), json_array_get(earlier_exact, i)))
+                write_card(publisher, present, &catalog, &catalog.listings.items[i], features->layout);
     }
     if (!publisher->writes.count)
         node_mark_published(node, node->publish.revision);
@@ -299,6 +357,7 @@ void publisher_free(struct publisher *publisher)
     VEC_FREE(&publisher->writes);
     json_decref(publisher->settled);
     json_decref(publisher->inputs);
+    json_decref(publisher->exact);
     pacer_clear(&publisher->pacer);
     json_decref(publisher->stored_as);
     free(publisher);

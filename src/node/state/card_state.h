@@ -31,6 +31,7 @@ struct card_state {
     struct sharing_state sharing_state;
     struct offers offers; /* of the config in force. They point into the card's profiles */
     char *offers_inputs;  /* the foreign slices that they were made for; NULL if they must be made again */
+    int64_t withdraw_at;  /* when the exact shares that nothing needs are to go, or 0 */
     struct rollout rollout;
     bool had_no_record; /* this daemon found the card without a stored record */
     bool restoring;     /* gpucarve is being uninstalled, and puts the card back as it found it */

@@ -2,6 +2,7 @@
  * published. This is data only; the modules that act on it are in the folders above. */
 #pragma once
 
+#include "core/offer/share_orders.h"
 #include "node/state/env.h"
 #include "node/state/grant_table.h"
 
@@ -21,6 +22,12 @@ struct publish_state {
     unsigned awaited;   /* the newest whose publication some module is waiting for */
 };
 
+/* The exact shares that claims have ordered from this node. node/dra/order_watch.h keeps them. */
+struct order_state {
+    share_orders list;
+    bool awaited; /* they have yet to be listed, so offers that claims hold may be missing */
+};
+
 /* When the node daemon last ran here, as far as the state directory shows. */
 enum last_run {
     LAST_RUN_UNKNOWN,
@@ -36,6 +43,7 @@ struct node_state {
     struct history history;
     struct driver_state driver;
     struct publish_state publish;
+    struct order_state orders;
     struct cdi_specs *specs;
 
     /* Called after each step that a card's reconciler takes, so that prepares can go on. */

@@ -1,5 +1,7 @@
 #include "node/state/offer_status.h"
 
+#include "node/state/exact_offers.h"
+
 struct place place_of_offer(const struct offer *offer)
 {
     return offer->profile ? (struct place){true, offer->profile->id, offer->start} : (struct place){0};
@@ -123,8 +125,8 @@ static bool mark_held(struct card_state *state)
 
 void offer_status_update(struct card_state *state)
 {
-
     make_offers(state);
+    exact_offers_update(state);
 
     bool accounted = mark_held(state);
 
