@@ -2,6 +2,8 @@
 #include "support/test.h"
 
 #define ATTRIBUTES "device.attributes[\"gpu.nvidia.com\"]"
+#define UUID_A "GPU-aaaaaaaa-0000-0000-0000-000000000000"
+#define UUID_B "GPU-bbbbbbbb-0000-0000-0000-000000000000"
 #define BELOW(version) ATTRIBUTES ".driverVersion.isLessThan(semver(\"" version "\"))"
 
 TEST(a_version_is_compared_in_as_many_parts_as_are_given)
@@ -52,6 +54,30 @@ TEST(uuids_give_the_same_cel_in_any_order_and_case)
     assert_string_equal(one.data, other.data);
 }
 
+TEST(an_excluded_uuid_is_refused_even_if_it_is_also_named)
+{
+    static const char *const allowing[] = {UUID_A, "!" UUID_B, UUID_A ", ! " UUID_B};
+    static const char *const refusing[] = {UUID_B, "!" UUID_A, UUID_A ",!" UUID_A, UUID_B ",!" UUID_B};
+
+    for (size_t i = 0; i < COUNT_OF(allowing); i++)
+        assert_true(card_selector_allows_uuid(allowing[i], UUID_A));
+    for (size_t i = 0; i < COUNT_OF(refusing); i++)
+        assert_false(card_selector_allows_uuid(refusing[i], UUID_A));
+}
+
+/* The names of stored templates are hashes of this text. */
+TEST(choices_that_exclude_nothing_keep_their_cel)
+{
+    CLEANUP(text_clear) struct text cel = {0};
+    ERROR(err);
+
+    assert_ok(card_selector_add_product(&cel, "*T4*", &err), &err);
+    assert_ok(card_selector_add_uuids(&cel, UUID_A, &err), &err);
+    assert_string_equal(cel.data, ATTRIBUTES ".productName.matches(\"(?i)^.*T4.*$\") && (has(" ATTRIBUTES
+                                             ".parentUUID) ? " ATTRIBUTES ".parentUUID : " ATTRIBUTES
+                                             ".uuid) in [\"" UUID_A "\"]");
+}
+
 /* Reads a CEL string literal from just after its opening quote, and gives what follows it. */
 static const char *after_literal(const char *at)
 {
@@ -89,6 +115,8 @@ int main(void)
         cmocka_unit_test(a_version_is_compared_in_as_many_parts_as_are_given),
         cmocka_unit_test(a_version_is_judged_as_its_cel_would_judge_it),
         cmocka_unit_test(uuids_give_the_same_cel_in_any_order_and_case),
+        cmocka_unit_test(an_excluded_uuid_is_refused_even_if_it_is_also_named),
+        cmocka_unit_test(choices_that_exclude_nothing_keep_their_cel),
         cmocka_unit_test(no_text_leaves_its_string_literal),
     };
 

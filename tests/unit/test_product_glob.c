@@ -23,6 +23,14 @@ TEST(globs_match_models_as_documented)
         {"***", "Tesla T4", true},
         {" , ", "Tesla T4", false},
         {"*", NULL, false},
+        {"!*T4*", "Tesla T4", false},
+        {"!*T4*", "NVIDIA L4", true},
+        {"! T4, !L4", "Tesla T4", false},
+        {"A100, !*PCIE*", "NVIDIA A100-SXM4-80GB", true},
+        {"A100, !*PCIE*", "NVIDIA A100-PCIE-40GB", false},
+        {"A100, !*PCIE*", "NVIDIA L4", false},
+        {"!", "Tesla T4", false},
+        {"!T4", NULL, false},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -52,6 +60,18 @@ static void fill(char *text, size_t size, const char *alphabet, uint64_t *seed)
     text[length] = '\0';
 }
 
+static bool pattern_matches(const char *pattern, const char *product)
+{
+    regex_t compiled;
+
+    assert_int_equal(regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB), 0);
+
+    bool matches = regexec(&compiled, product, 0, NULL, 0) == 0;
+
+    regfree(&compiled);
+    return matches;
+}
+
 /* The scheduler evaluates the pattern, and gpucarve the glob. */
 TEST(the_pattern_for_cel_matches_what_the_glob_matches)
 {
@@ -60,20 +80,14 @@ TEST(the_pattern_for_cel_matches_what_the_glob_matches)
 
     for (int round = 0; round < 3000; round++) {
         char glob[6], product[8];
-        regex_t compiled;
 
-        fill(glob, sizeof glob, "aA1 -*?,", &seed);
+        fill(glob, sizeof glob, "aA1 -*?,!", &seed);
         fill(product, sizeof product, "aA1 -", &seed);
 
-        CLEANUP_FREE char *pattern = product_pattern(glob);
+        CLEANUP_FREE char *pattern = product_pattern(glob), *excluded = product_exclusion_pattern(glob);
+        bool expected = (pattern ? pattern_matches(pattern, product) : excluded != NULL) &&
+                        !(excluded && pattern_matches(excluded, product));
 
-        if (!pattern)
-            continue;
-        assert_int_equal(regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB), 0);
-
-        bool expected = regexec(&compiled, product, 0, NULL, 0) == 0;
-
-        regfree(&compiled);
         if (product_matches(glob, product) != expected)
             fail_msg("\"%s\" on \"%s\"", glob, product);
         matched += expected;

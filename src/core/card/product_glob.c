@@ -4,6 +4,11 @@
 
 #include <ctype.h>
 
+const char *choice_excludes(const char *choice)
+{
+    return *choice == '!' ? choice + 1 + strspn(choice + 1, " ") : NULL;
+}
+
 static void add_choice(struct text *pattern, const char *glob)
 {
     bool whole_name = strchr(glob, '*');
@@ -30,7 +35,22 @@ char *product_pattern(const char *globs)
     struct text pattern = {0};
 
     VEC_FOREACH(choice, &choices)
-        add_choice(&pattern, *choice);
+        if (!choice_excludes(*choice))
+            add_choice(&pattern, *choice);
+    return pattern.data;
+}
+
+char *product_exclusion_pattern(const char *globs)
+{
+    CLEANUP(strings_clear) strings choices = strings_split(globs, ",");
+    struct text pattern = {0};
+
+    VEC_FOREACH(choice, &choices) {
+        const char *glob = choice_excludes(*choice);
+
+        if (glob && *glob)
+            add_choice(&pattern, glob);
+    }
     return pattern.data;
 }
 
@@ -81,13 +101,30 @@ static bool matches_words(const char *glob, const char *name)
     return false;
 }
 
+static bool matches_glob(const char *glob, const char *name)
+{
+    return strchr(glob, '*') ? matches_name(glob, name) : matches_words(glob, name);
+}
+
 /* It does not compile product_pattern: a policy may have a thousand rules, and is applied at every change. */
 bool product_matches(const char *globs, const char *product)
 {
     CLEANUP(strings_clear) strings choices = strings_split(globs, ",");
+    bool any_allows = false, any_excludes = false, allowed = false;
 
-    VEC_FOREACH(choice, &choices)
-        if (product && (strchr(*choice, '*') ? matches_name : matches_words)(*choice, product))
-            return true;
-    return false;
+    if (!product)
+        return false;
+    VEC_FOREACH(choice, &choices) {
+        const char *excluded = choice_excludes(*choice);
+
+        if (!excluded) {
+            any_allows = true;
+            allowed = allowed || matches_glob(*choice, product);
+        } else if (*excluded) {
+            any_excludes = true;
+            if (matches_glob(excluded, product))
+                return false;
+        }
+    }
+    return any_allows ? allowed : any_excludes;
 }

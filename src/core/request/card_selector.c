@@ -27,16 +27,11 @@ static const struct comparison {
     {"=", false, true, false}, {"", false, true, false},
 };
 
-int card_selector_add_product(struct text *cel, const char *globs, struct error *err)
+static void add_match(struct text *cel, const char *negation, const char *pattern)
 {
-    if (strlen(globs) > GLOB_BYTES_MAX)
-        return error_set(err, "it is longer than %d bytes", GLOB_BYTES_MAX);
-
-    CLEANUP_FREE char *pattern = product_pattern(globs);
     if (!pattern)
-        return error_set(err, "it names no model");
-
-    text_join(cel, " && ", ATTRIBUTE("productName") ".matches(\"(?i)");
+        return;
+    text_join(cel, " && ", "%s" ATTRIBUTE("productName") ".matches(\"(?i)", negation);
     for (const char *at = pattern; *at; at++) {
         if (iscntrl((unsigned char)*at))
             text_add(cel, "\\x%02x", *at);
@@ -44,6 +39,19 @@ int card_selector_add_product(struct text *cel, const char *globs, struct error 
             text_add(cel, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
     }
     text_add(cel, "\")");
+}
+
+int card_selector_add_product(struct text *cel, const char *globs, struct error *err)
+{
+    if (strlen(globs) > GLOB_BYTES_MAX)
+        return error_set(err, "it is longer than %d bytes", GLOB_BYTES_MAX);
+
+    CLEANUP_FREE char *allowed = product_pattern(globs), *excluded = product_exclusion_pattern(globs);
+
+    if (!allowed && !excluded)
+        return error_set(err, "it names no model");
+    add_match(cel, "", allowed);
+    add_match(cel, "!", excluded);
     return 0;
 }
 
@@ -148,24 +156,49 @@ static bool normalize_uuid(char *uuid)
     return true;
 }
 
+static void add_uuid_list(struct text *cel, strings *uuids, bool exclude)
+{
+    if (!uuids->count)
+        return;
+    strings_sort(uuids);
+
+    CLEANUP_FREE char *joined = strings_join(uuids, "\", \"");
+
+    text_join(cel, " && ", "%s(has(%s) ? %s : %s) in [\"%s\"]%s", exclude ? "!(" : "",
+              ATTRIBUTE("parentUUID"), ATTRIBUTE("parentUUID"), ATTRIBUTE("uuid"), joined,
+              exclude ? ")" : "");
+}
+
 int card_selector_add_uuids(struct text *cel, const char *uuids, struct error *err)
 {
-    CLEANUP(strings_clear) strings list = strings_split(uuids, ",");
+    CLEANUP(strings_clear) strings choices = strings_split(uuids, ","), allowed = {0}, excluded = {0};
 
-    if (!list.count || list.count > UUIDS_MAX)
+    if (!choices.count || choices.count > UUIDS_MAX)
         return error_set(err, "it must name from 1 to %d cards", UUIDS_MAX);
-    VEC_FOREACH(uuid, &list)
-        if (!normalize_uuid(*uuid))
-            return error_set(err, "\"%.100s\" is not the UUID of a card", *uuid);
-    strings_sort(&list);
+    VEC_FOREACH(choice, &choices) {
+        const char *unwanted = choice_excludes(*choice);
+        char *uuid = *VEC_PUSH(unwanted ? &excluded : &allowed, xstrdup(unwanted ? unwanted : *choice));
 
-    CLEANUP_FREE char *joined = strings_join(&list, "\", \"");
-    text_join(cel, " && ", "(has(%s) ? %s : %s) in [\"%s\"]", ATTRIBUTE("parentUUID"),
-              ATTRIBUTE("parentUUID"), ATTRIBUTE("uuid"), joined);
+        if (!normalize_uuid(uuid))
+            return error_set(err, "\"%.100s\" is not the UUID of a card", *choice);
+    }
+    add_uuid_list(cel, &allowed, false);
+    add_uuid_list(cel, &excluded, true);
     return 0;
 }
 
 bool card_selector_allows_uuid(const char *uuids, const char *uuid)
 {
-    return strlen(uuid) == strlen("GPU-" UUID_SHAPE) && strcasestr(uuids, uuid);
+    CLEANUP(strings_clear) strings choices = strings_split(uuids, ",");
+    bool any_allows = false, allowed = false;
+
+    VEC_FOREACH(choice, &choices) {
+        const char *unwanted = choice_excludes(*choice);
+
+        if (unwanted && strcasecmp(unwanted, uuid) == 0)
+            return false;
+        any_allows |= !unwanted;
+        allowed |= !unwanted && strcasecmp(*choice, uuid) == 0;
+    }
+    return allowed || !any_allows;
 }

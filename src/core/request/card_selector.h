@@ -16,7 +16,8 @@ int card_selector_add_product(struct text *cel, const char *globs, struct error 
  * version as it gives. */
 int card_selector_add_driver_version(struct text *cel, const char *comparisons, struct error *err);
 
-/* Cards' UUIDs, with commas between them. A slice or a share matches the UUID of its card. */
+/* Cards' UUIDs, with commas between them. A slice or a share matches the UUID of its card. A "!"
+ * excludes, as it does in globs. */
 int card_selector_add_uuids(struct text *cel, const char *uuids, struct error *err);
 
 /* What the scheduler will make of the last two, for text that they have accepted. */
