@@ -22,9 +22,11 @@ struct model {
     int major, minor;      /* compute capability */
     nvmlDeviceArchitecture_t architecture;
     nvmlBrandType_t brand;
-    bool vga;                       /* has the PCI class of a display controller */
-    bool shares_memory;             /* with the CPU: NVML cannot report it */
-    bool nvswitch;                  /* reports a fabric state */
+    bool vga;           /* has the PCI class of a display controller */
+    bool shares_memory; /* with the CPU: NVML cannot report it */
+    bool nvswitch;      /* reports a fabric state */
+    bool sxm;           /* comes on a board that joins it to the others through NVSwitches */
+    unsigned nvlinks;
     unsigned units, compute_slices; /* of the MIG grid */
     const struct profile *profiles; /* ends with a NULL name; NULL without MIG */
 };

@@ -110,7 +110,7 @@ struct pci_address card_address(const struct state *state, int slot)
         .domain = (unsigned)slot / 8 + (model_of(&state->cards[slot])->shares_memory ? 0xf : 0),
         .bus = root_bus + 2 + n % 2,
         .root_bus = root_bus,
-        .numa_node = n / 4,
+        .numa_node = state->cards[slot].numa_chosen ? state->cards[slot].numa_node : n / 4,
     };
 }
 

@@ -51,6 +51,14 @@ enum registration {
     REGISTRATION_FAILED, /* the card works, without peer access */
 };
 
+/* What the cards' NVLinks are plugged into. */
+enum wiring {
+    WIRING_NONE,
+    WIRING_PAIRS,
+    WIRING_SWITCH,
+    WIRING_OF_MODEL,
+};
+
 struct card {
     bool present, lost;
     uint8_t model, minor;
@@ -60,6 +68,8 @@ struct card {
     bool mig, mig_pending, persistence;
     uint8_t compute_mode, timeslice, recovery_action;
     uint8_t creations, registration;
+    bool numa_chosen; /* else its slot gives its NUMA node */
+    uint8_t numa_node;
     struct gpu_instance gis[MAX_GIS]; /* by id */
 };
 
@@ -91,7 +101,7 @@ struct state {
     bool loaded, log_calls;
     bool uvm_on_demand; /* nothing loads nvidia-uvm at boot */
     bool gpudirect;     /* the modules of GDRCopy, GPUDirect Storage and InfiniBand are there */
-    uint8_t layout, virtualization;
+    uint8_t layout, virtualization, wiring;
     unsigned quirks, seed;
     unsigned cards_made, boots;
     struct card cards[MAX_CARDS]; /* by slot, which gives the bus id and never changes */

@@ -57,6 +57,11 @@ typedef enum {
 } nvmlGpuTopologyLevel_t;
 
 typedef enum {
+    NVML_NVLINK_DEVICE_TYPE_GPU = 0,
+    NVML_NVLINK_DEVICE_TYPE_SWITCH = 2,
+} nvmlIntNvLinkDeviceType_t;
+
+typedef enum {
     NVML_VALUE_TYPE_UNSIGNED_INT = 1,
 } nvmlValueType_t;
 
@@ -77,6 +82,8 @@ enum {
     NVML_GPU_INSTANCE_PROFILE_CAPS_GFX = 2,
     NVML_COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1 = 7,
     NVML_COMPUTE_INSTANCE_PROFILE_COUNT = 8,
+    NVML_NVLINK_MAX_LINKS = 18,
+    NVML_AFFINITY_SCOPE_SOCKET = 1,
     NVML_GPM_SUPPORT_VERSION = 1,
     NVML_GPM_METRICS_GET_VERSION = 1,
     NVML_GPM_METRIC_GRAPHICS_UTIL = 1,
@@ -102,6 +109,7 @@ typedef struct nvmlComputeInstance_st *nvmlComputeInstance_t;
 typedef struct nvmlEventSet_st *nvmlEventSet_t;
 typedef struct nvmlGpmSample_st *nvmlGpmSample_t;
 typedef unsigned nvmlDeviceArchitecture_t;
+typedef unsigned nvmlAffinityScope_t;
 
 typedef struct {
     char busIdLegacy[16];

@@ -30,6 +30,32 @@ static void add_cards(struct state *state, char *list, bool mig)
     }
 }
 
+static void take_wiring(struct arguments *args, struct state *state)
+{
+    static const char *const names[] = {"none", "pairs", "switch"};
+    bool any_links = false;
+
+    state->wiring = (uint8_t)take_choice(args, "--nvlink", names, COUNT_OF(names), WIRING_OF_MODEL);
+    for (unsigned slot = 0; slot < state->cards_made; slot++)
+        any_links |= model_of(&state->cards[slot])->nvlinks > 0;
+    if (!any_links && (state->wiring == WIRING_PAIRS || state->wiring == WIRING_SWITCH))
+        fail(EXIT_USAGE, "none of these cards has NVLink\n  use a model such as h100-80gb or rtx-3090");
+}
+
+static void take_numa_nodes(struct arguments *args, struct state *state)
+{
+    char *list = take_value(args, "--numa");
+
+    for (unsigned slot = 0, node; list; slot++) {
+        if (slot >= state->cards_made || !parse_number(strsep(&list, ","), UINT8_MAX, &node) ||
+            (!list && slot + 1 < state->cards_made))
+            fail(EXIT_USAGE, "--numa takes a number up to %d for each of the %u cards", UINT8_MAX,
+                 state->cards_made);
+        state->cards[slot].numa_chosen = true;
+        state->cards[slot].numa_node = (uint8_t)node;
+    }
+}
+
 /* Later commands remove dev/ and more, so the directory must be the simulator's alone. */
 static int open_empty_directory(const char *path)
 {
@@ -67,6 +93,8 @@ void create_command(struct arguments *args)
         fail(EXIT_USAGE, "--gpus is missing\n  for example: --gpus h100-80gb:8");
     if (!streq(gpus, "none"))
         add_cards(&state, gpus, mig);
+    take_wiring(args, &state);
+    take_numa_nodes(args, &state);
     take_order(args, &state);
     take_end(args);
 

@@ -88,6 +88,9 @@ static int work(void *subject, const json_t *request, json_t *result, struct err
         json_object_set_new(result, "uuid", json_from_text(device->card.uuid));
         return acted < 0 ? -1 : error_code(err, reading.code, "%s", reading.message);
     }
+    /* Only discovery reads the links, so that no prepare spends time on them. */
+    if (!request)
+        device_read_links(device);
     /* A card that cannot be watched still works, and the next job tries again. */
     if (card_worker->xids && !device->watched)
         device->watched =

@@ -56,10 +56,14 @@ static int read_pci(struct device *device, struct error *err)
     card->numa_node = -1;
     if (found <= 0)
         return found;
-    card->pci_bus_id = xasprintf("%04x:%02x:%02x.0", pci.domain, pci.bus, pci.device);
+    card->pci_bus_id = pci_bus_id(&pci);
     card->pci_device_id = pci.device_id;
     card->pci_subsystem_id = pci.subsystem_id;
     read_sysfs(device->root, card);
+    if (card->numa_node < 0) {
+        card->numa_node = device_nearest_numa_node(device);
+        card->numa_from_nvml = card->numa_node >= 0;
+    }
     return 0;
 }
 
@@ -139,6 +143,7 @@ static int identify(struct device *device, struct error *err)
         card_clear(card);
         *card = (struct card){.uuid = xstrdup(uuid), .index = index};
         device->watched = known = false;
+        device->links_due_ms = 0;
         if (read_model(device, err) < 0)
             return -1;
     }

@@ -7,9 +7,10 @@
 
 struct device {
     const char *root;
-    nvml_device handle; /* NULL: fetch it, and all that is known of the card, again */
-    struct card card;   /* what cannot change is read once, and the rest by device_describe */
-    bool watched;       /* for Xids */
+    nvml_device handle;   /* NULL: fetch it, and all that is known of the card, again */
+    struct card card;     /* what cannot change is read once, and the rest by device_describe */
+    bool watched;         /* for Xids */
+    int64_t links_due_ms; /* when to look again for links, while none has been seen up */
 };
 
 /* describe.c */
@@ -18,6 +19,15 @@ struct device {
 int device_identify(struct device *device, struct error *err);
 /* Reads all of it. */
 int device_describe(struct device *device, struct error *err);
+
+/* topology.c: a call that fails leaves its part unknown, since the card works without it. */
+
+/* Reads a described card's NVLinks, unless they are known or were looked for lately. */
+void device_read_links(struct device *device);
+/* Below zero unless NVML names exactly one. */
+int device_nearest_numa_node(const struct device *device);
+/* As sysfs spells it. */
+char *pci_bus_id(const nvml_pci_info *pci);
 
 /* profiles.c */
 

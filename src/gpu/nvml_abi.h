@@ -38,6 +38,9 @@ enum {
     NV_GPU_RECOVERY_ACTION_GPU_RESET = 1,
     NV_GPU_RECOVERY_ACTION_NODE_REBOOT = 2,
     NV_GPU_RECOVERY_ACTION_DRAIN_AND_RESET = 4,
+    NV_NVLINK_DEVICE_TYPE_GPU = 0,
+    NV_NVLINK_DEVICE_TYPE_SWITCH = 2,
+    NV_AFFINITY_SCOPE_NODE = 0,
     NV_EVENT_TYPE_XID = 8,
 
     NV_GPM_SUPPORT_VERSION = 1,
@@ -199,6 +202,10 @@ typedef struct {
     X(DeviceGetAddressingMode, nvml_device, nvml_addressing_mode *)                                          \
     X(DeviceGetGpuFabricInfo, nvml_device, nvml_fabric_v1 *)                                                 \
     X(DeviceGetGpuFabricInfoV, nvml_device, nvml_fabric_v2 *)                                                \
+    X(DeviceGetNvLinkState, nvml_device, unsigned, unsigned *)                                               \
+    X(DeviceGetNvLinkRemoteDeviceType, nvml_device, unsigned, unsigned *)                                    \
+    X(DeviceGetNvLinkRemotePciInfo_v2, nvml_device, unsigned, nvml_pci_info *)                               \
+    X(DeviceGetMemoryAffinity, nvml_device, unsigned, unsigned long *, unsigned)                             \
     X(DeviceGetFieldValues, nvml_device, int, nvml_field *)                                                  \
     X(DeviceGetComputeMode, nvml_device, unsigned *)                                                         \
     X(DeviceSetComputeMode, nvml_device, unsigned)                                                           \

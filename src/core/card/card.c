@@ -33,6 +33,12 @@ static const struct field slice_fields[] = {
     {0},
 };
 
+const struct field card_links_fields[] = {
+    FIELD(struct card_links, to_switch, "switch"),
+    FIELD_LIST(struct card_links, peers, "peers", string_fields),
+    {0},
+};
+
 static const char *const mig_words[] = {"unsupported", "off", "on", NULL};
 static const char *const nvlink_words[] = {"ready", "waiting", "failed", NULL};
 static const char *const virtualization_words[] = {"none", "passthrough", "vgpu", NULL};
@@ -55,11 +61,13 @@ const struct field card_fields[] = {
     FIELD(struct card, pci_bus_id, "pciBusId"),
     FIELD(struct card, pcie_root, "pcieRoot"),
     FIELD(struct card, numa_node, "numaNode"),
+    FIELD(struct card, numa_from_nvml, "numaFromNvml"),
     FIELD(struct card, pci_device_id, "pciDeviceId"),
     FIELD(struct card, pci_subsystem_id, "pciSubsystemId"),
     FIELD(struct card, pci_class, "pciClass"),
     FIELD(struct card, clique, "clique"),
     FIELD_ENUM(struct card, nvlink, "nvlink", nvlink_words),
+    FIELD_STRUCT(struct card, links, "links", card_links_fields),
     FIELD_ENUM(struct card, mig, "mig", mig_words),
     FIELD_ENUM(struct card, mig_pending, "migPending", mig_words),
     FIELD(struct card, exclusive, "exclusive"),

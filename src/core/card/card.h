@@ -68,6 +68,12 @@ enum nvlink_state {
     NVLINK_FAILED,  /* CUDA works, without peer access */
 };
 
+/* Where a card's NVLinks lead. */
+struct card_links {
+    bool to_switch;
+    strings peers; /* the PCI bus ids of the cards that it is joined to directly */
+};
+
 struct card {
     char *uuid;
     char *failure; /* why NVML could not describe it. Then all else may be missing, the UUID too */
@@ -88,10 +94,12 @@ struct card {
     char *pci_bus_id;                         /* as sysfs spells it: "0000:65:00.0" */
     char *pcie_root;                          /* "pci0000:64", or NULL */
     int numa_node;                            /* below zero if unknown */
+    bool numa_from_nvml;                      /* sysfs names no node */
     uint32_t pci_device_id, pci_subsystem_id; /* device, then vendor: 0x20B010DE */
     uint32_t pci_class;                       /* 0x0302 for a 3D controller; 0 if unknown */
     char *clique;                             /* "CLUSTER-UUID.ID" on an NVLink fabric, or NULL */
     enum nvlink_state nvlink;
+    struct card_links links;
 
     enum mig_mode mig, mig_pending;
     bool exclusive;      /* its compute mode lets in one process */
@@ -114,6 +122,7 @@ void inventory_clear(struct inventory *inventory);
 
 /* For the worker's replies and for stored files. Reading tolerates missing and unknown keys. */
 extern const struct field card_fields[];
+extern const struct field card_links_fields[];
 json_t *card_to_json(const struct card *card);
 struct card card_from_json(const json_t *json);
 

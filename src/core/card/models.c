@@ -217,6 +217,18 @@ static const struct model {
 };
 /* clang-format on */
 
+/* These come on a board that joins them through NVSwitches. */
+static bool is_sxm(const struct model *model)
+{
+    static const char *const keys[] = {"a100-40gb", "a100-80gb", "h100-80gb", "h200",
+                                       "b200",      "gb200",     "b300",      "gb300"};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (streq(model->key, keys[i]))
+            return true;
+    return false;
+}
+
 char *models_uuid(const char *kind, unsigned index, unsigned start)
 {
     return xasprintf("%s-00000000-0000-0000-%04x-%012x", kind, start, index);
@@ -241,6 +253,7 @@ static struct card make_card(const struct model *model, unsigned index)
         .numa_node = -1,
         .pci_device_id = model->pci_device << 16 | NVIDIA_VENDOR,
         .pci_class = model->pci_class,
+        .links.to_switch = is_sxm(model),
         .mig = mig,
         .mig_pending = mig,
     };

@@ -1,5 +1,6 @@
 #include "core/dra/device.h"
 
+#include "core/card/links.h"
 #include "core/fit/room.h"
 
 #include <inttypes.h>
@@ -8,6 +9,9 @@
 /* The limits that Kubernetes sets for a device. */
 #define ATTRIBUTES_MAX 32
 #define ATTRIBUTE_LENGTH_MAX 64
+
+#define ATTRIBUTE_NUMA_NODE "resource.kubernetes.io/numaNode"
+#define ATTRIBUTE_LEFTOVER "leftoverGiB"
 
 const struct fit_attributes fit_attributes[MEASURE_COUNT] = {
     [MEASURE_MEMORY] = {"fitsAboveMiB", "fitsUpToMiB", "hardwareAboveMiB"},
@@ -90,8 +94,8 @@ static void describe_card(json_t *attributes, const struct catalog *catalog, con
                 catalog->cuda_version % 1000 / 10, 0);
     set_string(attributes, "resource.kubernetes.io/pciBusID", card->pci_bus_id);
     set_string(attributes, "resource.kubernetes.io/pcieRoot", card->pcie_root);
-    if (card->numa_node >= 0)
-        set_int(attributes, "resource.kubernetes.io/numaNode", (uint64_t)card->numa_node);
+    if (card->numa_node >= 0 && !card->numa_from_nvml)
+        set_int(attributes, ATTRIBUTE_NUMA_NODE, (uint64_t)card->numa_node);
 }
 
 static void describe_piece(json_t *attributes, const struct listing *listing, const struct offer *offer)
@@ -146,7 +150,7 @@ static void describe_room(json_t *attributes, const struct fit_node *node, const
     /* A list that was cut short would turn away pods that fit. Without the attribute, claims skip the test.
      */
     if (strlen(leftovers) <= ATTRIBUTE_LENGTH_MAX)
-        set_string(attributes, "leftoverGiB", leftovers);
+        set_string(attributes, ATTRIBUTE_LEFTOVER, leftovers);
 }
 
 static json_t *capacity_of(const struct listing *listing, const struct offer *offer)
@@ -174,6 +178,28 @@ static void drop_excess(json_t *attributes, json_t *capacity)
             json_object_del(attributes, expendable[i]);
             json_object_del(capacity, expendable[i]);
         }
+}
+
+/* Claims may select on all that the device has so far, so only the one attribute that they can do without
+ * gives way. */
+static void set_int_if_room(json_t *attributes, const json_t *capacity, const char *name, int64_t value)
+{
+    if (value >= 0 && (json_object_size(attributes) + json_object_size(capacity) < ATTRIBUTES_MAX ||
+                       json_object_del(attributes, ATTRIBUTE_LEFTOVER) == 0))
+        set_int(attributes, name, (uint64_t)value);
+}
+
+static int64_t nvlink_group(const struct catalog *catalog, const struct card *card)
+{
+    VEC(const struct card *) cards = {0};
+
+    VEC_FOREACH(listing, &catalog->listings)
+        VEC_PUSH(&cards, listing->card);
+
+    int64_t group = links_group(card, cards.items, cards.count);
+
+    VEC_FREE(&cards);
+    return group;
 }
 
 static json_t *counters_to_json(const struct counters *counters, const struct usage *usage)
@@ -208,6 +234,10 @@ json_t *device_of_offer(const struct catalog *catalog, const struct listing *lis
     else if (catalog->room && offer->sharing == SHARING_NONE)
         describe_room(attributes, node, offer);
     drop_excess(attributes, capacity);
+    if (offer_is_whole_card(offer))
+        set_int_if_room(attributes, capacity, "nvlinkGroup", nvlink_group(catalog, listing->card));
+    if (listing->card->numa_from_nvml)
+        set_int_if_room(attributes, capacity, ATTRIBUTE_NUMA_NODE, listing->card->numa_node);
 
     if (json_object_size(capacity))
         json_object_set(device, "capacity", capacity);

@@ -136,9 +136,15 @@ void template_furnish(struct card *card, const struct card_config *config)
 {
     free(card->uuid);
     card->uuid = models_uuid("GPU", card->index, 0);
-    replace_string(&card->pci_bus_id, "unknown");
+    if (!card->pci_bus_id)
+        replace_string(&card->pci_bus_id, "unknown");
     replace_string(&card->pcie_root, "unknown");
     card->numa_node = 0;
+    /* A node whose card starts in MIG mode never sees its links. */
+    if (card->mig == MIG_ON) {
+        strings_clear(&card->links.peers);
+        card->links.to_switch = false;
+    }
 
     drop_slices(card);
     VEC_FOREACH(planned, &config->slices) {

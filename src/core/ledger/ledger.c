@@ -86,6 +86,7 @@ static const struct field card_history_fields[] = {
     FIELD_ENUM(struct card_history, reset, "reset", reset_words),
     FIELD_LIST(struct card_history, faults, "faults", fault_fields),
     FIELD_STRUCT(struct card_history, backup, "backup", card_backup_fields),
+    FIELD_STRUCT(struct card_history, links, "links", card_links_fields),
     {0},
 };
 

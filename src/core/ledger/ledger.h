@@ -120,6 +120,7 @@ struct card_history {
     enum reset reset;
     VEC(struct fault) faults;
     struct card_backup backup;
+    struct card_links links; /* for a card that is still in MIG mode after a reboot */
 };
 
 struct history {

@@ -1,6 +1,7 @@
 #include "node/cards/card_reconciler.h"
 
 #include "base/log.h"
+#include "core/card/links.h"
 #include "core/fabric/protocol.h"
 #include "gpu/gpu.h"
 #include "gpu/mps.h"
@@ -102,6 +103,7 @@ static void take_reading(struct card_state *state, struct card *fresh)
     struct card *card = &state->record.card;
     bool new_profiles =
         fresh->profiles.count && (fresh->profiles.count != card->profiles.count || !state->readings);
+    bool new_links = links_any(&fresh->links) && !links_any(&card->links);
 
     if (card->failure)
         log_info("gpu-%u can be read again", card->number);
@@ -114,12 +116,15 @@ static void take_reading(struct card_state *state, struct card *fresh)
         card->profiles = unwanted;
     }
     fresh->number = card->number;
+    links_remember(&fresh->links, &card->links);
     card_clear(card);
     *card = TAKE(*fresh);
     state->readings++;
     card_report_nvlink(state);
-    if (record_prune(&state->record) || new_profiles)
+    if (record_prune(&state->record) || new_profiles || new_links)
         card_save(state);
+    if (new_links)
+        trigger_soon(state->node->env->reconcile);
     offer_status_update(state);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "core/card/links.h"
 #include "gpu/gpu.h"
 #include "node/cards/card_reconciler.h"
 #include "node/cards/health.h"
@@ -31,11 +32,11 @@ static json_t *state_of(const struct card *card)
     return card_to_json(&state);
 }
 
-static bool differs(const struct card *a, const struct card *b)
+static bool differs(const struct card *known, const struct card *fresh)
 {
-    json_auto_t *left = state_of(a), *right = state_of(b);
+    json_auto_t *left = state_of(known), *right = state_of(fresh);
 
-    return !json_equal(left, right);
+    return !json_equal(left, right) || (links_any(&fresh->links) && !links_any(&known->links));
 }
 
 static void add_card(struct node_state *node, struct card *card)

@@ -1,5 +1,6 @@
 #include "node/cards/restore.h"
 
+#include "core/card/links.h"
 #include "core/fabric/protocol.h"
 #include "node/cards/card_reconciler.h"
 #include "node/state/cdi_devices.h"
@@ -71,6 +72,8 @@ void restore_new_record(struct node_state *node, struct card_record *record)
 
     record->card.number = history->number;
     record->made_mig = history->reset == RESET_WORKS && record->card.mig == MIG_ON;
+    if (record->card.mig == MIG_ON)
+        links_remember(&record->card.links, &history->links);
     card_backup_restore(&history->backup, boot_id, record);
     VEC_FOREACH(grant, &node->grants.list)
         note_grant(record, *grant);
@@ -128,6 +131,22 @@ static bool back_up_record(const struct card_state *state, const char *boot_id)
     return !json_equal(before, after);
 }
 
+/* Returns whether they have changed. */
+static bool back_up_links(const struct card_state *state)
+{
+    const struct card_links *links = &state->record.card.links;
+    struct card_links *stored = &card_state_history(state)->links;
+    json_auto_t *before = fields_to_json(card_links_fields, stored),
+                *after = fields_to_json(card_links_fields, links);
+
+    if (json_equal(before, after))
+        return false;
+    strings_clear(&stored->peers);
+    stored->to_switch = false;
+    links_remember(stored, links);
+    return true;
+}
+
 void back_up_records(struct node_state *node)
 {
     CLEANUP_FREE char *boot_id = node_boot_id(node);
@@ -137,8 +156,10 @@ void back_up_records(struct node_state *node)
     if (grant_table_is_incomplete(&node->grants))
         return;
     VEC_FOREACH(state, &node->cards)
-        if ((*state)->readings && !card_is_fabric(&(*state)->record.card))
+        if ((*state)->readings && !card_is_fabric(&(*state)->record.card)) {
             changed |= back_up_record(*state, boot_id);
+            changed |= back_up_links(*state);
+        }
     if (changed)
         node_save_history(node);
 }
