@@ -2,6 +2,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   libevent_core libevent_extra libevent_openssl openssl libnghttp2 libprotobuf-c jansson yaml-0.1)
+find_library(CSV_LIBRARY csv REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 # The kubelet's messages. Generated code is held to no warnings of ours.
@@ -23,7 +24,7 @@ add_library(product STATIC ${sources} ${messages})
 target_include_directories(product PUBLIC .)
 target_include_directories(product SYSTEM PUBLIC ${generated})
 target_compile_definitions(product PUBLIC GPUCARVE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(product PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(product PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
 target_compile_options(product PUBLIC -fPIE -fstack-protector-strong -fstack-clash-protection)
 target_link_options(product PUBLIC -pie LINKER:-z,relro,-z,now,-z,noexecstack)

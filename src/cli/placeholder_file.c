@@ -90,15 +90,10 @@ static int read_cards(const struct yaml *entry, struct node_kind *kind, struct e
         return error_set(err, "it needs either \"gpus\", as in \"gpus: h100-80gb:8\", or \"plan\"");
     if (preview_make(&options, &preview, err) < 0)
         return -1;
-    preview_furnish(&preview);
 
-    struct catalog catalog = preview_catalog(&preview);
-    json_auto_t *resource_slices = pool_resource_slices(kind->name, &catalog, POOL_SPLIT);
     json_t *trimmed = json_array();
 
-    VEC_FREE(&catalog.listings);
-    JSON_FOREACH(resource_slice, resource_slices)
-        json_array_append_new(trimmed, trim_resource_slice(resource_slice));
+    preview_add_resource_slices(&preview, kind->name, trimmed);
     kind->snapshot = snapshot_make((struct snapshot_objects){.resource_slices = trimmed});
     json_object_update_new(json_at(kind->node, "labels"), preview_labels(&preview));
     return snapshot_card_count(&kind->snapshot) ? 0 : error_set(err, "its policy offers none of its cards");

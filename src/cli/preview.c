@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "core/card/models.h"
+#include "core/cluster/trimmed_objects.h"
 #include "core/device_plugin/policy_check.h"
 #include "core/dra/node_template.h"
 #include "core/fit/free.h"
@@ -80,9 +81,14 @@ static int assume(const struct preview_options *options, struct inventory *inven
             return -1;
         inventory->cuda_version = (unsigned)(parts[0] * 1000 + parts[1] * 10);
     }
-    VEC_FOREACH(card, &inventory->cards)
+    VEC_FOREACH(card, &inventory->cards) {
         if (options->mig_on && card->mig == MIG_OFF)
             card->mig = card->mig_pending = MIG_ON;
+        if (options->product)
+            replace_string(&card->product, options->product);
+        if (options->memory_mib)
+            card->memory_mib = options->memory_mib;
+    }
     return 0;
 }
 
@@ -209,4 +215,16 @@ struct catalog preview_catalog(const struct preview *preview)
         if (!card->config->excluded)
             VEC_PUSH(&catalog.listings, {card->card, card->config, &card->offers});
     return catalog;
+}
+
+void preview_add_resource_slices(struct preview *preview, const char *node, json_t *trimmed)
+{
+    preview_furnish(preview);
+
+    struct catalog catalog = preview_catalog(preview);
+    json_auto_t *resource_slices = pool_resource_slices(node, &catalog, POOL_SPLIT);
+
+    VEC_FREE(&catalog.listings);
+    JSON_FOREACH(resource_slice, resource_slices)
+        json_array_append_new(trimmed, trim_resource_slice(resource_slice));
 }

@@ -10,7 +10,9 @@ struct preview_options {
     const char *policy, *policy_key;
     const char *mig_config, *mig_file;
     const char *driver_version, *cuda_version; /* in place of those that were found */
-    bool mig_on;                               /* likewise */
+    const char *product;
+    uint64_t memory_mib; /* likewise, for every card */
+    bool mig_on;         /* likewise */
     bool device_plugin, no_overlap;
 };
 
@@ -45,3 +47,6 @@ void preview_furnish(struct preview *preview);
 json_t *preview_labels(const struct preview *preview);
 /* The caller frees its listings. */
 struct catalog preview_catalog(const struct preview *preview);
+/* Furnishes the cards, and adds the ResourceSlices of a node of that name to `trimmed`, as
+ * trim_resource_slice gives them. */
+void preview_add_resource_slices(struct preview *preview, const char *node, json_t *trimmed);

@@ -6,6 +6,7 @@
 #include "core/admission/pod_edit.h"
 #include "core/api/pod.h"
 #include "core/cluster/trimmed_objects.h"
+#include "core/planner/objects.h"
 #include "core/request/resource_names.h"
 
 #define DEVICES_QUOTA CLASS_NAME ".deviceclass.resource.k8s.io/devices"
@@ -84,9 +85,7 @@ json_t *trim_pod_for_doctor(json_t *pod)
         json_object_set_new(trimmed, "component", json_string(component ? component->name : NULL));
         json_object_set_new(trimmed, "schedulerOptions", scheduler_gates(pod, container));
     }
-    if (!json_object_size(trimmed))
-        return NULL;
-    json_object_set(trimmed, "node", json_at(pod, "spec.nodeName"));
+    json_object_update_new(trimmed, planner_trim_pod(pod));
     json_object_set_new(trimmed, "name",
                         json_sprintf("%s/%s", json_string_at(pod, "metadata.namespace"),
                                      json_string_at(pod, "metadata.name")));

@@ -12,6 +12,7 @@
 #define CHECK_VISIBLE_DEVICES "visible-devices"
 #define CHECK_NVIDIA_PLUGIN "nvidia-plugin"
 #define CHECK_CARDS "cards"
+#define CHECK_STRANDED "stranded-cards"
 #define CHECK_CDI "cdi"
 #define CHECK_DEFAULT_RUNTIME "default-runtime"
 #define CHECK_DRIVER "driver"
@@ -40,9 +41,11 @@ void check_nvidia_components(report *findings, const struct snapshot *snapshot, 
 /* These two take the warning events of gpucarve's node daemons. */
 void check_cards(report *findings, const struct snapshot *snapshot, json_t *events);
 void check_ampere_cards(report *findings, const struct snapshot *snapshot, json_t *events);
+/* The snapshot has claims, and nodes from planner_trim_node. It names the first few such nodes. */
+void check_stranded_cards(report *findings, const struct snapshot *snapshot, json_t *pods);
 void check_runtime_versions(report *findings, const struct snapshot *snapshot);
 
-/* NULL for a pod that no check would report. */
+/* It has the members of planner_trim_pod too. NULL for a pod that has ended. */
 json_t *trim_pod_for_doctor(json_t *pod);
 json_t *trim_quota(json_t *quota);
 json_t *trim_node_event(json_t *event);

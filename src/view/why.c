@@ -1,9 +1,12 @@
 #include "view/why.h"
 
 #include "base/format.h"
+#include "core/api/plan.h"
 #include "core/api/pod.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/dra/claim.h"
+
+#include <ctype.h>
 
 #define WHY_VERSION 1
 
@@ -106,16 +109,43 @@ static void explain_unrewritten(const struct why_input *input, struct why_answer
         why_quote_scheduler(input, answer);
 }
 
+static void explain_gate(const struct why_input *input, struct why_answer *answer)
+{
+    JSON_FOREACH(gate, json_at(input->pod, "spec.schedulingGates"))
+        if (!streq(json_string_at(gate, "name"), PLANNER_GATE)) {
+            text_add(&answer->text, "; the planner waits for the scheduling gate %s to be lifted.", json_string_at(gate, "name"));
+            return;
+        }
+    text_add(&answer->text, "; the planner has not let it go yet. If that lasts, run \"gpucarve doctor\".");
+}
+
 static void explain_missing_claim(const struct why_input *input, struct why_answer *answer)
 {
-    const char *failure = event_message(input, "FailedResourceClaimCreation");
+    const char *refusal = event_message(input, "ClaimNotCreated");
+    const char *failure = refusal ? refusal : event_message(input, "FailedResourceClaimCreation");
     const char *quota = failure ? strstr(failure, "exceeded quota") : NULL;
 
     answer->verdict = VERDICT_NO_CLAIM;
     if (failure)
         text_add(&answer->text, "; its claim cannot be made: %s.", quota ? quota : failure);
-    else
+    else if (!pod_has_gate(input->pod, PLANNER_GATE))
         text_add(&answer->text, "; its claim has not been made yet.");
+    else
+        explain_gate(input, answer);
+}
+
+/* The claims keep the reason for as long as the pod lives. A pod that has none of its own has only the event. */
+static void add_planner_reason(const struct why_input *input, struct why_answer *answer)
+{
+    json_auto_t *plan = claim_plan(json_object_iter_value(json_object_iter(input->claims)));
+    const char *reason = plan ? json_string_at(plan, "reason") : event_message(input, "Planned");
+    const char *planned = json_string_at(plan, "node"), *node = json_string_at(input->pod, "spec.nodeName");
+
+    if (!reason || !*reason)
+        return;
+    text_add(&answer->text, " The planner %c%s.", tolower((unsigned char)*reason), reason + 1);
+    if (node && plan && !streq(node, planned))
+        text_add(&answer->text, planned ? " The scheduler then chose another node." : " The scheduler placed it later.");
 }
 
 static void explain_start(const struct why_input *input, struct why_answer *answer)
@@ -158,20 +188,38 @@ static void explain(const struct why_input *input, const struct pod_request *pod
     if (json_string_at(input->pod, "spec.nodeName"))
         why_granted(input, pod_request, answer);
     if (answer->verdict == VERDICT_GRANTED) {
+        add_planner_reason(input, answer);
         explain_start(input, answer);
         return;
     }
     if (!*asked) {
         explain_unrewritten(input, answer);
+        add_planner_reason(input, answer);
         return;
     }
     text_add(&answer->text, " asks for %s", asked);
     if (pod_request->annotations.group)
         text_add(&answer->text, " for group \"%s\"", pod_request->annotations.group);
-    if (lacks_claim(input))
+    if (lacks_claim(input)) {
         explain_missing_claim(input, answer);
-    else
+    } else if (pod_has_gate(input->pod, PLANNER_GATE)) {
+        answer->verdict = VERDICT_OTHER;
+        explain_gate(input, answer);
+    } else {
         why_waiting(input, &pod, answer);
+        if (answer->verdict == VERDICT_OTHER)
+            add_planner_reason(input, answer);
+    }
+}
+
+/* The planner demands one model in the claim if some node has enough cards of one. */
+static void note_model_constraints(const struct why_input *input, struct pod_request *pod_request)
+{
+    VEC_FOREACH(entry, &pod_request->containers)
+        JSON_FOREACH(constraint, json_at(json_object_get(input->claims, entry->claim), "spec.devices.constraints"))
+            VEC_FOREACH(request, &entry->asked.wanted)
+                if (request->count > 1 && streq(json_string_at(constraint, "matchAttribute"), ATTRIBUTE_OF_MODEL))
+                    request->same |= SAME_MODEL;
 }
 
 struct why_answer why_explain(const struct why_input *input)
@@ -183,6 +231,7 @@ struct why_answer why_explain(const struct why_input *input)
     /* If the annotation is missing or damaged, treat the pod like any other that has claims. */
     if (pod_request_parse(pod_request_text(input->pod), &pod_request, &damaged) < 0)
         pod_request_clear(&pod_request);
+    note_model_constraints(input, &pod_request);
     text_add(&answer.text, "%s", json_string_at(input->pod, "metadata.name"));
     explain(input, &pod_request, &answer);
 

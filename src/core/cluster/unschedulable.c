@@ -202,7 +202,7 @@ static char *why_not(const fit_nodes *nodes, const struct fit_pod *pod, const st
     if (!best.selected)
         return xasprintf("that name stands for shares, and no card %s gives %u of them together", where,
                          request->count);
-    if (request->same)
+    if (request->same & (SAME_NVLINK_GROUP | SAME_NUMA_NODE))
         return xasprintf(
             "no node has more than %u that are %s, as " KEY_PREFIX "topology demands", best.pieces,
             request->same & SAME_NVLINK_GROUP ? "whole cards joined by NVLink" : "on one known NUMA node");

@@ -224,7 +224,7 @@ static void add_constraints(json_t *devices, const char *name, unsigned same)
         unsigned bit;
         const char *attribute;
     } attributes[] = {
-        {SAME_MODEL, DRIVER_NAME "/productName"},
+        {SAME_MODEL, ATTRIBUTE_OF_MODEL},
         {SAME_NVLINK_GROUP, DRIVER_NAME "/nvlinkGroup"},
         {SAME_NUMA_NODE, "resource.kubernetes.io/numaNode"},
     };

@@ -16,6 +16,9 @@ struct claim_options {
     requests pod;      /* what all the pod's claims ask for, this one included */
 };
 
+/* As a constraint names it. */
+#define ATTRIBUTE_OF_MODEL DRIVER_NAME "/productName"
+
 /* The request of a group's claim. A member that names it gets no memory limit from the claim, and brings its
  * own in its environment. A member that names the whole claim gets that of the piece. */
 #define CLAIM_GROUP_REQUEST "gpu"

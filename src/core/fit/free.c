@@ -28,7 +28,7 @@ static offer_refs take_largest_first(const struct fit_card *card, bool closed_to
     struct usage used = card->used;
 
     VEC_FOREACH(offer, &card->offers->list)
-        if ((closed_too || !offer->closed) && fit_has_room(card, offer))
+        if (!offer->exact && (closed_too || !offer->closed) && fit_has_room(card, offer))
             VEC_PUSH(&candidates, offer);
     VEC_SORT(&candidates, compare_largest_first);
     VEC_FOREACH(offer, &candidates)
@@ -82,7 +82,7 @@ struct fit_free fit_free(const struct fit_card *card)
     }
 
     VEC_FOREACH(offer, &card->offers->list) {
-        if (offer->sharing == SHARING_TIME_SLICING || !fit_is_free(card, offer))
+        if (offer->exact || offer->sharing == SHARING_TIME_SLICING || !fit_is_free(card, offer))
             continue;
         sums.largest_usable_mib = MAX(sums.largest_usable_mib, offer->memory_mib);
         if (offer->sized)

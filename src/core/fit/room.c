@@ -42,7 +42,7 @@ static int64_t largest_piece_gib(const struct fit_card *card)
     int64_t largest = -1;
 
     VEC_FOREACH(offer, &card->offers->list)
-        if (offer->sharing == SHARING_NONE ? fit_is_free(card, offer) : !offer->closed)
+        if (offer->sharing == SHARING_NONE ? fit_is_free(card, offer) : !offer->closed && !offer->exact)
             largest = MAX(largest, (int64_t)howmany(offer->fit.up_to.of[MEASURE_MEMORY], MIB_PER_GIB));
     return largest;
 }

@@ -110,3 +110,10 @@ uint32_t exact_share_in_name(const char *card, const char *name)
                ? (uint32_t)ppm
                : 0;
 }
+
+bool is_exact_share_name(const char *name)
+{
+    const char *rest = name ? strstr(name, "-mps-") : NULL;
+
+    return rest && exact_share_in_name("", rest);
+}

@@ -29,3 +29,5 @@ struct offer exact_share_offer(const struct exact_source *source, uint32_t ppm);
 char *exact_share_name(const char *card, uint32_t ppm, const char *id);
 /* The size in such a name of that card, or 0 for any other text. */
 uint32_t exact_share_in_name(const char *card, const char *name);
+/* Whether it is such a name, of any card. */
+bool is_exact_share_name(const char *name);

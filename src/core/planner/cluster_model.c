@@ -2,6 +2,8 @@
 
 #include "core/cluster/node_filter.h"
 
+#include <sys/param.h>
+
 static int compare_nodes(const void *a, const void *b)
 {
     return strverscmp(((const struct model_node *)a)->name, ((const struct model_node *)b)->name);
@@ -14,7 +16,8 @@ static struct model_node read_node(const char *name, const json_t *object, const
         .object = object,
         .tainted = json_array_size(json_at(object, "taints")) || json_true_at(object, "cordoned"),
         .host = node_host_amounts(object),
-        .pods_free = (int64_t)resource_amount(json_object_get(node_allocatable(object), "pods")),
+        .pods_max =
+            (unsigned)MIN(resource_amount(json_object_get(node_allocatable(object), "pods")), INT32_MAX),
     };
 
     node.host_free = node.host;
@@ -80,7 +83,7 @@ void cluster_model_add_pod(struct cluster_model *model, struct model_node *node,
         return;
     VEC_PUSH(&model->residents, {pod, node});
     host_amounts_add(&node->host_free, &host, -1);
-    node->pods_free--;
+    node->pods++;
     node->measured = false;
     if (json_at(needs, "other")) {
         node->other_used = node->other_used ? node->other_used : json_object();
@@ -100,7 +103,7 @@ bool model_node_has_host_room(const struct model_node *node, const struct host_a
     const char *name;
     json_t *amount;
 
-    if (node->pods_free <= 0 || !host_amounts_fit(host, &node->host_free))
+    if (node->pods >= node->pods_max || !host_amounts_fit(host, &node->host_free))
         return false;
     json_object_foreach(other, name, amount)
         if (resource_amount(amount) > 0 &&

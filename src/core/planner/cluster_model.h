@@ -13,7 +13,7 @@ struct model_node {
     bool mixed_models;
 
     struct host_amounts host, host_free;
-    int64_t pods_free;
+    unsigned pods, pods_max;
     json_t *other_used; /* of resources other than CPU and memory, or NULL */
     bool in_use;        /* it has a held card, or a pod that is not a DaemonSet's */
 
@@ -44,7 +44,7 @@ struct cluster_model {
     double held_when_forecast;
 };
 
-/* `snapshot` has no claims, and `nodes` are trimmed Nodes by name. */
+/* It copies any holds of the snapshot. `nodes` are trimmed Nodes by name. */
 struct cluster_model cluster_model_make(const struct snapshot *snapshot, json_t *nodes);
 void cluster_model_clear(struct cluster_model *model);
 /* NULL if there is none, or if `name` is NULL. */

@@ -184,8 +184,8 @@ static void lead(struct run *run)
         if (needs[i] == NEED_FALLBACK ||
             (needs[i] == NEED_PLAN && !run->in->mode && !json_at(pod->object, "placement"))) {
             leave_to_scheduler(run, pod,
-                               needs[i] == NEED_FALLBACK ? "The scheduler did not take the planned place"
-                                                         : "Placement is off");
+                               needs[i] == NEED_FALLBACK ? "Left the choice to the scheduler, which did not take the planned place"
+                                                         : "Left the choice to the scheduler, since placement is off");
             needs[i] = NEED_NOTHING;
         }
     }

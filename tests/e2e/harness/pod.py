@@ -66,7 +66,8 @@ class Pod:
             condition = self.condition("PodScheduled")
             assert condition.get("status") != "True", f"{self} was scheduled"
             message: str = condition.get("message", "")
-            return None if "resourceclaim" in message.lower() else message
+            is_held = condition.get("reason") == "SchedulingGated" or "resourceclaim" in message.lower()
+            return None if is_held else message
 
         return wait_for(f"the scheduler to refuse {self}", verdict)
 
