@@ -82,6 +82,27 @@ def test_a_maximum_counts_the_gpus_that_became_claims(controller, new_namespace)
     assert "per Pod is 3, but limit is 4" in refusal(per_pod, containers=two_by_two)
 
 
+@pytest.mark.parametrize(
+    ("bounds", "of_silent_pod"),
+    [
+        ({"max": {GPU: 4}}, {"main": {GPU: "4"}}),
+        ({"max": {GPU: 4, MEMORY: "20Gi"}, "default": {GPU: 0, MEMORY: "5Gi"}}, {}),
+    ],
+    ids=["a maximum alone", "a default size"],
+)
+def test_a_default_does_not_change_the_piece_that_the_author_asked_for(controller, ns, bounds, of_silent_pod):
+    limit_range(ns, **bounds)
+
+    assert asked(dry_run(ns)) == of_silent_pod
+    for name in ("gpu-10gb", "mig-1g.10gb", "gpu.shared", "gpumem-percentage"):
+        limits = {f"nvidia.com/{name}": "1"}
+        assert asked(dry_run(ns, limits)) == {"main": limits}
+    assert asked(dry_run(ns, SMALL)) == {"main": SMALL}
+    for annotations in ({"gpucarve.io/fraction": "1/4"}, {"gpucarve.io/group": "team"}):
+        containers = [container(name="main"), container(name="helper")]
+        assert asked(dry_run(ns, containers=containers, annotations=annotations)) == {"main": {}}
+
+
 def test_a_minimum_holds_for_whole_cards_and_a_size_is_told_why_not(node, ns):
     node.boot("l4:2")
     limit_range(ns, min={GPU: 2})

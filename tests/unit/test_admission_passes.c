@@ -6,6 +6,12 @@
 #include "support/quoted.h"
 #include "support/test.h"
 
+#define SIZED "'nvidia.com/gpu-10gb': '1'"
+#define SLICE "'nvidia.com/mig-1g.10gb': '1'"
+#define MIB_COUNT "'nvidia.com/gpumem': '20000'"
+#define FRACTION "'gpucarve.io/fraction': '1/4'"
+#define GROUP "'gpucarve.io/group': 'g'"
+
 static const struct admission_options plain = {.leave = &(const strings){0}};
 
 static json_t *ranges_of(const char *items)
@@ -76,7 +82,21 @@ TEST(a_default_fills_in_only_what_the_author_left_out)
         {GPUS("0"), "", CONTAINER("a", GPUS("0") "," MEMORY("4Gi")), "{}"},
         {GPUS("1"), "", CONTAINER("a", GPUS("4")), "{'a': {" GPUS("4") "}}"},
         {GPUS("1"), "", CONTAINER("a", "") "," CONTAINER("b", GPUS("0")), "{'a': {" GPUS("1") "}}"},
-        {GPUS("1"), "", CONTAINER("a", MEMORY("4Gi")), "{'a': {" GPUS("1") "," MEMORY("4Gi") "}}"},
+        {GPUS("1"), "", CONTAINER("a", MEMORY("4Gi")), "{'a': {" MEMORY("4Gi") "}}"},
+        {GPUS("4"), "", CONTAINER("a", GPUS("2") "," MEMORY("4Gi")),
+         "{'a': {" GPUS("2") "," MEMORY("4Gi") "}}"},
+        {GPUS("4"), "", CONTAINER("a", SIZED), "{'a': {" SIZED "}}"},
+        {GPUS("4"), "", CONTAINER("a", SLICE), "{'a': {" SLICE "}}"},
+        {GPUS("4"), FRACTION, CONTAINER("a", "") "," CONTAINER("b", ""), "{'a': {}}"},
+        {GPUS("4"), GROUP, CONTAINER("a", ""), "{'a': {}}"},
+        {GPUS("4"), GROUP, CONTAINER("a", MEMORY("4Gi")), "{'a': {" MEMORY("4Gi") "}}"},
+        {SIZED, "", CONTAINER("a", GPUS("2")), "{'a': {" GPUS("2") "}}"},
+        {MEMORY("1Gi"), "", CONTAINER("a", ""), "{'a': {" MEMORY("1Gi") "}}"},
+        {MEMORY("1Gi"), "", CONTAINER("a", GPUS("2")), "{'a': {" GPUS("2") "," MEMORY("1Gi") "}}"},
+        {MEMORY("1Gi"), "", CONTAINER("a", MIB_COUNT), "{'a': {" MIB_COUNT "}}"},
+        {MEMORY("1Gi"), "", CONTAINER("a", SLICE), "{'a': {" SLICE "}}"},
+        {MEMORY("1Gi"), FRACTION, CONTAINER("a", ""), "{'a': {}}"},
+        {GPUS("0") "," MEMORY("1Gi"), GROUP, CONTAINER("a", ""), "{'a': {}}"},
         {MEMORY("1Gi"), "", CONTAINER("a", MEMORY("4Gi")), "{'a': {" MEMORY("4Gi") "}}"},
         {GPUS("0") "," MEMORY("1Gi"), "", CONTAINER("a", ""), "{}"},
     };
@@ -96,8 +116,7 @@ TEST(a_default_fills_in_only_what_the_author_left_out)
         json_auto_t *limits = recorded_limits(&result);
 
         assert_json(limits, cases[i / 2].expected);
-        if (json_object_size(limits))
-            assert_no_gpu_in_limits(result.pod);
+        assert_no_gpu_in_limits(result.pod);
     }
 }
 

@@ -83,21 +83,76 @@ int undo_rewrite(json_t *pod, const strings *leave, json_t *recalled, strings *w
     return 0;
 }
 
-/* A count of 0 switches a size off. One that is only a LimitRange's default must not do that to what the
- * author asked for, in a limit or an annotation. It does switch off a size that is a default too. */
-static void drop_default_zeros(const json_t *pod, const json_t *container, json_t *limits)
+/* What the author asked for. That decides which of the container's other limits, the defaults, apply. */
+enum authored {
+    AUTHORED_NOTHING,
+    AUTHORED_COUNT, /* only counts of cards */
+    AUTHORED_PIECE, /* a size, a name that has a size of its own, a fraction or a group */
+};
+
+static enum authored authored_request(const json_t *pod, const json_t *container, json_t *limits,
+                                      const struct request_annotations *annotations)
 {
-    bool asks_by_default = false, author_asks = false;
+    enum authored authored = AUTHORED_NOTHING;
+    const char *name;
+    json_t *amount;
+
+    if (annotations->fraction_ppm || annotations->group)
+        return AUTHORED_PIECE;
+    json_object_foreach(limits, name, amount) {
+        if (is_zero(amount) || !author_wrote_limit(pod, container, name))
+            continue;
+        if (resource_kind(name) != RESOURCE_CARDS)
+            return AUTHORED_PIECE;
+        authored = AUTHORED_COUNT;
+    }
+    return authored;
+}
+
+/* Whether a count of 0 cards, with no other count beside it, switches sizes off. */
+static bool sizes_are_off(json_t *limits)
+{
+    bool zero_cards = false;
+    const char *name;
+    json_t *amount;
+
+    json_object_foreach(limits, name, amount) {
+        if (!is_zero(amount) && resource_kind(name) != RESOURCE_SIZE)
+            return false;
+        zero_cards |= resource_kind(name) == RESOURCE_CARDS;
+    }
+    return zero_cards;
+}
+
+static bool default_applies(enum resource_kind kind, enum authored authored, bool sizes_off)
+{
+    if (authored == AUTHORED_PIECE)
+        return false;
+    if (kind == RESOURCE_SIZED_PIECES)
+        return authored == AUTHORED_NOTHING;
+    return kind != RESOURCE_SIZE || !sizes_off;
+}
+
+/* Takes out of `limits` the defaults that would change or contradict what the author asked for. A LimitRange
+ * with only a `max` has that as its default too. The container keeps a 0 in place of each, which satisfies
+ * that maximum and is not filled in again. */
+static void drop_defaults(const json_t *pod, json_t *container, json_t *limits,
+                          const struct request_annotations *annotations)
+{
+    enum authored authored = authored_request(pod, container, limits, annotations);
+    bool sizes_off = sizes_are_off(limits);
     const char *name;
     json_t *amount;
     void *next;
 
-    json_object_foreach(limits, name, amount)
+    json_object_foreach_safe(limits, next, name, amount) {
+        if (author_wrote_limit(pod, container, name) ||
+            (!is_zero(amount) && default_applies(resource_kind(name), authored, sizes_off)))
+            continue;
         if (!is_zero(amount))
-            *(author_wrote_limit(pod, container, name) ? &author_asks : &asks_by_default) = true;
-    json_object_foreach_safe(limits, next, name, amount)
-        if (is_zero(amount) && !author_wrote_limit(pod, container, name) && (author_asks || !asks_by_default))
-            json_object_del(limits, name);
+            container_set_limit(container, name, json_string("0"));
+        json_object_del(limits, name);
+    }
 }
 
 json_t *container_gpu_limits(const json_t *pod, json_t *container, const strings *leave,
@@ -119,6 +174,6 @@ json_t *container_gpu_limits(const json_t *pod, json_t *container, const strings
      * its name is in `leave`. */
     if ((sized || annotations->given) && (amount = json_object_get(limits, RESOURCE_GPU)))
         json_object_set(own, RESOURCE_GPU, amount);
-    drop_default_zeros(pod, container, own);
+    drop_defaults(pod, container, own, annotations);
     return json_object_size(own) ? json_incref(own) : NULL;
 }

@@ -12,6 +12,7 @@
 int undo_rewrite(json_t *pod, const strings *leave, json_t *recalled, strings *warnings, struct error *err);
 
 /* A new object of the container's limits that are gpucarve's to serve, or NULL if it has none. `recalled` is
- * the container's member of the object above, or NULL. */
+ * the container's member of the object above, or NULL. Defaults that do not apply are left out, and set to 0
+ * in the container. */
 json_t *container_gpu_limits(const json_t *pod, json_t *container, const strings *leave,
                              const struct request_annotations *annotations, json_t *recalled);
