@@ -2,22 +2,17 @@
 
 #include <limits.h>
 
-/* NVIDIA's catalogue asks for a reset after Xid 109, a context switch timeout, but programs cause it too. If
+/* The Xids for which NVIDIA's catalogue says to do nothing, or to restart the program.
+ *
+ * The catalogue asks for a reset after Xid 109, a context switch timeout, but programs cause it too. If
  * the card does need one, the driver sets a recovery action, and that closes the card. */
 static const struct {
     unsigned first, last;
-    enum xid_class class;
-} catalogue[] = {
-    {8, 8, XID_APPLICATION},     {11, 11, XID_APPLICATION},   {13, 13, XID_APPLICATION},
-    {25, 25, XID_APPLICATION},   {31, 32, XID_APPLICATION},   {37, 38, XID_HARMLESS},
-    {39, 41, XID_APPLICATION},   {43, 45, XID_HARMLESS},      {60, 60, XID_APPLICATION},
-    {63, 63, XID_HARMLESS},      {66, 67, XID_HARMLESS},      {68, 72, XID_APPLICATION},
-    {75, 77, XID_APPLICATION},   {80, 80, XID_APPLICATION},   {82, 86, XID_APPLICATION},
-    {88, 89, XID_APPLICATION},   {92, 93, XID_HARMLESS},      {94, 94, XID_APPLICATION},
-    {96, 105, XID_APPLICATION},  {106, 107, XID_HARMLESS},    {109, 109, XID_APPLICATION},
-    {121, 121, XID_HARMLESS},    {126, 135, XID_APPLICATION}, {137, 137, XID_HARMLESS},
-    {139, 139, XID_APPLICATION}, {141, 141, XID_HARMLESS},    {152, 153, XID_HARMLESS},
-    {157, 157, XID_HARMLESS},    {160, 161, XID_HARMLESS},
+} harmless[] = {
+    {8, 8},     {11, 11},   {13, 13},   {25, 25},   {31, 32},   {37, 41},   {43, 45},
+    {60, 60},   {63, 63},   {66, 72},   {75, 77},   {80, 80},   {82, 86},   {88, 89},
+    {92, 94},   {96, 107},  {109, 109}, {121, 121}, {126, 135}, {137, 137}, {139, 139},
+    {141, 141}, {152, 153}, {157, 157}, {160, 161},
 };
 
 int xid_overrides_parse(const strings *fatal, const strings *ignored, struct xid_overrides *out,
@@ -56,8 +51,8 @@ enum xid_class xid_classify(unsigned xid, const struct xid_overrides *overrides)
     VEC_FOREACH(ignored, &overrides->ignored)
         if (*ignored == xid)
             return XID_HARMLESS;
-    for (size_t i = 0; i < COUNT_OF(catalogue); i++)
-        if (catalogue[i].first <= xid && xid <= catalogue[i].last)
-            return catalogue[i].class;
+    for (size_t i = 0; i < COUNT_OF(harmless); i++)
+        if (harmless[i].first <= xid && xid <= harmless[i].last)
+            return XID_HARMLESS;
     return XID_FATAL;
 }

@@ -5,9 +5,8 @@
 #include "base/text.h"
 
 enum xid_class {
-    XID_HARMLESS,    /* to be ignored */
-    XID_APPLICATION, /* a program failed, and the card is well */
-    XID_FATAL,       /* the card, or the slice that raised it, needs a reset or a restart of the host */
+    XID_HARMLESS, /* the card stays usable, though a program may have failed */
+    XID_FATAL,    /* the card, or the slice that raised it, needs a reset or a restart of the host */
 };
 
 /* The admin's lists, which override the catalogue. */

@@ -41,8 +41,8 @@ static bool is_used(const json_t *uses, const char *key, const json_t *object)
            json_object_get(wanted, ANY_TERMS);
 }
 
-static void offer_when_due(struct run *run, const char *state, const char *key, json_t *object,
-                           int64_t wait_ms)
+static void list_as_unused_when_due(struct run *run, const char *state, const char *key, json_t *object,
+                                    int64_t wait_ms)
 {
     const json_t *first = json_array_get(run->unused, 0);
 
@@ -62,7 +62,7 @@ static void collect_group_claim(struct run *run, const char *key, json_t *claim,
         xasprintf("unused at version %s", json_string_at(claim, "metadata.resourceVersion"));
 
     if (json_true_at(claim, "marked"))
-        offer_when_due(run, state, key, claim, MAX(wait_ms, STORING_MS));
+        list_as_unused_when_due(run, state, key, claim, MAX(wait_ms, STORING_MS));
     else if (timeline_has_lasted(run->timeline, state, key, wait_ms))
         actions_set_metadata(out, KIND_CLAIM, claim, "annotations", KEY_UNUSED, "true");
 }
@@ -82,7 +82,7 @@ json_t *claim_cleanup_decide(const struct cached_objects *objects, int64_t keep_
             collect_group_claim(&run, key, object, out);
     json_object_foreach(objects->of[KIND_TEMPLATE], key, object)
         if (!json_true_at(object, "leaving") && !is_used(uses, key, object))
-            offer_when_due(&run, "unused", key, object, keep_ms);
+            list_as_unused_when_due(&run, "unused", key, object, keep_ms);
     return run.unused;
 }
 
