@@ -54,8 +54,51 @@ TEST(room_falls_once_after_a_burst_and_rises_at_once)
     set_held(&fixture, 0, false);
     assert_int_equal(publish_at(&fixture, 30001), 6);
     set_held(&fixture, 1, false);
-    assert_int_equal(publish_at(&fixture, 30002), 0);
-    assert_int_equal(publish_at(&fixture, 45000), 5);
+    assert_int_equal(publish_at(&fixture, 30002), 5);
+}
+
+static void fixture_fill(struct fixture *fixture)
+{
+    fixture_open(fixture);
+    for (int start = 0; start < 7; start++)
+        set_held(fixture, start, true);
+    publish_at(fixture, 1);
+    assert_int_equal(publish_at(fixture, 30000), 7);
+}
+
+TEST(room_stays_within_one_pod_of_the_truth_while_pods_replace_one_another)
+{
+    static const int64_t periods_ms[] = {300, 1500, 6000};
+
+    for (size_t i = 0; i < COUNT_OF(periods_ms); i++) {
+        CLEANUP(fixture_clear) struct fixture fixture = {0};
+
+        fixture_fill(&fixture);
+        for (int round = 0; round < 30; round++) {
+            int64_t ms = 31000 + round * periods_ms[i];
+
+            set_held(&fixture, round % 7, false);
+            assert_int_equal(publish_at(&fixture, ms), 6);
+            set_held(&fixture, round % 7, true);
+            assert_true(publish_at(&fixture, ms + periods_ms[i] / 3) >= 6);
+        }
+    }
+}
+
+TEST(a_node_that_is_emptying_has_full_room_until_a_pause_or_an_arrival)
+{
+    for (int arrival = 0; arrival < 2; arrival++) {
+        CLEANUP(fixture_clear) struct fixture fixture = {0};
+
+        fixture_fill(&fixture);
+        for (int start = 0; start < 4; start++) {
+            set_held(&fixture, start, false);
+            assert_int_equal(publish_at(&fixture, 31000 + start), start < 2 ? 6 - start : 0);
+        }
+        assert_int_equal(pacer_plan(&fixture.pacer, &fixture.catalog, START_MS + 31003).again_in_ms, 2000);
+        set_held(&fixture, 0, arrival);
+        assert_int_equal(publish_at(&fixture, arrival ? 31004 : 33003), 3 + arrival);
+    }
 }
 
 TEST(room_falls_within_a_minute_while_pods_keep_coming_and_going)
@@ -77,6 +120,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(room_falls_once_after_a_burst_and_rises_at_once),
+        cmocka_unit_test(room_stays_within_one_pod_of_the_truth_while_pods_replace_one_another),
+        cmocka_unit_test(a_node_that_is_emptying_has_full_room_until_a_pause_or_an_arrival),
         cmocka_unit_test(room_falls_within_a_minute_while_pods_keep_coming_and_going),
     };
 

@@ -8,6 +8,11 @@
 #define QUIET_MAX_MS 10000
 #define DEFER_MAX_MS 60000
 
+/* A node is emptying from the third departure in a row, with no arrival or pause between them. */
+#define EMPTYING_DEPARTURES 3
+#define EMPTYING_PAUSE_MS 2000
+#define EMPTYING_MAX_MS 10000
+
 /* The first new UUID of a burst is written at once. Later ones wait for a short pause, and after the second
  * write also for some time since the last. */
 #define UUID_PAUSE_MS 1500
@@ -39,6 +44,16 @@ static bool is_subset(json_t *part, const json_t *whole)
     return true;
 }
 
+static void count_departures(struct pacer *pacer, json_t *held, int64_t now_ms)
+{
+    if (!is_subset(held, pacer->held)) {
+        pacer->departures = 0;
+    } else if (!json_equal(held, pacer->held)) {
+        pacer->departures = now_ms - pacer->departed_ms < EMPTYING_PAUSE_MS ? pacer->departures + 1 : 1;
+        pacer->departed_ms = now_ms;
+    }
+}
+
 static void observe(struct pacer *pacer, const struct catalog *catalog, int64_t now_ms)
 {
     json_auto_t *held = json_object(), *uuids = json_object();
@@ -57,19 +72,37 @@ static void observe(struct pacer *pacer, const struct catalog *catalog, int64_t 
             pacer->changes = pacer->uuid_writes = 0;
         pacer->changes++;
         pacer->changed_ms = now_ms;
+        count_departures(pacer, held, now_ms);
     }
     assign(&pacer->held, held);
     assign(&pacer->uuids, uuids);
 }
 
-/* Raising the room rewrites every ResourceSlice, so the first rise of a burst makes it exact at no cost. */
-static void raise_room(struct pacer *pacer, int64_t now_ms)
+static int64_t when_emptying_ends(const struct pacer *pacer)
 {
-    json_auto_t *none = json_object();
-    bool repeated = pacer->raised_ms && now_ms - pacer->raised_ms < QUIET_MAX_MS;
+    return MIN(pacer->departed_ms + EMPTYING_PAUSE_MS, pacer->emptying_since_ms + EMPTYING_MAX_MS);
+}
 
-    assign(&pacer->room_holds, repeated ? none : pacer->held);
-    pacer->raised_ms = now_ms;
+/* A rise rewrites every ResourceSlice, so it makes the room exact at no cost. While pods only replace one
+ * another, each rise gives about the same room as the last. */
+static void update_room(struct pacer *pacer, int64_t now_ms)
+{
+    if (pacer->emptying_since_ms && (!pacer->departures || now_ms >= when_emptying_ends(pacer))) {
+        pacer->emptying_since_ms = 0;
+        pacer->departures = 0;
+        assign(&pacer->room_holds, pacer->held);
+    }
+    if (is_subset(pacer->room_holds, pacer->held))
+        return;
+    if (pacer->departures < EMPTYING_DEPARTURES) {
+        assign(&pacer->room_holds, pacer->held);
+        return;
+    }
+
+    json_auto_t *none = json_object();
+
+    assign(&pacer->room_holds, none);
+    pacer->emptying_since_ms = now_ms;
 }
 
 static int64_t when_uuids_are_due(const struct pacer *pacer)
@@ -85,8 +118,7 @@ struct pace pacer_plan(struct pacer *pacer, struct catalog *catalog, int64_t now
     struct pace pace = {0};
 
     observe(pacer, catalog, now_ms);
-    if (!is_subset(pacer->room_holds, pacer->held))
-        raise_room(pacer, now_ms);
+    update_room(pacer, now_ms);
     if (json_equal(pacer->room_holds, pacer->held) && json_equal(pacer->published_uuids, pacer->uuids))
         pacer->deferred_since_ms = 0;
     else if (!pacer->deferred_since_ms)
@@ -108,6 +140,10 @@ struct pace pacer_plan(struct pacer *pacer, struct catalog *catalog, int64_t now
     } else {
         pace.again_in_ms = (new_uuids ? MIN(uuids_due_ms, all_due_ms) : all_due_ms) - now_ms;
     }
+    if (json_equal(pacer->room_holds, pacer->held))
+        pacer->emptying_since_ms = 0;
+    if (pacer->emptying_since_ms)
+        pace.again_in_ms = MIN(pace.again_in_ms, when_emptying_ends(pacer) - now_ms);
     catalog->room_holds = pacer->room_holds;
     return pace;
 }

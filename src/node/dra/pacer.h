@@ -1,10 +1,12 @@
 /* Decides when the changes that pods cause are worth rewriting ResourceSlices for.
  *
  * The API server keeps every recent version of a ResourceSlice, at some megabytes each, and one pod changes
- * the room attributes in all of a node's. Room that is published too low turns away pods that fit, while room
- * that is too high only costs the scheduler time. So:
+ * the room attributes in all of a node's. Room that is published too low turns away pods that fit. Room
+ * that is too high lets the scheduler search at length for a pod that cannot fit, and from Kubernetes 1.36 a
+ * timeout on one node fails that attempt on all nodes. So:
  *
- *   - Room rises at once. If pods keep leaving, it rises to that of an empty node, and needs no more writes.
+ *   - Room rises at once, to its exact value.
+ *   - While pods leave in quick succession and none arrives, it is that of an empty node, for at most 10 s.
  *   - Room falls once no pod has come or gone for a few seconds.
  *   - A new slice's `uuid` is published at once for a lone pod, and in the pauses of a burst.
  *
@@ -21,7 +23,9 @@ struct pacer {
 
     unsigned changes;     /* of `held` and `uuids`, in this burst */
     unsigned uuid_writes; /* in this burst */
-    int64_t changed_ms, raised_ms, uuids_written_ms;
+    unsigned departures;  /* in a row, with no arrival or pause between them */
+    int64_t changed_ms, departed_ms, uuids_written_ms;
+    int64_t emptying_since_ms; /* 0 unless the room is that of an empty node for that reason */
     int64_t deferred_since_ms; /* 0 while nothing is put off */
 };
 
