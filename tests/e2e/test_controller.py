@@ -105,7 +105,16 @@ def test_a_pod_that_the_webhook_missed_is_told_to_come_again(cluster, release, n
             ns.create({GPU: 1}),  # The DeviceClass gpu.nvidia.com serves this name.
             ns.create({MEMORY: "1Gi"}, nodeName=plugin_node.name),
             ns.create({"cpu": 9999}),
+            ns.create({GPU: 0}, annotations={"gpucarve.io/fraction": "1/4"}, nodeName=plugin_node.name),
         ]
+        annotated = {
+            key: ns.create(limits, annotations={key: value}, nodeName=plugin_node.name)
+            for key, value, limits in [
+                ("gpucarve.io/fraction", "1/4", None),
+                ("gpucarve.io/group", "team", None),
+                ("gpucarve.io/isolation", "mps", {GPU: 1}),
+            ]
+        }
         missed = ns.create({GPU: 1, MEMORY: "10Gi"}, name="z-listed-last")
 
     def warnings(pod):
@@ -114,6 +123,8 @@ def test_a_pod_that_the_webhook_missed_is_told_to_come_again(cluster, release, n
     (message,) = wait_for("the event", lambda: warnings(missed))
     assert MEMORY in message
     assert "create it again" in message
+    for key, pod in annotated.items():
+        assert key in wait_for(f"the event about {key}", lambda pod=pod: warnings(pod))[0]
 
     release.controller.restart()
     raised_again = 'writes_total{loop="missed_pods",result="conflict"}'
