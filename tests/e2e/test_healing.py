@@ -14,6 +14,7 @@ from .harness import holds, wait_for
 from .kubelet import Kubelet
 
 RUNNING = {"containerID": "containerd://1", "state": {"running": {}}}
+CREATING = {"state": {"waiting": {"reason": "ContainerCreating"}}}
 STUCK = {"state": {"waiting": {"reason": "CreateContainerError"}}}
 OURS, THEIRS = "gpu-0-mig-3g40gb-9-4", "gpu-0-mig-2g20gb-14-0"
 
@@ -69,9 +70,11 @@ def test_without_the_run_dir_a_slice_is_destroyed_only_on_evidence_that_gpucarve
     node.start()
     kubelet = Kubelet(node, ns)
     claims = [kubelet.allocate(offer) for offer in (OURS, THEIRS)]
-    for claim in claims:
-        assert kubelet.prepare(claim) == ""
-        add_pod(node, ns, claim, RUNNING)
+    assert {kubelet.prepare(claim) for claim in claims} == {""}
+    pulling = add_pod(node, ns, claims[0], CREATING)
+    sandbox = {"type": "PodReadyToStartContainers", "status": "True"}
+    ns.api.patch("pods", f"{pulling.name}/status", {"status": {"conditions": [sandbox]}})
+    add_pod(node, ns, claims[1], RUNNING)
     add_pod(node, ns, kubelet.allocate("gpu-0-mig-1g10gb-19-2"), {"state": {"waiting": {}}})
 
     node.daemon.stop()
@@ -178,6 +181,23 @@ def test_a_stuck_pod_whose_claim_is_prepared_does_not_keep_the_node_listing_pods
 
     wait_for("the lists to end", rounds_since_the_last_list, 20)
     assert len(proxy.seen(path="/api/v1/pods")) <= 3
+    node.daemon.stop()
+
+
+def test_a_claim_is_prepared_again_after_an_image_pull_that_outlasts_the_watch(
+    cluster, proxy, new_fake_node, ns
+):
+    node = new_fake_node()
+    node.boot("l4:1")
+    node.daemon.stop()
+    claim = Kubelet(node, ns).allocate("gpu-0")
+    pod = add_pod(node, ns, claim, CREATING)
+    node.daemon.start("--collect-interval=1", "--stuck-pod-watch=2", through(proxy, cluster, node))
+
+    wait_for("more lists than one watch makes", lambda: len(proxy.seen(path="/api/v1/pods")) > 4)
+    assert not grants(node)
+    ns.api.patch("pods", f"{pod.name}/status", {"status": {"containerStatuses": [pod.status() | STUCK]}})
+    wait_for("the claim to be prepared again", lambda: claim.uid in grants(node))
     node.daemon.stop()
 
 

@@ -89,11 +89,16 @@ static void read_next_claim(struct grant_rebuild *rebuild)
         end_check(rebuild);
 }
 
-/* The kubelet creates a pod's first container only after it has had all the pod's claims prepared. */
+/* The kubelet creates a pod's sandbox, and then its containers, only after it has had all the pod's claims
+ * prepared. */
 static bool has_started(const json_t *pod)
 {
     static const char *const lists[] = {"status.initContainerStatuses", "status.containerStatuses"};
 
+    JSON_FOREACH(condition, json_at(pod, "status.conditions"))
+        if (streq(json_string_at(condition, "type"), "PodReadyToStartContainers") &&
+            streq(json_string_at(condition, "status"), "True"))
+            return !pod_has_ended(pod);
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         JSON_FOREACH(status, json_at(pod, lists[i]))
             if (json_string_at(status, "containerID"))

@@ -1,9 +1,9 @@
 /* Rebuilds the grants that were lost while the daemon was down.
  *
  * At each start it reads the node's pods, and the claims of theirs that have no grant. A claim's grant is
- * lost if a file of it is left, or if a pod has started with it since the last reboot. The grants are rebuilt
- * once the cards are known. Until then the ledger counts as incomplete: nothing on a card is undone, and
- * prepares wait. */
+ * lost if a file of it is left, or if a pod with it has had a sandbox or a container since the last reboot.
+ * The grants are rebuilt once the cards are known. Until then the ledger counts as incomplete: nothing on a
+ * card is undone, and prepares wait. */
 #pragma once
 
 #include "node/state/node_state.h"

@@ -26,8 +26,24 @@ static void on_prepared(const struct grant *grant, const struct error *failure, 
         log_warning("cannot prepare claim %s again: %s", json_string_at(request, "claim.metadata.name"),
                     failure->message);
     else
-        log_info("prepared claim %s/%s again, for pods that the kubelet had let through", grant->namespace,
-                 grant->name);
+        log_info("prepared claim %s/%s again, since a pod still needs it", grant->namespace, grant->name);
+}
+
+static bool lacks_grant(const struct node_state *node, json_t *claim)
+{
+    const char *uid = json_string_at(claim, "metadata.uid");
+
+    return uid && claim_is_in_use(claim) && !grant_table_find(&node->grants, uid);
+}
+
+/* The kubelet may not report a pod's sandbox until the image is pulled, which can take longer than the watch
+ * lasts. Only then does it show whether the kubelet will prepare this claim. */
+static void on_claim_of_starting_pod(json_t *claim, UNUSED const struct error *failure, void *context)
+{
+    struct reprepare *reprepare = context;
+
+    if (lacks_grant(reprepare->node, claim))
+        reprepare_watch(reprepare);
 }
 
 /* A container can fail to be created for other reasons too. Only a missing grant is a reason to go on
@@ -36,24 +52,21 @@ static void on_claim(json_t *claim, UNUSED const struct error *failure, void *co
 {
     struct reprepare *reprepare = context;
     const struct node_state *node = reprepare->node;
-    const char *uid = json_string_at(claim, "metadata.uid");
 
-    if (!uid || !claim_is_in_use(claim) || grant_table_find(&node->grants, uid))
+    if (!lacks_grant(node, claim))
         return;
     reprepare_watch(reprepare);
-    prepare(reprepare->preparer, uid, make_grant, on_prepared,
+    prepare(reprepare->preparer, json_string_at(claim, "metadata.uid"), make_grant, on_prepared,
             json_build("{s:O,s:s}", "claim", claim, "node", node->env->options->name));
 }
 
-/* The kubelet creates a container only when it believes that all the pod's claims are prepared. A missing CDI
- * spec then shows as CreateContainerError. */
-static bool is_stuck(const json_t *pod)
+static bool waits_with_reason(const json_t *pod, const char *reason)
 {
     static const char *const lists[] = {"status.initContainerStatuses", "status.containerStatuses"};
 
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         JSON_FOREACH(status, json_at(pod, lists[i]))
-            if (streq(json_string_at(status, "state.waiting.reason"), "CreateContainerError"))
+            if (streq(json_string_at(status, "state.waiting.reason"), reason))
                 return !json_at(pod, "metadata.deletionTimestamp");
     return false;
 }
@@ -61,11 +74,17 @@ static bool is_stuck(const json_t *pod)
 static void on_pods(json_t *list, const struct error *failure, void *context)
 {
     struct reprepare *reprepare = context;
-    CLEANUP(strings_clear) strings paths = {0};
+    CLEANUP(strings_clear) strings paths = {0}, starting = {0};
 
+    /* The kubelet creates a container only when it believes that all the pod's claims are prepared. A missing
+     * CDI spec then shows as CreateContainerError. */
     JSON_FOREACH(pod, json_at(list, "items"))
-        if (is_stuck(pod))
+        if (waits_with_reason(pod, "CreateContainerError"))
             claim_paths_of_pod(pod, &paths);
+        else if (waits_with_reason(pod, "ContainerCreating") || waits_with_reason(pod, "PodInitializing"))
+            claim_paths_of_pod(pod, &starting);
+    VEC_FOREACH(path, &starting)
+        kube_call(reprepare->node->env->kube, KUBE_GET, *path, NULL, on_claim_of_starting_pod, reprepare);
     VEC_FOREACH(path, &paths)
         kube_call(reprepare->node->env->kube, KUBE_GET, *path, NULL, on_claim, reprepare);
     if (failure)
