@@ -2,17 +2,22 @@
  * daemons are stopped, and what they have put in the cluster is removed. */
 #include "core/card/uninstall.h"
 #include "base/format.h"
+#include "cli/chart_objects.h"
 #include "cli/drain_request.h"
 #include "cli/duration.h"
 #include "cli/uninstall_cleanup.h"
 #include "cli/uninstall_survey.h"
 
+#include <sys/param.h>
+#include <time.h>
 #include <unistd.h>
 
 #define NAMES_MAX 20
 #define POLL_S 1
 /* Pods may run for hours, and each survey lists them all. */
 #define PODS_POLL_S 5
+/* A node daemon answers a request at once. One that has not within this time is taken to have stopped. */
+#define ANSWER_S 15
 
 #define GO_ON_HINT                                                                                           \
     "put that right and run this again, or add --force to go on regardless; \"gpucarve uninstall "           \
@@ -26,17 +31,22 @@ struct uninstall {
     struct cluster_client client;
     struct uninstall_survey survey;
     int64_t timeout_s;
+    char *chart_namespace; /* NULL if the chart is not installed */
+    char *request;         /* this run's value of UNINSTALL_ANNOTATION */
 };
 
 static void uninstall_clear(struct uninstall *uninstall)
 {
     uninstall_survey_clear(&uninstall->survey);
+    free(uninstall->chart_namespace);
+    free(uninstall->request);
     cluster_client_close(&uninstall->client);
 }
 
 static int survey(struct uninstall *uninstall, struct error *err)
 {
-    return uninstall_survey_take(uninstall->client.kube, &uninstall->survey, err);
+    return uninstall_survey_take(uninstall->client.kube, uninstall->chart_namespace, uninstall->request,
+                                 &uninstall->survey, err);
 }
 
 /* Takes over `annotations`, and patches each of gpucarve's nodes with them. */
@@ -101,13 +111,30 @@ static void say_each(const char *prefix, const strings *lines)
     }
 }
 
+static int request_cards(struct uninstall *uninstall, struct error *err)
+{
+    const struct uninstall_survey *found = &uninstall->survey;
+    bool requested_before = found->requested;
+
+    if ((!wait_for_pods && refuse_if_in_use(found, err) < 0) ||
+        annotate_nodes(uninstall, json_build("{s:s}", UNINSTALL_ANNOTATION, uninstall->request), err) < 0 ||
+        wait_until_empty(uninstall, &found->silent, "nodes to answer", POLL_S,
+                         MIN(uninstall->timeout_s, ANSWER_S), err) < 0)
+        return -1;
+    if (wait_for_pods || !found->gpu_pods.count)
+        return 0;
+    /* The pods of a device plugin that runs on a host count only now that it has answered. */
+    if (!requested_before && withdraw_request(uninstall, err) < 0)
+        return -1;
+    return refuse_if_in_use(found, err);
+}
+
 static int give_cards_back(struct uninstall *uninstall, struct error *err)
 {
     const struct uninstall_survey *found = &uninstall->survey;
 
-    if ((!wait_for_pods && refuse_if_in_use(found, err) < 0) ||
-        annotate_nodes(uninstall, json_build("{s:s}", UNINSTALL_ANNOTATION, "true"), err) < 0 ||
-        wait_until_empty(uninstall, &found->gpu_pods, "GPU pods to end", PODS_POLL_S, 0, err) < 0 ||
+    if ((wait_for_pods &&
+         wait_until_empty(uninstall, &found->gpu_pods, "GPU pods to end", PODS_POLL_S, 0, err) < 0) ||
         wait_until_empty(uninstall, &found->unfinished, "nodes to give their cards back", POLL_S,
                          uninstall->timeout_s, err) < 0)
         return -1;
@@ -128,21 +155,15 @@ static int give_cards_back(struct uninstall *uninstall, struct error *err)
 }
 
 /* This command cannot stop a daemon that is not a pod, and one that kept running would take its cards again.
- * `asked` are the nodes that had not answered when the command began. */
-static int refuse_if_host_daemons_run(const struct uninstall_survey *found, const strings *asked,
-                                      struct error *err)
+ */
+static int refuse_if_host_daemons_run(const struct uninstall_survey *found, struct error *err)
 {
-    CLEANUP(strings_clear) strings running = {0};
-
-    VEC_FOREACH(node, asked)
-        if (!strings_contain(&found->unfinished, *node) && !strings_contain(&found->pod_nodes, *node))
-            strings_add(&running, "%s", *node);
-    if (!running.count)
+    if (!found->host_nodes.count)
         return 0;
 
-    CLEANUP_FREE char *names = format_list(&running, NAMES_MAX);
+    CLEANUP_FREE char *names = format_list(&found->host_nodes, NAMES_MAX);
 
-    error_format(err, 0, "the cards are given back, but gpucarve runs outside a pod on %s", names);
+    error_format(err, 0, "gpucarve runs outside a pod on %s, so nothing has been removed", names);
     return error_hint(err, "stop its services there, and the controller's, and then run this again");
 }
 
@@ -153,7 +174,7 @@ static int remove_from_cluster(struct uninstall *uninstall, struct error *err)
     const char *name;
     json_t *node;
 
-    if (uninstall_delete_workloads(kube, err) < 0 ||
+    if (uninstall_delete_workloads(kube, uninstall->chart_namespace, err) < 0 ||
         wait_until_empty(uninstall, &found->chart_pods, "gpucarve's pods to end", POLL_S,
                          uninstall->timeout_s, err) < 0)
         return -1;
@@ -172,21 +193,27 @@ static int remove_from_cluster(struct uninstall *uninstall, struct error *err)
     return 0;
 }
 
+static char *new_request(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return xasprintf("%lld.%09ld", (long long)now.tv_sec, now.tv_nsec);
+}
+
 static int run(UNUSED const strings *operands, struct error *err)
 {
-    CLEANUP(uninstall_clear) struct uninstall uninstall = {0};
-    CLEANUP(strings_clear) strings asked = {0};
+    CLEANUP(uninstall_clear) struct uninstall uninstall = {.request = new_request()};
 
     if (duration_parse("timeout", timeout, 1, &uninstall.timeout_s, err) < 0 ||
-        cluster_client_open(&connection, &uninstall.client, err) < 0 || survey(&uninstall, err) < 0)
+        cluster_client_open(&connection, &uninstall.client, err) < 0 ||
+        chart_find_namespace(uninstall.client.kube, &uninstall.chart_namespace, err) < 0 ||
+        survey(&uninstall, err) < 0)
         return -1;
     if (cancel)
         return withdraw_request(&uninstall, err);
-
-    VEC_FOREACH(node, &uninstall.survey.unfinished)
-        strings_add(&asked, "%s", *node);
-    if (give_cards_back(&uninstall, err) < 0 ||
-        refuse_if_host_daemons_run(&uninstall.survey, &asked, err) < 0)
+    if (request_cards(&uninstall, err) < 0 || give_cards_back(&uninstall, err) < 0 ||
+        refuse_if_host_daemons_run(&uninstall.survey, err) < 0)
         return -1;
     return remove_from_cluster(&uninstall, err);
 }
@@ -194,7 +221,7 @@ static int run(UNUSED const strings *operands, struct error *err)
 const struct command uninstall_command = {
     .name = "uninstall",
     .summary = "Give the cards back as they were found, and remove gpucarve from the cluster",
-    .examples = "  gpucarve uninstall && helm uninstall gpucarve -n gpucarve\n"
+    .examples = "  gpucarve uninstall\n"
                 "  gpucarve uninstall --wait\n",
     .options =
         (const struct cli_option[]){

@@ -1,5 +1,6 @@
 #include "cli/uninstall_cleanup.h"
 
+#include "cli/chart_objects.h"
 #include "cli/drain_request.h"
 #include "core/admission/claim_template.h"
 #include "core/card/drain.h"
@@ -66,15 +67,34 @@ static int delete_labelled(struct kube *kube, const struct kind *kind, const cha
     return count < 0 ? -1 : 0;
 }
 
-int uninstall_delete_workloads(struct kube *kube, struct error *err)
+static int delete_workloads(struct kube *kube, const struct kind *kind, const char *namespace,
+                            struct error *err)
+{
+    CLEANUP_FREE char *path = kube_path("/apis/apps/v1/namespaces/%s/%s?labelSelector=%s", namespace,
+                                        kind->resource, CHART_SELECTOR);
+    json_auto_t *list = NULL;
+
+    if (kube_list_now(kube, path, &list, err) < 0)
+        return error_wrap(err, "cannot list the %s", kind->resource);
+    JSON_FOREACH(workload, json_at(list, "items")) {
+        if (!chart_component_of_workload(workload))
+            continue;
+        if (delete_object(kube, kind, workload, err) < 0)
+            return -1;
+        say("Deleted the %s %s/%s.", kind->noun, namespace, json_string_at(workload, "metadata.name"));
+    }
+    return 0;
+}
+
+int uninstall_delete_workloads(struct kube *kube, const char *namespace, struct error *err)
 {
     static const struct kind kinds[] = {
         {"DaemonSet", "/apis/apps/v1", "daemonsets", NULL},
         {"Deployment", "/apis/apps/v1", "deployments", NULL},
     };
 
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (delete_labelled(kube, &kinds[i], CHART_SELECTOR, err) < 0)
+    for (size_t i = 0; namespace && i < COUNT_OF(kinds); i++)
+        if (delete_workloads(kube, &kinds[i], namespace, err) < 0)
             return -1;
     return 0;
 }

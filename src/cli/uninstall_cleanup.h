@@ -4,11 +4,9 @@
 
 #include "cli/cluster_client.h"
 
-/* Selects the chart's workloads and their pods. */
-#define CHART_SELECTOR "app.kubernetes.io/name=gpucarve"
-
-/* Deletes the chart's DaemonSets and Deployment, which would otherwise put everything back. */
-int uninstall_delete_workloads(struct kube *kube, struct error *err);
+/* Deletes the chart's DaemonSets and Deployment, which would otherwise put everything back. `namespace` is
+ * the release's, or NULL if there is none. */
+int uninstall_delete_workloads(struct kube *kube, const char *namespace, struct error *err);
 /* Deletes the webhook configuration, the DeviceClasses, the claim templates, the group claims, and the
  * ResourceSlices of the fabric. */
 int uninstall_delete_objects(struct kube *kube, struct error *err);

@@ -60,12 +60,40 @@ static bool waits_for_label(const struct card_state *state)
     return state->rollout.decided ? state->rollout.layout != NULL : !state->record.config.excluded;
 }
 
+/* The cards that the policy decides on. Free only the vector, since they share the records' memory. */
+static struct inventory inventory_for_policy(const struct node_reconciler *reconciler)
+{
+    const struct node_state *node = reconciler->node;
+    struct inventory inventory = {.driver_version = node->history.driver_version,
+                                  .cuda_version = node->history.cuda_version};
+
+    VEC_FOREACH(state, &node->cards)
+        if (!(*state)->gone && !node_fabric_manages(reconciler->fabric, *state))
+            VEC_PUSH(&inventory.cards, card_for_policy(&(*state)->record));
+    return inventory;
+}
+
+/* Each card's allowReset by its UUID. It is all that an uninstall takes from the policy. */
+static json_t *decide_resets(const struct node_reconciler *reconciler)
+{
+    struct inventory inventory = inventory_for_policy(reconciler);
+    CLEANUP(decisions_clear) struct decisions decisions = {0};
+    json_t *allowed = json_object();
+    enum policy_outcome outcome =
+        policy_source_decide(reconciler->policy, &inventory, reconciler->node->publish.overlap, &decisions);
+
+    for (size_t i = 0; outcome != POLICY_INVALID && i < inventory.cards.count; i++)
+        json_object_set_new(allowed, inventory.cards.items[i].uuid,
+                            json_boolean(decisions.card_configs.items[i].allow_reset));
+    VEC_FREE(&inventory.cards);
+    return allowed;
+}
+
 /* Sets each card's wanted config. Also makes the node's labels, unless there is no valid policy. */
 static enum policy_outcome decide(const struct node_reconciler *reconciler, json_t **labels)
 {
     struct node_state *node = reconciler->node;
-    struct inventory inventory = {.driver_version = node->history.driver_version,
-                                  .cuda_version = node->history.cuda_version};
+    struct inventory inventory = inventory_for_policy(reconciler);
     const char *layout = node_object_label(reconciler->object, MIG_CONFIG_LABEL);
     CLEANUP(decisions_clear) struct decisions decisions = {0};
     card_configs wanted = {0};
@@ -73,8 +101,6 @@ static enum policy_outcome decide(const struct node_reconciler *reconciler, json
     VEC_FOREACH(state, &node->cards)
         if ((*state)->gone)
             rollout_set_wanted(*state, &(struct card_config){.excluded = true}, NULL);
-        else if (!node_fabric_manages(reconciler->fabric, *state))
-            VEC_PUSH(&inventory.cards, card_for_policy(&(*state)->record));
 
     enum policy_outcome outcome =
         policy_source_decide(reconciler->policy, &inventory, node->publish.overlap, &decisions);
@@ -123,20 +149,21 @@ static bool has_started(struct node_reconciler *reconciler)
 }
 
 static void report(struct node_reconciler *reconciler, enum policy_outcome outcome, json_t *labels,
-                   bool uninstalling)
+                   const char *uninstall)
 {
     struct node_state *node = reconciler->node;
     const char *layout = node_object_label(reconciler->object, MIG_CONFIG_LABEL);
     CLEANUP_FREE char *fabric = node_fabric_report(reconciler->fabric);
     CLEANUP_FREE char *drain_state = drain_advance(&reconciler->drain);
-    CLEANUP_FREE char *uninstall_state = uninstalling ? uninstall_report(node, reconciler->fabric) : NULL;
+    CLEANUP_FREE char *uninstall_state =
+        uninstall ? uninstall_report(node, reconciler->fabric, uninstall) : NULL;
     struct node_report report = {.labels = labels,
                                  .drain_state = drain_state,
                                  .fabric = fabric,
                                  .uninstall_state = uninstall_state,
                                  .started = has_started(reconciler)};
 
-    if (layout && *layout && !uninstalling)
+    if (layout && *layout && !uninstall)
         report.mig_state = node->driver.failure        ? "pending"
                            : outcome == POLICY_APPLIED ? mig_state(node)
                                                        : "failed";
@@ -163,9 +190,13 @@ void node_reconcile(void *context)
     drain_mark_cards(&reconciler->drain);
 
     json_auto_t *labels = NULL;
-    bool uninstalling = uninstall_decide(node, reconciler->object, reconciler->fabric);
+    const char *uninstall = uninstall_request(reconciler->object);
+    json_auto_t *resets = uninstall && !node->driver.failure ? decide_resets(reconciler) : NULL;
+
+    uninstall_decide(node, uninstall, reconciler->fabric, resets);
+
     enum policy_outcome outcome =
-        node->driver.failure || uninstalling ? POLICY_INVALID : decide(reconciler, &labels);
+        node->driver.failure || uninstall ? POLICY_INVALID : decide(reconciler, &labels);
 
     VEC_FOREACH(state, &node->cards) {
         rollout_advance(*state);
@@ -175,7 +206,7 @@ void node_reconcile(void *context)
     mps_watchdog_update(reconciler->mps_watchdog);
     cdi_specs_refresh(node->specs);
     back_up_records(node);
-    report(reconciler, outcome, labels, uninstalling);
+    report(reconciler, outcome, labels, uninstall);
     reconciler->api->publish(reconciler->api);
 
     /* The offers took megabytes as JSON, so give that memory back to the system. */

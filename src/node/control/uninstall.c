@@ -5,27 +5,31 @@
 #include "node/cards/card_reconciler.h"
 #include "node/cards/config_rollout.h"
 
-bool uninstall_decide(struct node_state *node, const struct node_object *object,
-                      const struct node_fabric *fabric)
+const char *uninstall_request(const struct node_object *object)
 {
-    bool requested = node_object_annotation(object, UNINSTALL_ANNOTATION);
+    return node_object_annotation(object, UNINSTALL_ANNOTATION);
+}
 
+void uninstall_decide(struct node_state *node, bool requested, const struct node_fabric *fabric,
+                      const json_t *allows_reset)
+{
     VEC_FOREACH(each, &node->cards) {
         struct card_state *state = *each;
+        const json_t *allowed = json_object_get(allows_reset, state->record.card.uuid);
         bool restoring = requested && !node_fabric_manages(fabric, state),
-             begins = restoring && !state->restoring;
+             begins = restoring && !state->restoring,
+             allow_reset = allowed ? json_is_true(allowed) : state->record.config.allow_reset;
 
         state->restoring = restoring;
-        /* A card is reset only if the policy has allowed that. */
         if (restoring)
-            rollout_set_wanted(
-                state,
-                &(struct card_config){.excluded = true, .allow_reset = state->record.config.allow_reset},
-                NULL);
-        if (begins && !state->gone)
+            rollout_set_wanted(state, &(struct card_config){.excluded = true, .allow_reset = allow_reset},
+                               NULL);
+        if (begins && !state->gone) {
+            /* The first pass must not reset the card under a rule that has changed. */
+            state->record.config.allow_reset = allow_reset;
             card_reconcile(state);
+        }
     }
-    return requested;
 }
 
 static bool is_finished(const struct card_state *state)
@@ -82,10 +86,11 @@ static void forget_restored_mode(struct card_state *state)
     }
 }
 
-char *uninstall_report(struct node_state *node, const struct node_fabric *fabric)
+char *uninstall_report(struct node_state *node, const struct node_fabric *fabric, const char *request)
 {
     CLEANUP(uninstall_state_clear)
-    struct uninstall_state report = {.done = !node->grants.list.count &&
+    struct uninstall_state report = {.request = xstrdup(request),
+                                     .done = !node->grants.list.count &&
                                              !grant_table_is_incomplete(&node->grants)};
 
     VEC_FOREACH(each, &node->cards) {
