@@ -48,7 +48,8 @@ mib=$((GPUCARVE_MEMORY_MIB - 100))
 [ "$GPUCARVE_ISOLATION" != time-slicing ] || mib=$((GPUCARVE_MEMORY_MIB / {REPLICAS} - 100))
 cuda-probe hold $mib &
 probe=$!
-(sleep $0; kill $probe) &
+# Until the probe handles SIGTERM, which is the bit 0x4000 of SigCgt, that signal would end it with 143.
+(until grep -q '^SigCgt:.*[4-7c-f]...$' /proc/$probe/status; do sleep 0.1; done; sleep $0; kill $probe) &
 wait $probe
 """
 CHANGES = ["SetMigMode", "CreateGpuInstance*", "SetComputeMode"]

@@ -437,16 +437,16 @@ def test_stalled_clients_hold_up_no_one(connect, ns):
 
 
 def test_bodies_that_are_no_review_or_too_large_are_refused(connect, ns):
-    for body, reason in [
-        ("", "not JSON"),
-        ("{}", "not an AdmissionReview"),
-        ("[" * 10**5, "not JSON"),
-        ("[" + "{}," * 10**6, "more than"),
+    for body, status, reason in [
+        ("", 400, "not JSON"),
+        ("{}", 400, "not an AdmissionReview"),
+        ("[" * 10**5, 400, "not JSON"),
+        ("[" + "{}," * 10**6, 403, "more than"),  # The API server shows the author only a 403's text.
     ]:
         connection = connect()
         connection.request("POST", "/pods", body)
         response = connection.getresponse()
-        assert response.status == 400
+        assert response.status == status
         assert reason in response.read().decode()
 
     connection = connect()
