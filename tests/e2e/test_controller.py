@@ -7,6 +7,7 @@ from contextlib import closing
 from .harness import ROOT, holds, run, wait_for
 from .harness.release import rewrites_pods, scrape
 from .replicas import LEASE, replicas_with, webhook_missing
+from .tool import gpucarve_json
 
 GPU = "nvidia.com/gpu"
 MEMORY = "nvidia.com/gpu_memory"
@@ -20,7 +21,7 @@ AKS_TERMS = [
 def test_the_metrics_count_its_work(cluster, release, ns):
     wait_for("a leader", lambda: release.controller_metrics()["leader"])
     before = Counter(release.controller_metrics())
-    wait_for("the pod's claim", ns.create({MEMORY: "10Gi"}).claims)
+    ns.create({MEMORY: "10Gi"}).wait_unschedulable()
     assert "denied" in ns.apply(ns.manifest({MEMORY: 1}), check=False).stderr
 
     def growth(name):
@@ -29,9 +30,12 @@ def test_the_metrics_count_its_work(cluster, release, ns):
     assert growth('admissions_total{webhook="pods",result="allowed"}') >= 1
     assert growth('admissions_total{webhook="pods",result="refused"}') == 1
     assert growth('admission_duration_seconds_count{webhook="pods"}') >= 2
-    assert growth('loop_duration_seconds_count{loop="claim_templates"}') >= 1
-    wait_for("the write", lambda: growth('writes_total{loop="claim_templates",result="ok"}') >= 1)
-    wait_for("the pod", lambda: release.controller_metrics()['cache_objects{kind="pods"}'] == 1)
+    assert growth('loop_duration_seconds_count{loop="placement"}') >= 1
+    wait_for("the write", lambda: growth('writes_total{loop="placement",result="ok"}') >= 1)
+    wait_for(
+        "the pod",
+        lambda: release.controller_metrics()['cache_objects{kind="pods"}'] == len(cluster.api.all("pods")),
+    )
 
     with closing(cluster.connect(release.address("controller"), 9410)) as connection:
         connection.request("GET", "/metrics")
@@ -50,7 +54,11 @@ def test_pods_get_their_claims_while_a_dead_leader_holds_the_lease(cluster, rele
         holder = release.api.get("leases", LEASE)["spec"]["holderIdentity"]
 
         alone, member = ns.create({MEMORY: "3Gi"}), ns.create(annotations={"gpucarve.io/group": "team"})
-        wait_for("a claim from a new template", alone.claims)
+        assert "has not let it go yet" in gpucarve_json(cluster, "why", alone.name, "-n", ns.name)["message"]
+        alone.wait_unschedulable()
+        assert (
+            "no leader has placed the pod" in alone.claims()[0]["metadata"]["annotations"]["gpucarve.io/plan"]
+        )
         wait_for("the gate to be lifted", lambda: "schedulingGates" not in member.get()["spec"])
         assert member.claims()
         assert release.api.get("leases", LEASE)["spec"]["holderIdentity"] == holder

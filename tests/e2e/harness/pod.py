@@ -86,7 +86,7 @@ class Pod:
         extended = pod["status"].get("extendedResourceClaimStatus", {})
         sources = [*pod["spec"].get("resourceClaims", []), *pod["status"].get("resourceClaimStatuses", [])]
         names = [source.get("resourceClaimName") for source in (*sources, extended)]
-        return [self._api.get("resourceclaims", name) for name in names if name]
+        return [claim for name in names if name and (claim := self._api.find("resourceclaims", name))]
 
     def offers(self) -> list[str]:
         """The names of the DRA devices that the scheduler gave it, such as gpu-0."""

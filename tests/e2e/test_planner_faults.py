@@ -1,0 +1,169 @@
+"""The planner with a leader that dies, and with hand-written claims that race it.
+
+GPUCARVE_SOAK_PODS is the length of the race, and GPUCARVE_SEED picks it.
+"""
+
+import itertools
+import os
+import random
+import signal
+from contextlib import closing
+
+import pytest
+
+from .api_proxy import ApiProxy
+from .claims import create_claim, pod_using, request
+from .harness import wait_for
+from .harness.release import scrape
+from .kubelet import Claim, Kubelet
+from .replicas import LEASE, replicas_with
+
+PODS = int(os.environ.get("GPUCARVE_SOAK_PODS", "60"))
+SEED = os.environ.get("GPUCARVE_SEED", "1")
+FRACTION = "gpucarve.io/fraction"
+METRICS_PORT = 9446
+
+
+def exact_shares(nodes):
+    return [name for node in nodes for name, offer in node.offers().items() if "order" in offer]
+
+
+def assert_nothing_is_left(ns, nodes):
+    ns.api.delete("pods", gracePeriodSeconds="0")
+    wait_for("the claims to go with their pods", lambda: not ns.api.all("resourceclaims"))
+    wait_for("the exact shares to be withdrawn", lambda: not exact_shares(nodes))
+
+
+class MortalLeader:
+    """A leader that is killed at one of its writes for a pod, and is then replaced."""
+
+    def __init__(self, release, replicas, proxy, folder):
+        kubeconfig = folder / "kubeconfig"
+        kubeconfig.write_text(kubeconfig.read_text().replace(":6443", f":{proxy.port}"))
+        self.release, self.proxy = release, proxy
+        self.daemon = replicas.add(f"--metrics-listen=127.0.0.1:{METRICS_PORT}")
+        self.died_at = None
+        self.start()
+
+    def start(self):
+        self.release.api.delete("leases", LEASE)
+        self.daemon.start()
+        wait_for("it to lead", lambda: scrape(self.release.cluster, "127.0.0.1", METRICS_PORT)["leader"])
+
+    def die_at(self, step, namespace, delivered):
+        """The write at which it dies reaches the API server or not. Later ones never do."""
+        pid, writes, self.died_at = self.daemon.pid, itertools.count(), None
+
+        def rule(call):
+            if call.method == "GET" or f"/namespaces/{namespace}/" not in call.path:
+                return None
+            if (number := next(writes)) == step:
+                os.kill(pid, signal.SIGKILL)
+                self.died_at = (
+                    call.method,
+                    call.path.split("/")[-1] == "status",
+                    call.path.split(namespace)[1].split("/")[1],
+                )
+            return None if number < step or (number == step and delivered) else 503
+
+        self.proxy.rule = rule
+
+    def replace(self):
+        wait_for("the leader to die", lambda: self.died_at)
+        self.daemon.wait_exit()
+        self.proxy.rule = lambda call: None
+        self.start()
+        return self.died_at
+
+
+@pytest.fixture
+def leader(cluster, release, tmp_path):
+    with closing(ApiProxy(cluster)) as proxy, replicas_with(release, tmp_path, "placeholders=on") as replicas:
+        yield MortalLeader(release, replicas, proxy, tmp_path)
+
+
+def test_a_leader_that_dies_at_any_write_strands_no_pod_and_leaks_nothing(leader, new_fake_node, ns):
+    node = new_fake_node()
+    node.boot("l4:1")
+    ns.create(annotations={FRACTION: "0.4"}).wait_scheduled()
+    deaths = set()
+
+    def assert_runs_beside_the_first(pod):
+        """In eighths, 60% would not fit there."""
+        deaths.add(leader.replace())
+        pod.wait_scheduled()
+        assert pod.offers()[0].startswith("gpu-0-mps-600000ppm-")
+
+    def remove(pod):
+        claim = pod.claims()[0]["metadata"]["name"]
+        ns.api.delete("pods", pod.name, gracePeriodSeconds="0")
+        wait_for("its claim to go", lambda: not ns.api.find("resourceclaims", claim))
+
+    for step, delivered in itertools.product(range(4), (False, True)):
+        leader.die_at(step, ns.name, delivered)
+        pod = ns.create(annotations={FRACTION: "0.6"})
+        assert_runs_beside_the_first(pod)
+        remove(pod)
+    assert deaths == {
+        ("POST", False, "resourceclaims"),
+        ("PATCH", True, "pods"),
+        ("POST", False, "events"),
+        ("PATCH", False, "pods"),
+    }
+
+    # A pod that has waited gets a new claim in place of its first.
+    holder = ns.create(annotations={FRACTION: "0.6"})
+    for step in range(4):
+        holder.wait_scheduled()
+        pod = ns.create(annotations={FRACTION: "0.6"})
+        pod.wait_unschedulable()
+        leader.die_at(step, ns.name, delivered=True)
+        remove(holder)
+        assert_runs_beside_the_first(holder := pod)
+    assert ("DELETE", False, "resourceclaims") in deaths
+    assert_nothing_is_left(ns, [node])
+
+
+def test_hand_written_claims_that_race_the_planner_get_no_piece_twice_and_strand_no_pod(new_fake_node, ns):
+    rng = random.Random(SEED)
+    nodes = {node.name: node for node in (new_fake_node(), new_fake_node())}
+    for node in nodes.values():
+        node.boot("l4:2,h100-80gb:1")
+    kubelets = {name: Kubelet(node, ns) for name, node in nodes.items()}
+    by_hand = ["a.sharing == 'mps'", "a.type == 'mig'", "a.type == 'gpu' && a.sharing == 'none'"]
+    live, prepared = {}, {}
+
+    def create(number):
+        if rng.random() < 0.3:
+            create_claim(ns, f"hand-{number}", request("gpu", "gpucarve", rng.choice(by_hand)))
+            return pod_using(ns, f"hand-{number}")
+        if rng.random() < 0.2:
+            return ns.create({"nvidia.com/gpu": rng.choice([1, 2])})
+        return ns.create(annotations={FRACTION: f"{rng.randint(5, 70)}/100"})
+
+    def prepare_those_bound():
+        """A node daemon refuses a piece that overlaps another, or that it does not offer."""
+        for name in live.keys() - prepared.keys():
+            if node := live[name].get()["spec"].get("nodeName"):
+                metadata = live[name].claims()[0]["metadata"]
+                prepared[name] = (node, Claim(ns.name, metadata["uid"], metadata["name"]))
+                assert kubelets[node].prepare(prepared[name][1]) == "", f"seed {SEED}"
+        return prepared
+
+    def end_one():
+        name = rng.choice(sorted(wait_for("some pod to be bound", prepare_those_bound)))
+        node, claim = prepared.pop(name)
+        assert kubelets[node].unprepare(claim) == ""
+        ns.api.delete("pods", live.pop(name).name, gracePeriodSeconds="0")
+        if claim.name.startswith("hand-"):
+            ns.api.delete("resourceclaims", claim.name)
+
+    for number in range(PODS):
+        pod = create(number)
+        live[pod.name] = pod
+        if len(live) == 14:
+            for _ in range(rng.randint(1, 8)):
+                end_one()
+    while live:
+        end_one()
+    assert_nothing_is_left(ns, nodes.values())
