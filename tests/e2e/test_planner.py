@@ -174,7 +174,7 @@ def test_the_pieces_of_one_pod_may_have_different_placements(boot, ns):
 
 
 def test_time_sliced_pods_take_the_least_busy_card(boot, ns):
-    boot("t4:2", "t4:1", rules="timeSlicing: {replicas: 4}")
+    boot("t4:2", "t4:1", rules="{timeSlicing: {replicas: 4}}")
     pods = [ns.create({"nvidia.com/gpu.shared": 1}) for _ in range(6)]
     assert list(Counter(map(place_of, pods)).values()) == [2, 2, 2]
 
