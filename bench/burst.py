@@ -6,6 +6,7 @@ publish the same placements once, and never write again.
 """
 
 import json
+import random
 import ssl
 import threading
 import time
@@ -27,10 +28,13 @@ from .lib.report import Report
 from .lib.site import Site, new_site
 
 GPUS = "h100-80gb:8"
+SHARED_GPUS = "l4:8"
 PROFILE = "1g.10gb"
 CLIENTS = 8
 # Longer than the node daemon waits after a burst before it writes what it has put off.
 SETTLE_SECONDS = 15
+# A fifth of what this burst of slices wrote before the node daemon paced its writes.
+MEGABYTES_MAX = 0
 
 
 @dataclass(frozen=True)
@@ -108,26 +112,21 @@ def run_burst(site: Site, manifests: list[Json], prepare: Callable[[str, Claim],
     return meter.settle()
 
 
-def with_gpucarve(node_count: int, pod_count: int) -> tuple[Cost, list[Json]]:
-    """Also gives the ResourceSlices of an idle node."""
+def with_gpucarve(gpus: str, node_count: int, pods: list[Json]) -> tuple[Cost, list[Json]]:
+    """`pods` are as `pod_template` takes them. It also gives the ResourceSlices of an idle node."""
     with new_site() as site:
-        idle = published_by(site, GPUS)
+        idle = published_by(site, gpus)
         nodes = [site.new_fake_node() for _ in range(node_count)]
-        for node in nodes:
-            node.boot(GPUS)
+        site.boot_nodes(nodes, [gpus] * node_count)
         kubelets = {node.name: Kubelet(node, site.ns) for node in nodes}
 
         def prepare(node: str, claim: Claim) -> None:
             assert kubelets[node].prepare(claim) == ""
 
-        manifests = [site.ns.manifest({"nvidia.com/gpu_memory": "10Gi"}) for _ in range(pod_count)]
-        cost = run_burst(site, manifests, prepare)
-
-        def published_uuids() -> int:
-            offers = [offer for node in nodes for offer in node.offers().values()]
-            return sum(offer["type"] == "mig" and "uuid" in offer for offer in offers)
-
-        wait_for("every slice's uuid", lambda: published_uuids() == pod_count, timeout=0)
+        cost = run_burst(site, [site.ns.manifest(**pod) for pod in pods], prepare)
+        offers = [offer for node in nodes for offer in node.offers().values()]
+        pieces = sum("order" in offer or (offer["type"] == "mig" and "uuid" in offer) for offer in offers)
+        assert pieces == len(pods), "a slice's uuid or an exact share is not published"
         return cost, idle
 
 
@@ -151,14 +150,25 @@ def report_cost(report: Report, name: str, cost: Cost) -> None:
 
 
 def measure(report: Report) -> None:
-    nodes, pods = report.size((6, 200), (1, 5))
-    ours, idle = with_gpucarve(nodes, pods)
-    report.note(f"  {pods} pods that each get a {PROFILE} slice, on {nodes} nodes of {GPUS} (simulated)")
-    report.figure("ResourceSlice writes", ours.writes)
-    report.figure("ResourceSlice bytes written, as JSON", ours.megabytes, "MB")
-    report_cost(report, "gpucarve", ours)
+    nodes, count = report.size((6, 200), (1, 5))
+    report.note(
+        f"  {count} pods on {nodes} nodes (simulated): {PROFILE} slices of {GPUS}, or exact shares of {SHARED_GPUS}"
+    )
+    slices, idle = with_gpucarve(GPUS, nodes, [{"limits": {"nvidia.com/gpu_memory": "10Gi"}}] * count)
+    sizes = random.Random(report.seed).choices(range(51, 350, 2), k=count)
+    shares, _ = with_gpucarve(
+        SHARED_GPUS, nodes, [{"annotations": {"gpucarve.io/fraction": f"{size}/1001"}} for size in sizes]
+    )
+    theirs = with_nvidia_style(idle, nodes, count)
 
-    theirs = with_nvidia_style(idle, nodes, pods)
     report_cost(report, "NVIDIA-style nodes", theirs)
-    ratio = ours.growth_mib / max(theirs.growth_mib, 1)
-    report.figure("growth of the API server's memory, against NVIDIA-style nodes", ratio, "x", at_most=2)
+    for name, ours in {"slices": slices, "exact shares": shares}.items():
+        report_cost(report, name, ours)
+        report.figure(
+            f"{name}: {ours.writes} ResourceSlice writes, as JSON",
+            ours.megabytes,
+            "MB",
+            at_most=MEGABYTES_MAX,
+        )
+        ratio = ours.growth_mib / max(theirs.growth_mib, 1)
+        report.figure(f"{name}: that growth, against NVIDIA-style nodes", ratio, "x", at_most=2)

@@ -1,4 +1,4 @@
-"""Whether the webhook and `gpucarve status` grow faster than their work."""
+"""Whether the controller and `gpucarve status` grow faster than their work."""
 
 import json
 import sys
@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import mean
 
-from e2e.harness import BUILD, Json
+from e2e.harness import BUILD, wait_for
 
-from .lib.fleet import Fleet, published_by
+from .lib.fleet import Fleet, hold, published_by
 from .lib.meter import cpu_seconds, peak_rss_mib
+from .lib.pods import Pods
 from .lib.report import Report
 from .lib.site import Site, new_site
 
@@ -18,6 +19,7 @@ CLIENTS = 16
 PODS_OF_A_SIZE = 50
 NODES_IN_A_BURST = 10
 CLAIMS_OF_A_NODE = 4
+PODS_OF_A_TURN = 20
 
 # A process inherits the peak memory of the one that starts it, so that must be a small one.
 TIMER = """
@@ -41,7 +43,7 @@ def compare(report: Report, what: str, unit: str, runs: list[tuple[int, Use]]) -
         uses = [use for its_size, use in runs if its_size == size]
         times = [use.seconds for use in uses]
         means.append(Use(mean(times), mean(use.mib for use in uses)))
-        spread = f"{len(times)} runs, from {min(times):.2f} to {max(times):.2f} s"
+        spread = f"{len(times)} runs, from {min(times):.3g} to {max(times):.3g} s"
         report.figure(f"{what}, {size:,} {unit}: CPU ({spread})", means[-1].seconds, "s")
         report.figure(f"{what}, {size:,} {unit}: peak memory", means[-1].mib, "MiB")
     small, large = means
@@ -55,7 +57,7 @@ def stop_bystanders(site: Site) -> None:
 
 
 def burst(count: int) -> Use:
-    """The sizes grow with the pods, and so do the templates that the controller makes."""
+    """Most of the pods find no room, and wait."""
     with new_site() as site, ThreadPoolExecutor(CLIENTS) as clients:
         Fleet(site, published_by(site, "h100-80gb:8")).grow_to(NODES_IN_A_BURST)
         stop_bystanders(site)
@@ -66,29 +68,19 @@ def burst(count: int) -> Use:
         before = cpu_seconds(pid)
         for pod in clients.map(lambda manifest: site.ns.api.create("pods", manifest), manifests):
             assert pod["spec"]["resourceClaims"]
+        placed = 'writes_total{loop="placement",result="ok"}'
+        wait_for(
+            "their claims, events and gates",
+            lambda: site.release.controller_metrics()[placed] >= 3 * count,
+            600,
+            0.5,
+        )
         return Use(cpu_seconds(pid) - before, peak_rss_mib(pid))
 
 
 def measure_bursts(report: Report, pods: int) -> None:
-    order = report.size([1, 1, GROWTH, 1, 1, GROWTH, 1, 1], [1, GROWTH])
+    order = report.size([1, GROWTH, 1], [1, GROWTH])
     compare(report, "the controller in a burst", "pods", [(pods * n, burst(pods * n)) for n in order])
-
-
-def hold_slice(site: Site, node: str, card: int) -> None:
-    name = f"{node}-{card}"
-    spec = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpucarve"}}]}}
-    claim: Json = site.ns.api.create("resourceclaims", {"metadata": {"name": name}, "spec": spec})
-    result = {
-        "request": "gpu",
-        "driver": "gpu.nvidia.com",
-        "pool": node,
-        "device": f"gpu-{card}-mig-3g40gb-9-4",
-    }
-    claim["status"] = {
-        "allocation": {"devices": {"results": [result]}},
-        "reservedFor": [{"resource": "pods", "name": name, "uid": claim["metadata"]["uid"]}],
-    }
-    site.ns.api.replace("resourceclaims", f"{name}/status", claim)
 
 
 def run_status(site: Site, nodes: int) -> Use:
@@ -97,28 +89,54 @@ def run_status(site: Site, nodes: int) -> Use:
     return Use(*map(float, result.stderr.split()[-2:]))
 
 
-def populate(report: Report, site: Site, nodes: int) -> None:
+def populate(site: Site, nodes: int) -> None:
     fleet = Fleet(site, published_by(site, "h100-80gb:8"))
-    stop_bystanders(site)
     while len(fleet.nodes) < nodes:
         node = fleet.add_node()
         for card in range(CLAIMS_OF_A_NODE):
-            hold_slice(site, node, card)
-    pid = site.controller.pid
-    report.figure(f"the controller beside {nodes} nodes: peak memory", peak_rss_mib(pid), "MiB")
+            hold(site, node, [f"gpu-{card}-mig-3g40gb-9-4"])
 
 
-def measure_status(report: Report, nodes: int) -> None:
+def place_pods(site: Site, pods: Pods) -> Use:
+    """One by one. The time is the controller's for each pod."""
+    before = cpu_seconds(site.controller.pid)
+    for _ in range(PODS_OF_A_TURN):
+        assert pods.place({"nvidia.com/gpu_memory": "10Gi"}).node
+    return Use(
+        (cpu_seconds(site.controller.pid) - before) / PODS_OF_A_TURN, peak_rss_mib(site.controller.pid)
+    )
+
+
+def measure_planner(report: Report, sites: dict[int, Site]) -> None:
+    pods = {count: Pods(site) for count, site in sites.items()}
+    for each in pods.values():
+        each.place({"nvidia.com/gpu": 1})  # By its answer, every program has read the nodes.
+    uses = [(count, place_pods(sites[count], pods[count])) for count in list(sites) * report.size(4, 1)]
+    compare(report, "the controller, for a pod", "nodes", uses)
+    for count, site in sites.items():
+        ours, theirs = peak_rss_mib(site.controller.pid), peak_rss_mib(site.pid_of("kube-scheduler"))
+        report.figure(
+            f"its memory at {count} nodes, against the scheduler's {theirs:.0f} MiB",
+            ours / theirs,
+            "x",
+            at_most=0.25,
+        )
+
+
+def measure_nodes(report: Report, nodes: int) -> None:
     with new_site() as small, new_site() as large:
         sites = {nodes: small, nodes * GROWTH: large}
         for count, site in sites.items():
-            populate(report, site, count)
+            populate(site, count)
+        measure_planner(report, sites)
+        for site in sites.values():
+            stop_bystanders(site)
         turn = [nodes] * GROWTH + [nodes * GROWTH]
-        uses = [(count, run_status(sites[count], count)) for count in turn * report.size(4, 1)]
+        uses = [(count, run_status(sites[count], count)) for count in turn * report.size(2, 1)]
     compare(report, "status", "nodes", uses)
 
 
 def measure(report: Report) -> None:
     pods, nodes = report.size((500, 50), (10, 1))
     measure_bursts(report, pods)
-    measure_status(report, nodes)
+    measure_nodes(report, nodes)

@@ -2,49 +2,32 @@
 
 import random
 import statistics
+from collections import Counter
 
-from e2e.harness import ROOT, Json
+from e2e.harness import ROOT
 
-from .lib import share_model, slice_model
+from .lib import share_model, slice_model, trace
 from .lib.chart import Bar, Panel, svg
-from .lib.fleet import Fleet, devices_of, published_by
+from .lib.fleet import Fleet, published_by
 from .lib.pods import Pods, Verdict
 from .lib.report import Report
 from .lib.site import Site, new_site
 
 CARDS = 8
-WHOLE_PPM = 1_000_000
 OTHER_SEEDS = range(1000, 1100)
 
 
-def avoiding(nodes: list[str]) -> Json | None:
-    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "NotIn", "values": nodes}]}
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-    return {"nodeAffinity": required} if nodes else None
-
-
 def pack_shares(site: Site, sizes: list[int]) -> tuple[int, int]:
-    """Gives the cards that hold a pod, and the nodes."""
-    specs = published_by(site, f"l4:{CARDS}")
-    devices, fleet, pods = devices_of(specs), Fleet(site, specs), Pods(site)
-    free = {fleet.add_node(): [WHOLE_PPM] * CARDS}
-
-    def place(size: int) -> Verdict:
-        # Only to save time: the scheduler would look at every offer of these nodes, and refuse them all.
-        too_full = [node for node, cards in free.items() if max(cards) < size * 1000]
-        return pods.place(annotations={"gpucarve.io/fraction": f"{size}/1000"}, affinity=avoiding(too_full))
-
+    """Gives the cards and the nodes that hold a pod. The cluster has a card for nearly every pod."""
+    nodes = [site.new_fake_node() for _ in range(len(sizes) // 10)]
+    site.boot_nodes(nodes, [f"l4:{CARDS}"] * len(nodes))
+    pods, used = Pods(site), Counter[tuple[str, str]]()
     for size in sizes:
-        if not (verdict := place(size)).node:
-            pods.remove([verdict])  # Else it would sit out the scheduler's back-off.
-            free[fleet.add_node()] = [WHOLE_PPM] * CARDS
-            verdict = place(size)
-        assert verdict.node, f"a new node has no room for {size}/1000 of a card"
-        attributes = devices[verdict.offers[0]]["attributes"]
-        part = attributes["fitsUpToPPM"]["int"]
-        free[verdict.node][attributes["index"]["int"]] -= part
-        assert part >= size * 1000 and min(free[verdict.node]) >= 0, f"{verdict} is too small, or overbooked"
-    return sum(room < WHOLE_PPM for cards in free.values() for room in cards), len(free)
+        verdict = pods.place(annotations={"gpucarve.io/fraction": f"{size}/1000"})
+        assert verdict.node, f"there is no room for {size}/1000 of a card"
+        used[verdict.node, verdict.offers[0].split("-")[1]] += size
+    assert max(used.values()) <= share_model.CARD, "a card is overbooked"
+    return len(used), len({node for node, _ in used})
 
 
 def measure_shares(report: Report) -> Panel:
@@ -56,23 +39,26 @@ def measure_shares(report: Report) -> Panel:
     bars = [
         Bar("whole cards", len(sizes)),
         Bar("best equal shares", share_model.best_equal_shares(sizes)),
-        Bar("gpucarve, default eighths", cards, measured=True),
         Bar("first fit with exact sizes", exact),
+        Bar("gpucarve", cards, measured=True),
     ]
     for bar in bars:
         report.figure(
             f"cards for {len(sizes):,} pods: {bar.label}{'' if bar.measured else ' (model)'}", bar.value
         )
-    report.figure(f"nodes of {CARDS} cards that were added", nodes)
-    report.figure("cards, against exact first fit", cards / exact, "x", at_most=1.05)
+    report.figure(f"nodes of {CARDS} cards that hold a pod", nodes)
+    report.figure("cards, against exact first fit", cards / exact, "x", at_most=1)
 
-    draws = [share_model.draw(len(sizes), seed) for seed in report.size(OTHER_SEEDS, OTHER_SEEDS[:2])]
-    exacts = [share_model.first_fit(draw) for draw in draws]
-    for parts in (8, 12):
-        ratios = [share_model.first_fit(draw, parts) / e for draw, e in zip(draws, exacts, strict=True)]
-        label = f"the same for first fit in {parts} parts, {len(draws)} other draws (model)"
-        report.figure(f"{label}: mean", statistics.mean(ratios), "x")
-        report.figure(f"{label}: worst", max(ratios), "x")
+    cluster = [trace.Node(f"node-{number}", 1, 1, CARDS, "L4") for number in range(len(sizes) // 10)]
+    extra = []
+    for seed in report.size(OTHER_SEEDS, OTHER_SEEDS[:2]):
+        draw = share_model.draw(len(sizes), seed)
+        arrivals = [trace.Pod(f"pod-{number}", 0, 0, 1, size) for number, size in enumerate(draw)]
+        replayed = trace.replay(cluster, arrivals, "--planner-only")["planner"]["cards"]
+        extra.append(replayed - share_model.first_fit(draw))
+    label = f"cards beyond exact first fit in replay, {len(extra)} other draws"
+    report.figure(f"{label}: mean", statistics.mean(extra))
+    report.figure(f"{label}: worst", max(extra))
     return Panel(f"Cards needed for {len(sizes):,} fractional pods (fewer is better)", "{:,.0f}", bars)
 
 
@@ -116,15 +102,6 @@ def measure_slices(report: Report) -> Panel:
         report.figure(f"memory accepted: {bar.label}{'' if bar.measured else ' (model)'}", bar.value, "%")
     report.note("    that layout has {} of 10 GB, {} of 20 GB, {} of 40 GB and {} whole".format(*layout))
     report.figure("memory accepted, against no fragmentation", real / bound, "x", at_least=0.94)
-
-    in_order = slice_model.play(jobs, slice_model.OnDemand())
-    agreed = sum(ours == model for ours, model in zip(accepted, in_order, strict=True))
-    report.figure(f"jobs of {len(jobs):,} with the same outcome in the model with cards in order", agreed)
-    traces = [slice_model.trace(len(jobs), seed) for seed in OTHER_SEEDS]
-    ratios = [modelled(t, slice_model.OnDemand()) / modelled(t, slice_model.Unfragmented()) for t in traces]
-    label = f"that model against no fragmentation, {len(traces)} other traces"
-    report.figure(f"{label}: mean", statistics.mean(ratios), "x")
-    report.figure(f"{label}: worst", min(ratios), "x")
     title = f"Memory accepted of {len(jobs):,} jobs on {CARDS} H100s at 80% load (more is better)"
     return Panel(title, "{:.1f}%", bars)
 

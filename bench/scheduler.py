@@ -7,13 +7,19 @@ from statistics import mean
 from e2e.harness import Json, wait_for
 
 from .lib import nvidia_style
-from .lib.fleet import Fleet, published_by
+from .lib.fleet import Fleet, hold, published_by
 from .lib.meter import cpu_seconds, peak_rss_mib
 from .lib.pods import Pods
 from .lib.report import Report
 from .lib.site import Site, new_site
 
-THEIRS, BY_HAND, FLAT, IN_ORDER = "NVIDIA-style", "the same claim", "webhook, no card order", "webhook"
+THEIRS, BY_HAND, FLAT, IN_ORDER = (
+    "NVIDIA-style",
+    "the same claim",
+    "placement off, no card order",
+    "placement off",
+)
+PLANNED = "planned"
 PODS_OF_A_TURN = 10
 
 
@@ -63,19 +69,21 @@ class Side:
 class Way:
     """One way to ask for a piece. It sums all that the programs do for its pods, garbage collection too."""
 
-    def __init__(self, side: Side, spec: Json) -> None:
-        template = {"metadata": {"generateName": "way-"}, "spec": {"spec": spec}}
-        name = side.site.ns.api.create("resourceclaimtemplates", template)["metadata"]["name"]
-        self._claims = [{"name": "gpu", "resourceClaimTemplateName": name}]
+    def __init__(self, side: Side, spec: Json | None = None, limits: dict[str, str] | None = None) -> None:
         self._side = side
+        self._pod: Json = {"limits": limits}
+        if spec:
+            template = {"metadata": {"generateName": "way-"}, "spec": {"spec": spec}}
+            name = side.site.ns.api.create("resourceclaimtemplates", template)["metadata"]["name"]
+            self._pod["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": name}]
 
-    def take_turn(self) -> tuple[float, float]:
+    def take_turn(self, *, fits: bool = True) -> tuple[float, float]:
         """The scheduler's and the API server's milliseconds for a pod, until its claim is gone."""
         side = self._side
         side.wait_idle()
         scheduler, api_server = cpu_seconds(side.scheduler), cpu_seconds(side.api_server)
         for _ in range(PODS_OF_A_TURN):
-            assert side.pods.try_out(resourceClaims=self._claims).node, "an idle cluster has refused a pod"
+            assert bool(side.pods.try_out(**self._pod).node) == fits
         side.wait_idle()
         scale = 1000 / PODS_OF_A_TURN
         return (
@@ -104,10 +112,12 @@ def make_ways(theirs: Side, ours: Side) -> dict[str, dict[str, Way]]:
         for piece in PIECES
     }
     for name, workarounds in ((FLAT, "off"), (IN_ORDER, "on")):
-        ours.site.controller.stop()
-        ours.site.controller.start(f"--workarounds={workarounds}")
+        ours.site.restart_controller(f"--workarounds={workarounds}", "--placement=off")
         for piece in PIECES:
             ways[piece.name][name] = Way(ours, ours.spec_from_webhook(piece))
+    ours.site.restart_controller()
+    for piece in PIECES:
+        ways[piece.name][PLANNED] = Way(ours, limits=piece.limits)
     return ways
 
 
@@ -118,9 +128,18 @@ def compare(report: Report, cell: str, ways: dict[str, Way], turns: int) -> dict
     for name in ways:
         api_server = mean(each[name][1] for each in rounds)
         report.figure(f"{cell}: {name} (API server: {api_server:.0f} ms)", ms[name], "ms")
-    for name in (BY_HAND, FLAT):
-        report.figure(f"{cell}: {name}, against {THEIRS}", ms[name] / ms[THEIRS], "x", at_most=1)
     return ms
+
+
+def compare_refusals(report: Report, sides: list[Side], ways: dict[str, Way], turns: int) -> None:
+    """Every card is taken whole."""
+    for side in sides:
+        for node in side.fleet.nodes:
+            hold(side.site, node, [f"gpu-{card}" for card in range(8)])
+    rounds = [[ways[name].take_turn(fits=False)[0] for name in (THEIRS, PLANNED)] for _ in range(turns)]
+    theirs, ours = map(mean, zip(*rounds, strict=True))
+    label = f"a {PIECES[0].name} that fits nowhere: {ours:.0f} ms; {THEIRS}: {theirs:.0f} ms"
+    report.figure(label, ours / theirs, "x", at_most=2)
 
 
 def report_bulk(report: Report, side: Side, whose: str) -> None:
@@ -138,13 +157,16 @@ def measure(report: Report) -> None:
         ours.fleet.grow_to(1)
         ways = make_ways(theirs, ours)
 
-        for nodes, turns in report.size({20: 10, 200: 4}, {10: 1}).items():
+        for nodes, turns in report.size({20: 4, 200: 3}, {10: 1}).items():
             for side in (theirs, ours):
                 side.fleet.grow_to(nodes)
             for piece in PIECES:
                 cell = f"{nodes} nodes, {piece.name}"
                 ms = compare(report, cell, ways[piece.name], turns)
-                if piece.profile:
-                    report.figure(f"{cell}: with card order, against without", ms[IN_ORDER] / ms[FLAT], "x")
+                target = 0.25 if (nodes, piece) == (200, PIECES[0]) else None
+                report.figure(
+                    f"{cell}: {PLANNED}, against {THEIRS}", ms[PLANNED] / ms[THEIRS], "x", at_most=target
+                )
+        compare_refusals(report, [theirs, ours], ways[PIECES[0].name], report.size(2, 1))
         report_bulk(report, theirs, THEIRS)
         report_bulk(report, ours, "gpucarve")

@@ -135,11 +135,13 @@ def new_stage(site: Site, pods: Pods, kind: Kind, cards: int) -> Iterator[Stage]
 
 
 def distinct_requests(site: Site, counts: list[int]) -> list[Template]:
-    """One for each claim that the webhook makes. Many spellings mean the same, and some are refused."""
+    """One for each general claim, which a pod of another scheduler names by its hash. Some are refused."""
     by_claim: dict[str, Template] = {}
     for template in (spelling(count) for spelling in SPELLINGS for count in counts):
         try:
-            pod = site.ns.api.create("pods", site.ns.manifest(**template), dryRun="All")
+            pod = site.ns.api.create(
+                "pods", site.ns.manifest(**template, schedulerName="other"), dryRun="All"
+            )
             by_claim.setdefault(pod["spec"]["resourceClaims"][0]["resourceClaimTemplateName"], template)
         except ApiError as error:
             assert error.status == 400, error
@@ -173,6 +175,8 @@ def measure_near_misses(report: Report, stage: Stage) -> None:
         "containers of 10Gi and of 7 cards": several({MEMORY: "10Gi"}, {GPU: 7}),
         "two containers of 4 x 80Gi": several({GPU: 4, MEMORY: "80Gi"}, {GPU: 4, MEMORY: "80Gi"}),
         "eight containers of 80Gi": several(*[{MEMORY: "80Gi"}] * 8),
+        "nine containers of 80Gi": several(*[{MEMORY: "80Gi"}] * 9),
+        "four containers of 40Gi and six of 80Gi": several(*[{MEMORY: "40Gi"}] * 4, *[{MEMORY: "80Gi"}] * 6),
         "4 x 10Gi among 4 named cards": ask({GPU: 4, MEMORY: "10Gi"}, uuid=",".join(uuids[:4])),
         "7 x 10Gi among 7 named cards": ask({GPU: 7, MEMORY: "10Gi"}, uuid=",".join(uuids[:7])),
     }.items():
@@ -185,13 +189,20 @@ def measure_near_misses(report: Report, stage: Stage) -> None:
     )
 
     stage.fill(1, 0, tell=False)
-    report.figure("a burst, before offers catch up: 8 cards, 7 free", stage.cost(ask({GPU: 8})), "s")
-    report.figure("the same for 8 x 10Gi", stage.cost(ask({GPU: 8, MEMORY: "10Gi"})), "s")
+    report.figure(
+        "a burst, before offers catch up: 8 cards, 7 free",
+        stage.cost(ask({GPU: 8})),
+        "s",
+        at_most=TARGET_SECONDS,
+    )
+    report.figure(
+        "the same for 8 x 10Gi", stage.cost(ask({GPU: 8, MEMORY: "10Gi"})), "s", at_most=TARGET_SECONDS
+    )
 
 
 def measure_writes(report: Report, stage: Stage) -> None:
     """From a pod's creation until its offer is free again, but for what a real kubelet would write."""
-    site, count = stage.site, report.size(10, 2)
+    site, count = stage.site, report.size(3, 1)
     stage.fill(0, 0)
     idle = stage.node.offers()
     before = site.requests()

@@ -27,6 +27,21 @@ def devices_of(specs: list[Json]) -> dict[str, Json]:
     return {device["name"]: device for spec in specs for device in spec.get("devices", [])}
 
 
+def hold(site: Site, node: str, devices: list[str]) -> None:
+    """Makes a claim that has these devices, with no help from the scheduler."""
+    name = f"{node}-{devices[0]}"
+    spec = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpucarve"}}]}}
+    claim: Json = site.ns.api.create("resourceclaims", {"metadata": {"name": name}, "spec": spec})
+    results = [
+        {"request": "gpu", "driver": "gpu.nvidia.com", "pool": node, "device": each} for each in devices
+    ]
+    claim["status"] = {
+        "allocation": {"devices": {"results": results}},
+        "reservedFor": [{"resource": "pods", "name": name, "uid": claim["metadata"]["uid"]}],
+    }
+    site.ns.api.replace("resourceclaims", f"{name}/status", claim)
+
+
 class Fleet:
     def __init__(self, site: Site, specs: list[Json]) -> None:
         self._site = site

@@ -1,6 +1,7 @@
 """Pods, put through the webhook and the scheduler with no polling."""
 
 import json
+import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,8 @@ from e2e.harness import Json
 
 from .meter import cpu_seconds
 from .site import Site
+
+REFUSED = ("Unschedulable", "SchedulerError")
 
 
 class Watch:
@@ -44,14 +47,15 @@ class Verdict:
     pod: str
     node: str
     cpu: float
+    seconds: float  # from its creation
     claims: list[str] = field(default_factory=list)
     offers: list[str] = field(default_factory=list)
 
 
 def has_verdict(pod: Json) -> bool:
-    """Until its claims are there, the scheduler has not looked at a pod."""
-    messages = [condition.get("message", "") for condition in pod["status"].get("conditions", [])]
-    return "nodeName" in pod["spec"] or any(text and "resourceclaim" not in text.lower() for text in messages)
+    """Until its gate is gone and its claims are there, the scheduler has not looked at a pod."""
+    refusals = [c["message"] for c in pod["status"].get("conditions", []) if c.get("reason") in REFUSED]
+    return "nodeName" in pod["spec"] or any("resourceclaim" not in text.lower() for text in refusals)
 
 
 class Pods:
@@ -64,17 +68,23 @@ class Pods:
     def place(self, limits: Mapping[str, str | int] | None = None, **template: Any) -> Verdict:
         """Takes what the harness's `pod_template` takes."""
         before = cpu_seconds(self._scheduler)
+        start = time.perf_counter()
         pod = self._pods.until(self._ns.create(limits, **template).name, has_verdict)
+        seconds = time.perf_counter() - start
         cpu = cpu_seconds(self._scheduler) - before
 
-        verdict = Verdict(pod["metadata"]["name"], pod["spec"].get("nodeName", ""), cpu)
-        for status in pod["status"].get("resourceClaimStatuses", []):
-            name = status["resourceClaimName"]
+        verdict = Verdict(pod["metadata"]["name"], pod["spec"].get("nodeName", ""), cpu, seconds)
+        sources = [*pod["spec"].get("resourceClaims", []), *pod["status"].get("resourceClaimStatuses", [])]
+        for name in (source["resourceClaimName"] for source in sources if "resourceClaimName" in source):
             claim = self._claims.until(name, lambda each: not verdict.node or "allocation" in each["status"])
             verdict.claims.append(name)
             if verdict.node:
                 verdict.offers += [r["device"] for r in claim["status"]["allocation"]["devices"]["results"]]
         return verdict
+
+    def wait_bound(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._pods.until(name, lambda pod: "nodeName" in pod["spec"])
 
     def remove(self, verdicts: Iterable[Verdict]) -> None:
         """Returns once their offers are free."""

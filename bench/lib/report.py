@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 def show(value: float, unit: str) -> str:
-    digits = 4 if unit == "x" else 3
+    digits = 4 if unit in ("x", "%") else 3
     number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{digits}g}"
     return number + (unit if unit in ("", "x", "%") else f" {unit}")
 

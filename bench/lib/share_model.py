@@ -1,16 +1,14 @@
 """Models of packing fractions onto cards. A size is in thousandths of a card."""
 
-import csv
 import random
-from pathlib import Path
+from collections import Counter
 
-CARD = 1000
-FRACTIONS = Path(__file__).parents[1] / "data/fractions.csv"
+from .trace import CARD, pods
 
 
 def draw(count: int, seed: int) -> list[int]:
-    rows = list(csv.DictReader(FRACTIONS.read_text().splitlines()))
-    sizes, weights = [int(row["gpu_milli"]) for row in rows], [int(row["pods"]) for row in rows]
+    counts = Counter(pod.gpu_milli for pod in pods() if 0 < pod.gpu_milli < CARD)
+    sizes, weights = zip(*sorted(counts.items()), strict=True)
     return random.Random(seed).choices(sizes, weights, k=count)
 
 

@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager
 from http.client import HTTPResponse
 from pathlib import Path
 
-from e2e.harness import Cluster, FakeNode, Namespace, Release
+from e2e.harness import Cluster, FakeNode, Namespace, Release, wait_for
+from e2e.harness.cluster import NODE
 from e2e.harness.daemon import descendants
 
 
@@ -24,6 +25,7 @@ class Site:
         undo.callback(self.cluster.close)
         self.cluster.stop("kubelet")
         self.api = self.cluster.api
+        self.api.patch("nodes", NODE, {"spec": {"unschedulable": True}})
         self.release = Release(self.cluster)
         assert self.release.controller
         self.controller = self.release.controller
@@ -31,11 +33,23 @@ class Site:
         self.controller.start()
         self.ns = Namespace(self.cluster)
 
-    def new_fake_node(self) -> FakeNode:
+    def new_fake_node(self, cpu: str = "64", memory: str = "512Gi") -> FakeNode:
         """A node with a real node daemon, once it is booted."""
-        node = FakeNode(self.release)
+        node = FakeNode(self.release, cpu, memory)
         self._undo.callback(node.close)
         return node
+
+    def boot_nodes(self, nodes: list[FakeNode], gpus: list[str]) -> None:
+        """They start side by side."""
+        for node, cards in zip(nodes, gpus, strict=True):
+            node.boot(cards, wait=False)
+        for node in nodes:
+            node.daemon.wait_ready()
+
+    def restart_controller(self, *options: str) -> None:
+        self.controller.stop()
+        self.controller.start(*options)
+        wait_for("it to lead", lambda: self.release.controller_metrics()["leader"])
 
     def retire(self, node: FakeNode) -> None:
         node.forget()

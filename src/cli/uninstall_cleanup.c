@@ -1,14 +1,17 @@
 #include "cli/uninstall_cleanup.h"
 
+#include "base/format.h"
 #include "cli/chart_objects.h"
 #include "cli/drain_request.h"
 #include "core/admission/claim_template.h"
+#include "core/api/pod.h"
 #include "core/card/drain.h"
 #include "core/card/uninstall.h"
 #include "core/dra/claim.h"
 #include "core/fabric/protocol.h"
 #include "core/fabric/resource_slices.h"
 #include "core/policy/labels.h"
+#include "core/reconcile/groups.h"
 
 #define DRA_API "/apis/resource.k8s.io/v1"
 #define MANAGED_SELECTOR KEY_MANAGED "=true"
@@ -122,6 +125,44 @@ static bool is_unused(const json_t *claim)
     return !json_array_size(json_at(claim, "status.reservedFor"));
 }
 
+static int lift_gates_of(struct kube *kube, const json_t *pod, struct error *err)
+{
+    const char *name = json_string_at(pod, "metadata.name");
+    CLEANUP_FREE char *path =
+        kube_path("/api/v1/namespaces/%s/pods/%s", json_string_at(pod, "metadata.namespace"), name);
+    json_auto_t *others = gates_without(json_at(pod, "spec.schedulingGates"), PLANNER_GATE);
+    json_t *patch = json_build("{s:{s:O},s:{s:o}}", "metadata", "resourceVersion",
+                               json_at(pod, "metadata.resourceVersion"), "spec", "schedulingGates",
+                               gates_without(others, GROUP_GATE));
+
+    if (kube_call_now(kube, KUBE_MERGE_PATCH, path, patch, NULL, err) < 0 &&
+        err->code != HTTP_STATUS_NOT_FOUND)
+        return error_wrap(err, "cannot lift the scheduling gate of the pod %s", name);
+    error_clear(err);
+    return 0;
+}
+
+static int lift_gates(struct kube *kube, struct error *err)
+{
+    CLEANUP_FREE char *path =
+        path_with("/api/v1/pods?fieldSelector=spec.nodeName%3D", "labelSelector", MANAGED_SELECTOR);
+    json_auto_t *list = NULL;
+    unsigned count = 0;
+
+    if (kube_list_now(kube, path, &list, err) < 0)
+        return error_wrap(err, "cannot list the pods");
+    JSON_FOREACH(pod, json_at(list, "items")) {
+        if (!pod_has_gate(pod, PLANNER_GATE) && !pod_has_gate(pod, GROUP_GATE))
+            continue;
+        if (lift_gates_of(kube, pod, err) < 0)
+            return -1;
+        count++;
+    }
+    if (count)
+        say("Lifted gpucarve's scheduling gates from %u pod%s.", count, PLURAL(count));
+    return 0;
+}
+
 static const struct kind resource_slices = {"ResourceSlice", DRA_API, "resourceslices", NULL};
 
 int uninstall_delete_objects(struct kube *kube, struct error *err)
@@ -132,7 +173,8 @@ int uninstall_delete_objects(struct kube *kube, struct error *err)
     static const struct kind templates = {"ResourceClaimTemplate", DRA_API, "resourceclaimtemplates", NULL};
     static const struct kind claims = {"unused ResourceClaim", DRA_API, "resourceclaims", is_unused};
 
-    if (delete_labelled(kube, &webhook, NULL, err) < 0 || delete_labelled(kube, &classes, NULL, err) < 0 ||
+    if (delete_labelled(kube, &webhook, NULL, err) < 0 || lift_gates(kube, err) < 0 ||
+        delete_labelled(kube, &classes, NULL, err) < 0 ||
         delete_labelled(kube, &templates, MANAGED_SELECTOR, err) < 0 ||
         delete_labelled(kube, &claims, MANAGED_SELECTOR, err) < 0)
         return -1;

@@ -165,6 +165,13 @@ def controller(release):
 
 
 @pytest.fixture
+def placement_off(controller):
+    """Pods then share claim templates, and the scheduler makes every choice."""
+    controller.stop()
+    controller.start("--placement=off")
+
+
+@pytest.fixture
 def node(_test, release):
     """The real node, with no driver until `node.boot()`."""
     _test.nodes.append(KubeletNode(release))

@@ -96,8 +96,8 @@ def random_annotations(draw, offers):
     return {f"gpucarve.io/{key}": value for key, value in choices.items() if draw.random() < 0.08}
 
 
-def create_random_pod(draw, ns, node, offers):
-    """The pod has a scheduling gate. Pods that the webhook refuses are drawn again."""
+def create_random_pod(draw, ns, node, offers, gates=("example.com/test",)):
+    """Pods that the webhook refuses are drawn again."""
     names = sorted({offer["resourceName"] for offer in offers if "resourceName" in offer})
     while True:
         limits = [random_limits(draw, names) for _ in range(draw.choice((1, 1, 2, 2, 3)))]
@@ -107,7 +107,7 @@ def create_random_pod(draw, ns, node, offers):
                 containers=[container(each, name=f"c{n}") for n, each in enumerate(limits)],
                 annotations=annotations,
                 nodeSelector={"kubernetes.io/hostname": node.name},
-                schedulingGates=[{"name": "example.com/test"}],
+                schedulingGates=[{"name": gate} for gate in gates],
             )
         except ApiError as error:
             if "denied the request" not in str(error):
@@ -175,13 +175,45 @@ def test_why_and_the_scheduler_agree_on_random_nodes_and_pods(
     cluster, controller, new_fake_node, ns, workarounds, number
 ):
     controller.stop()
-    controller.start(f"--workarounds={workarounds}")
+    controller.start(f"--workarounds={workarounds}", "--placement=off")
     nodes = [new_fake_node() for _ in range(NODES_PER_ROUND)]
     tally: Counter[str] = Counter()
 
     fill(cluster, ns, random.Random(f"{SEED} {workarounds} {number}"), nodes, tally)
     print("verdicts:", dict(tally))
     assert 0 < tally["fits"] < tally.total()
+
+
+@pytest.mark.parametrize("number", range(ROUNDS))
+def test_the_scheduler_gives_what_the_planner_chose_and_refuses_what_it_could_not_place(
+    new_fake_node, ns, number
+):
+    draw, outcomes = random.Random(f"{SEED} planner {number}"), Counter()
+    nodes = [new_fake_node() for _ in range(NODES_PER_ROUND)]
+    for node in nodes:
+        print(node.name, "has", boot_random_node(draw, node))
+    offers = [open_offers(node) for node in nodes]
+    for _ in range(PODS_PER_NODE):
+        for node, its_offers in zip(nodes, offers, strict=True):
+            pod, request = create_random_pod(draw, ns, node, its_offers, gates=())
+            reason = wait_for(
+                "its event", lambda p=pod: [e["reason"] for e in p.events() if "Planned" in e["reason"]]
+            )[0]
+            print(f"on {node.name}, {request}: {reason}")
+            outcomes[reason] += 1
+            assert is_scheduled(pod, reason == "Planned") == (reason == "Planned"), (
+                f"seed {SEED}: it got {pod.offers()}"
+            )
+            if reason == "NotPlanned":
+                ns.api.delete("pods", pod.name, gracePeriodSeconds="0")
+                continue
+            for claim in pod.claims():
+                results = claim["status"]["allocation"]["devices"]["results"]
+                assert "group" in claim["metadata"]["name"] or all(
+                    r["request"].endswith("/planned-0") for r in results
+                )
+            prepare(node, ns, pod)
+    assert outcomes["Planned"] and outcomes["NotPlanned"]
 
 
 def test_without_subrequests_a_count_never_means_shares(cluster, controller, new_fake_node, ns):
@@ -198,6 +230,7 @@ def test_without_subrequests_a_count_never_means_shares(cluster, controller, new
     ns.create({GPU: 2}).wait_scheduled()
 
 
+@pytest.mark.usefixtures("placement_off")
 def test_a_pod_fits_although_its_first_choice_leaves_no_room_for_the_rest(cluster, new_fake_node, ns):
     """The first whole card is the only one that can be cut into slices."""
     new_fake_node().boot("h100-80gb:1,l40s:1")
@@ -207,6 +240,11 @@ def test_a_pod_fits_although_its_first_choice_leaves_no_room_for_the_rest(cluste
     assert says_it_fits(why(cluster, ns, pod))
     ns.api.patch("pods", pod.name, {"spec": {"schedulingGates": None}})
     pod.wait_scheduled()
+
+    ns.empty()
+    planned = ns.create(containers=containers, annotations={"gpucarve.io/placement": "pack"})
+    planned.wait_scheduled()
+    assert "gpu-1" in planned.claims()[0]["metadata"]["annotations"]["gpucarve.io/plan"]
 
 
 def test_status_and_the_metrics_give_the_same_free_memory(cluster, new_fake_node, ns):

@@ -19,12 +19,12 @@ FRACTION, PLACEMENT, TOPOLOGY = (f"gpucarve.io/{name}" for name in ("fraction", 
 def boot(new_fake_node):
     """Starts a node for each list of cards. The options go to the simulator."""
 
-    def boot_nodes(*gpus, options=(), rules=""):
+    def boot_nodes(*gpus, options=(), rule=None):
         nodes = [new_fake_node() for _ in gpus]
         for node, cards in zip(nodes, gpus, strict=True):
             node.sim("create", "--gpus", cards, *options)
-            if rules:
-                node.write_policy(policy(rules))
+            if rule:
+                node.write_policy(policy(rule))
             node.start(wait=False)
         for node in nodes:
             node.daemon.wait_ready()
@@ -174,7 +174,7 @@ def test_the_pieces_of_one_pod_may_have_different_placements(boot, ns):
 
 
 def test_time_sliced_pods_take_the_least_busy_card(boot, ns):
-    boot("t4:2", "t4:1", rules="{timeSlicing: {replicas: 4}}")
+    boot("t4:2", "t4:1", rule={"timeSlicing": {"replicas": 4}})
     pods = [ns.create({"nvidia.com/gpu.shared": 1}) for _ in range(6)]
     assert list(Counter(map(place_of, pods)).values()) == [2, 2, 2]
 

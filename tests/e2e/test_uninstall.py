@@ -71,6 +71,10 @@ def test_cards_and_nodes_are_given_back_as_they_were_found_and_a_new_install_wor
     assert all(f"{ns.name}/{pod.name}" in refusal.stderr for pod in pods)
     assert "gpucarve.io/uninstall" not in node.metadata()[1]
 
+    queue = [{"name": "example.com/queue"}]
+    queued = ns.create(annotations={"gpucarve.io/placement": "pack"}, schedulingGates=queue)
+    assert queued.get()["spec"]["schedulingGates"] != queue
+
     daemons = cluster.api.within("gpucarve")
     daemons.delete("pods", labelSelector="app.kubernetes.io/component=node")
     with in_background(cluster, tmp_path / "log", "uninstall", "--wait") as command:
@@ -85,6 +89,7 @@ def test_cards_and_nodes_are_given_back_as_they_were_found_and_a_new_install_wor
 
     assert cards(node) == found_cards
     assert node.metadata() == found_metadata
+    assert queued.get()["spec"]["schedulingGates"] == queue
     node.helm("uninstall")
     for resource in OURS:
         assert not [each["metadata"]["name"] for each in cluster.api.all(resource)]

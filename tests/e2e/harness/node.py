@@ -220,10 +220,10 @@ class FakeNode(GpuNode):
 
     _numbers = itertools.count(1)
 
-    def __init__(self, release: Release) -> None:
+    def __init__(self, release: Release, cpu: str = "64", memory: str = "512Gi") -> None:
         number = next(self._numbers)
         name, port = f"fake-{number}", 20000 + number
-        release.cluster.api.create("nodes", self._manifest(name))
+        release.cluster.api.create("nodes", self._manifest(name, cpu, memory))
         release.cluster.api.patch("nodes", name, {"spec": {"taints": None}})
 
         folder = release.cluster.folder / name
@@ -237,12 +237,12 @@ class FakeNode(GpuNode):
             (self.kubelet_dir / each).mkdir(parents=True)
 
     @staticmethod
-    def _manifest(name: str) -> Json:
+    def _manifest(name: str, cpu: str, memory: str) -> Json:
         now = datetime.now(timezone.utc).isoformat()
         return {
             "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
             "status": {
-                "capacity": {"cpu": "64", "memory": "512Gi", "pods": "250"},
+                "capacity": {"cpu": cpu, "memory": memory, "pods": "250"},
                 "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": now}],
             },
         }
