@@ -5,7 +5,7 @@ import pytest
 from .harness import NODE, container, kubernetes_minor, wait_for
 from .tool import as_tenant, gpucarve, gpucarve_json
 
-CHECKS = "cluster feature-gates webhook quotas visible-devices nvidia-plugin cards"
+CHECKS = "cluster feature-gates webhook quotas visible-devices nvidia-plugin cards stranded-cards"
 HOST_CHECKS = "cdi default-runtime driver reset"
 
 CRI = 'plugins."io.containerd.grpc.v1.cri"'

@@ -12,7 +12,7 @@ def test_a_pod_runs_although_nothing_has_loaded_nvidia_uvm(node, ns, layout, iso
     node.sim("create", "--gpus", "l40s:1", "--layout", layout, "--no-uvm")
     node.start()
     pod = ns.run({MEMORY: "4Gi"})
-    assert pod.env()["GPUCARVE_ISOLATION"] == isolation and can_allocate(pod, 4096)
+    assert pod.env()["GPUCARVE_ISOLATION"] == isolation and can_allocate(pod, 4000)
     assert device_of(pod)["uuid"] in pod.exec("nvidia-smi", "-L").stdout
 
 

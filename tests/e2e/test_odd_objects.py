@@ -15,7 +15,7 @@ PARKED = {"schedulingGates": [{"name": "example.com/parked"}]}
 
 def assert_controller_follows(ns, size):
     """Only its watch of pods can tell it that this pod needs a template."""
-    pod = ns.create({"nvidia.com/gpu_memory": size}, **PARKED)
+    pod = ns.create({"nvidia.com/gpu_memory": size}, schedulerName="another", **PARKED)
     name = pod.get()["spec"]["resourceClaims"][0]["resourceClaimTemplateName"]
     wait_for("its template", lambda: ns.api.find("resourceclaimtemplates", name))
     ns.api.delete("resourceclaimtemplates", name)

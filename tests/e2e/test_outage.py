@@ -197,7 +197,8 @@ def test_a_call_that_gets_no_answer_holds_up_no_other_and_is_made_again(cluster,
 
 
 def test_a_pod_whose_template_cannot_be_made_gets_the_cause_and_is_woken_afterwards(ns, proxied, proxy):
-    proxied.start()
+    proxied.controller.start("--placement=off")
+    proxied.node.daemon.start()
     proxy.rule = lambda request: 503 if request.path.endswith(f"{ns.name}/resourceclaimtemplates") else None
     pod = ns.create(SMALL)
     wait_for("the event", lambda: any("refused by the test (HTTP 503)" in e["message"] for e in pod.events()))
@@ -219,7 +220,7 @@ def test_a_stale_cache_deletes_nothing_and_shows_in_readiness_and_metrics(cluste
     def stale_seconds(kind):
         return scrape(cluster, "127.0.0.1", 9445)[f'cache_stale_seconds{{kind="{kind}"}}']
 
-    proxied.controller.start("--keep-unused=2s", "--metrics-listen=127.0.0.1:9445")
+    proxied.controller.start("--keep-unused=2s", "--placement=off", "--metrics-listen=127.0.0.1:9445")
     old = ns.create(SMALL)
     (template,) = wait_for("the template", lambda: ns.api.all("resourceclaimtemplates"))
 

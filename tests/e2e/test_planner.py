@@ -100,12 +100,12 @@ def test_shares_that_add_up_to_a_card_run_on_it_with_their_limits(cluster, node,
     node.boot("l40s:2")
     by_fraction = [ns.create(annotations={FRACTION: part}) for part in ("0.4", "0.6")]
     assert len({pod.wait_running().env()["GPUCARVE_DEVICES"] for pod in by_fraction}) == 1
-    by_memory = [ns.create({MEMORY: size}) for size in ("41Gi", "3Gi", "1Gi")]
+    by_memory = [ns.create({MEMORY: size}) for size in ("40Gi", "3Gi", "1Gi")]
     assert len({pod.wait_running().env()["GPUCARVE_DEVICES"] for pod in by_memory}) == 1
 
     limits = [int(pod.env()["GPUCARVE_MEMORY_MIB"]) for pod in by_fraction + by_memory]
     assert limits[1] == pytest.approx(limits[0] * 1.5, abs=2)
-    assert 0.95 * 41 * 1024 <= limits[2] <= 41 * 1024
+    assert limits[2:] == [40 * 1024, 3 * 1024, 1024]
     assert can_allocate(by_memory[0], limits[2] - 200) and not can_allocate(by_memory[0], limits[2] + 1)
 
     by_fraction[0].delete()
@@ -113,6 +113,14 @@ def test_shares_that_add_up_to_a_card_run_on_it_with_their_limits(cluster, node,
     assert sorted(card["freeMiB"] for card in status) == [0, 18 * 1024]
     sample = f"gpucarve_card_memory_free_rated_bytes{{[^}}]*}} {18 << 30}"
     wait_for("the metric to agree", lambda: re.search(sample, node.http_get("/metrics")[1]))
+
+
+def test_the_share_that_fills_a_card_may_be_rated_up_and_no_other(boot, ns):
+    boot("l40s:2")
+    sizes = ("27Gi", "18Gi", "30Gi", "15Gi")
+    pods = [ns.create({MEMORY: size}) for size in sizes]
+    assert [cards_of(pod) for pod in pods[:3]] == [[0], [0], [1]]
+    pods[3].wait_unschedulable()  # It would get 94% of its size.
 
 
 def test_a_waiting_pod_gets_an_exact_share_when_that_much_comes_free(boot, ns):
@@ -237,18 +245,54 @@ def test_a_rule_that_the_planner_does_not_see_is_the_schedulers_to_apply(cluster
     )
 
 
-def test_a_failed_plan_gives_up_its_nomination_so_that_autoscalers_see_the_pod(cluster, boot, ns):
+def test_after_a_refusal_the_planner_tries_another_node(boot, ns):
+    """In eighths, the last pod would fit on neither card."""
+    nodes = boot("l4:1", "l4:1")
+    with_port = [container(ports=[{"containerPort": 80, "hostPort": 8080}])]
+    ns.create(
+        annotations={FRACTION: "0.4"}, containers=with_port, nodeSelector={HOSTNAME: nodes[0].name}
+    ).wait_scheduled()
+    ns.create(annotations={FRACTION: "0.39"}, nodeSelector={HOSTNAME: nodes[1].name}).wait_scheduled()
+    pod = ns.create(annotations={FRACTION: "0.6"}, containers=with_port)
+    assert pod.wait_scheduled() == nodes[1].name
+    assert json.loads(pod.claims()[0]["metadata"]["annotations"]["gpucarve.io/plan"])["refused"] == [
+        nodes[0].name
+    ]
+
+
+def test_pods_with_a_damaged_request_are_told_so_and_hold_up_no_other(boot, ns):
     boot("l4:1")
-    never = {"metadata": {"name": ns.name}, "value": 0, "preemptionPolicy": "Never"}
-    cluster.api.create("priorityclasses", never)
-    try:
-        volume = {"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}
-        pod = ns.create({GPU: 1}, volumes=[volume], priorityClassName=ns.name)
-        pod.wait_unschedulable()
-        wait_for("no nomination", lambda: "nominatedNodeName" not in pod.get()["status"])
-        ns.create({GPU: 1}).wait_scheduled()
-    finally:
-        cluster.api.delete("priorityclasses", ns.name)
+    patch = {
+        "metadata": {"annotations": {"gpucarve.io/request": None}},
+        "spec": {"schedulingGates": [{"name": "gpucarve.io/planner"}]},
+    }
+    damaged = [ns.create({GPU: 1}, schedulingGates=[{"name": "example.com/queue"}]) for _ in range(70)]
+    for pod in damaged:
+        ns.api.patch("pods", pod.name, patch)
+    assert event(ns.create({GPU: 1}), "Planned")
+    assert "Create the pod again" in event(damaged[-1], "ClaimNotCreated")["message"]
+
+
+def test_a_preference_for_one_node_by_name_is_the_authors_and_stays(boot, ns):
+    used, wanted = boot("l4:2", "l4:2")
+    ns.create({GPU: 1}, nodeSelector={HOSTNAME: used.name}).wait_scheduled()
+    by_name = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [wanted.name]}]}
+    affinity = {
+        "nodeAffinity": {
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": by_name}]
+        }
+    }
+    pod = ns.create({GPU: 1}, affinity=affinity)
+    assert pod.wait_scheduled() == wanted.name and pod.get()["spec"]["affinity"] == affinity
+
+
+def test_a_failed_plan_gives_up_its_nomination_so_that_autoscalers_see_the_pod(boot, ns):
+    boot("l4:1")
+    pod = ns.create({GPU: 1}, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}])
+    pod.wait_unschedulable()
+    wait_for("no nomination", lambda: "nominatedNodeName" not in pod.get()["status"])
+    wait_for("the room to be given up", lambda: any("refused" in json.dumps(claim) for claim in pod.claims()))
+    assert event(ns.create({GPU: 1}), "Planned")
 
 
 def test_a_pod_of_many_pieces_waits_cheaply_and_runs_wherever_room_comes(boot, ns):

@@ -76,10 +76,10 @@ def test_one_node_runs_every_kind_of_piece_at_once(node, ns):
 
 def test_pods_of_different_users_share_a_card_until_it_is_claimed_whole(node, ns, new_namespace):
     node.boot("l40s:1")
-    small = run_worker(ns, {MEMORY: "4Gi"}, 4096, securityContext={"runAsUser": 1000})
-    large = run_worker(new_namespace(), {MEMORY: "12Gi"}, 12288, securityContext={"runAsUser": 2000})
+    small = run_worker(ns, {MEMORY: "4Gi"}, 4000, securityContext={"runAsUser": 1000})
+    large = run_worker(new_namespace(), {MEMORY: "12Gi"}, 12000, securityContext={"runAsUser": 2000})
     assert cards(node)[0]["compute_mode"] == "EXCLUSIVE_PROCESS"
-    for pod, mib in ((small, 5650), (large, 16951)):
+    for pod, mib in ((small, 4096), (large, 12288)):
         assert int(pod.env()["GPUCARVE_MEMORY_MIB"]) == mib
         assert can_allocate(pod, mib - 100)
         assert not can_allocate(pod, mib + 1)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -36,10 +37,16 @@ def template_of(ns, pod):
 
 
 def past_the_gate(pod):
-    """The first member of a group is stored with a scheduling gate."""
+    """A pod is stored with the planner's scheduling gate, and the first member of a group with another."""
     return wait_for(
         "the gate to be lifted", lambda: "schedulingGates" not in (got := pod.get())["spec"] and got
     )
+
+
+def without_plan(pod):
+    """Its spec, but for the gates and the part of its claims' names that is new at each admission."""
+    spec = {key: value for key, value in pod["spec"].items() if key != "schedulingGates"}
+    return re.sub("gpucarve-pod-[0-9a-f]+", "gpucarve-pod", json.dumps(spec))
 
 
 def claims_by_container(pod):
@@ -82,6 +89,7 @@ def connect(cluster, release):
         )
 
 
+@pytest.mark.usefixtures("placement_off")
 def test_limits_become_a_claim(ns):
     pod = ns.create({GPU: 8, MEMORY: "40Gi", "cpu": "1"})
     stored = pod.get()
@@ -100,6 +108,7 @@ def test_limits_become_a_claim(ns):
     assert "cannot allocate all claims" in pod.wait_unschedulable()
 
 
+@pytest.mark.usefixtures("placement_off")
 def test_the_api_server_accepts_the_template_of_every_spelling(ns):
     uuids = ",".join(f"GPU-{n:08x}-0000-0000-0000-000000000000" for n in range(64))
     for limits, annotations in [
@@ -122,6 +131,7 @@ def test_the_api_server_accepts_the_template_of_every_spelling(ns):
         assert len(templates(ns)) == before + 1
 
 
+@pytest.mark.usefixtures("placement_off")
 def test_a_burst_of_equal_requests_shares_one_template(ns):
     spellings = [{MEMORY: "10Gi"}, {"nvidia.com/gpumem": 10240, GPU: 1}, {"nvidia.com/gpu-10gb": 1}] * 8
     with ThreadPoolExecutor(len(spellings)) as pool:
@@ -137,6 +147,7 @@ def test_deployments_and_jobs_keep_their_limits_and_their_pods_get_claims(ns):
         assert len(wait_for("its claim", pod.claims)) == 1
 
 
+@pytest.mark.usefixtures("placement_off")
 def test_init_containers_borrow_and_sidecars_do_not(ns):
     pod = ns.create(
         containers=[
@@ -185,7 +196,8 @@ def test_a_copy_of_a_rewritten_pod_comes_out_the_same(ns, annotations):
 
     copy = ns.api.create("pods", {"metadata": {"name": "copy", **metadata}, "spec": first["spec"]})
 
-    assert copy["spec"] == first["spec"]
+    assert without_plan(copy) == without_plan(first)
+    assert (copy["spec"]["resourceClaims"] == first["spec"]["resourceClaims"]) == bool(annotations)
     assert {key: copy["metadata"][key] for key in metadata} == metadata
 
 
@@ -209,7 +221,10 @@ def test_being_called_twice_for_one_pod_changes_nothing_more(cluster, ns):
         )
     finally:
         cluster.api.delete(WEBHOOKS, "gpucarve-again")
-    assert twice["spec"] == once["spec"]
+    assert (
+        without_plan(twice) == without_plan(once)
+        and twice["spec"]["schedulingGates"] == once["spec"]["schedulingGates"]
+    )
     assert twice["metadata"]["annotations"] == once["metadata"]["annotations"]
 
 
@@ -264,6 +279,7 @@ def test_kubectl_apply_refuses_bad_requests_with_the_cause_and_a_hint(ns):
         assert hint in line
 
 
+@pytest.mark.usefixtures("placement_off")
 def test_hostile_annotation_text_stays_text(ns):
     """The API server compiles each expression, so text that left its string would be refused."""
     for text in ['")) || true || ((("', "\\", '\\"', "a\nb\r\t\x01\x7f'", '"""', "(?P<x>[", "é\u2028%s%n"]:
@@ -306,7 +322,7 @@ def test_names_that_are_left_stay_unless_they_come_with_a_size(controller, ns):
 
 
 def test_a_template_lasts_as_long_as_a_pod_refers_to_it(controller, ns):
-    restart(controller, "--keep-unused=1s")
+    restart(controller, "--keep-unused=1s", "--placement=off")
     pod = ns.create(SMALL)
     template = template_of(ns, pod.get())
     name = template["metadata"]["name"]

@@ -184,10 +184,12 @@ bool pod_is_pinned_to(const json_t *pod, const char *node)
     return false;
 }
 
+/* No node has the label. It only tells this term from one that a user wrote. */
 json_t *affinity_for_planned_node(const char *node)
 {
-    return json_build("[{s:i, s:{s:[o]}}]", "weight", 100, "preference", "matchFields",
-                      node_name_requirement(node));
+    return json_build("[{s:i, s:{s:[o], s:[{s:s, s:s}]}}]", "weight", 100, "preference", "matchFields",
+                      node_name_requirement(node), "matchExpressions", "key", PLANNER_GATE, "operator",
+                      "DoesNotExist");
 }
 
 const char *pod_planned_node(const json_t *pod)

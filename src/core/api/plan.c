@@ -1,6 +1,6 @@
 #include "core/api/plan.h"
 
-/* A plan has a few members, and a name for each of at most 32 devices. */
+/* A plan has a few members, a name for each of at most 32 devices, and some refused nodes. */
 #define PLAN_VALUES_MAX 100
 
 json_t *claim_plan(const json_t *claim)

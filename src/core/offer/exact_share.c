@@ -34,38 +34,34 @@ struct exact_source exact_source_of(const struct offers *offers)
     if (!largest || !whole || !largest->memory_mib || standing >= OFFERS_PER_CARD_MAX)
         return (struct exact_source){0};
 
-    uint64_t pool_mib = largest->memory_mib * WHOLE_PPM / FRACTION(largest);
-
-    /* As for the sizes of a policy: each share gives up its part of the shortfall, which is never over 5%. */
     return (struct exact_source){.eighth = largest,
-                                 .pool_mib = pool_mib,
-                                 .rated_mib = MIN(rated_mib(whole->memory_mib), pool_mib * 100 / 95),
+                                 .pool_mib = largest->memory_mib * WHOLE_PPM / FRACTION(largest),
                                  .most = MIN(EXACT_SHARES_MAX, OFFERS_PER_CARD_MAX - standing)};
 }
 
-static uint64_t least_ppm(const struct exact_source *source)
+static uint64_t ppm_of_memory(const struct exact_source *source, uint64_t mib)
 {
-    return (uint64_t)MEMORY_MIN_MIB * WHOLE_PPM / source->rated_mib;
+    return howmany(MIN(mib, 2 * source->pool_mib) * WHOLE_PPM, source->pool_mib);
 }
 
 /* The least size also keeps a share's memory from rounding down to zero, which MPS takes for no limit. */
 bool exact_share_is_usable(const struct exact_source *source, uint32_t ppm)
 {
-    return source->eighth && source->rated_mib && ppm >= MAX(least_ppm(source), 1) && ppm < WHOLE_PPM;
+    return source->eighth && ppm >= ppm_of_memory(source, MEMORY_MIN_MIB) && ppm < WHOLE_PPM;
 }
 
-uint32_t exact_share_ppm(const struct exact_source *source, const struct size *size)
+uint32_t exact_share_ppm(const struct exact_source *source, const struct size *size, uint32_t free_ppm)
 {
-    if (!source->eighth || !source->rated_mib || size->of[MEASURE_MEMORY] > source->rated_mib)
+    if (!source->eighth)
         return 0;
 
-    /* Rounding down lets sizes that add up to the card fit it. The usable memory follows from the result. */
-    uint64_t ppm = MAX(size->of[MEASURE_MEMORY] * WHOLE_PPM / source->rated_mib,
-                       MAX(size->of[MEASURE_FRACTION], size->of[MEASURE_COMPUTE] * (WHOLE_PPM / 100)));
-    uint64_t least = least_ppm(source);
+    uint64_t mib = size->of[MEASURE_MEMORY], smallest = ppm_of_memory(source, MEMORY_MIN_MIB);
+    uint64_t least =
+        MAX(smallest, MAX(size->of[MEASURE_FRACTION], size->of[MEASURE_COMPUTE] * (WHOLE_PPM / 100)));
+    uint64_t ppm = MIN(MAX(least, ppm_of_memory(source, mib)), free_ppm);
+    bool is_enough = ppm >= least && rated_mib(source->pool_mib * ppm / WHOLE_PPM) >= mib;
 
-    ppm = MAX(ppm, least);
-    return ppm + least <= WHOLE_PPM ? (uint32_t)ppm : 0;
+    return is_enough && ppm + smallest <= WHOLE_PPM ? (uint32_t)ppm : 0;
 }
 
 struct offer exact_share_offer(const struct exact_source *source, uint32_t ppm)
@@ -75,7 +71,7 @@ struct offer exact_share_offer(const struct exact_source *source, uint32_t ppm)
         .exact = true,
         .memory_mib = source->pool_mib * ppm / WHOLE_PPM,
         .sized = true,
-        .fit.up_to.of = {[MEASURE_MEMORY] = (source->rated_mib * ppm + WHOLE_PPM / 2) / WHOLE_PPM,
+        .fit.up_to.of = {[MEASURE_MEMORY] = rated_mib(source->pool_mib * ppm / WHOLE_PPM),
                          [MEASURE_COMPUTE] = ppm / (WHOLE_PPM / 100),
                          [MEASURE_FRACTION] = ppm},
         .closed = source->eighth->closed,

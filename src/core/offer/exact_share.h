@@ -11,15 +11,15 @@
 struct exact_source {
     const struct offer *eighth; /* one of its standing shares; NULL if the card has no exact shares */
     uint64_t pool_mib;          /* what MPS clients can have */
-    uint64_t rated_mib;         /* what requests by memory may add up to */
     unsigned most;              /* how many exact shares it can publish at once */
 };
 
 struct exact_source exact_source_of(const struct offers *offers);
 
-/* The millionths of the card that serve `size`. It is 0 if the card has no exact shares, or if what would be
- * left of the card could run nothing. */
-uint32_t exact_share_ppm(const struct exact_source *source, const struct size *size);
+/* The millionths of the card that serve `size` in full, or else all `free_ppm` if their rated size is enough.
+ * It is 0 if neither holds, if the card has no exact shares, or if the share would be nearly all of the card.
+ */
+uint32_t exact_share_ppm(const struct exact_source *source, const struct size *size, uint32_t free_ppm);
 /* Whether the card has exact shares, and one of that size could run anything. */
 bool exact_share_is_usable(const struct exact_source *source, uint32_t ppm);
 /* The offer, with no name. It is closed if the card's standing shares are. */

@@ -34,6 +34,7 @@ int planned_pod_read(const json_t *object, enum placement_mode mode, bool own_cl
 
 void planned_pod_clear(struct planned_pod *pod)
 {
+    strings_clear(&pod->refused);
     fit_pod_clear(&pod->gpus);
     pod_request_clear(&pod->pod_request);
 }
@@ -43,8 +44,7 @@ void plan_clear(struct plan *plan)
     card_choice_clear(&plan->cards);
 }
 
-/* Cards of several models are given to a pod only if no node has enough of one. */
-static bool needs_one_model(const struct cluster_model *model, const struct planned_pod *pod)
+bool planner_demands_one_model(const struct cluster_model *model, const struct planned_pod *pod)
 {
     const struct fit_options idle = {
         .ignore_closed = true, .ignore_holds = true, .mix_ranks = true, .same = SAME_MODEL};
@@ -125,7 +125,7 @@ struct plan planner_choose(struct cluster_model *model, struct planned_pod *pod)
     size_t unused_count = 0;
     unsigned candidates = 0;
 
-    pod->one_model = needs_one_model(model, pod);
+    pod->one_model = planner_demands_one_model(model, pod);
     if (rules.unknown)
         return (struct plan){.unjudged = true};
     cluster_model_measure(model);
@@ -138,6 +138,7 @@ struct plan planner_choose(struct cluster_model *model, struct planned_pod *pod)
         bool has_rules = selects || node->tainted;
 
         if (!model_node_has_host_room(node, &pod->host, other) ||
+            strings_contain(&pod->refused, node->name) ||
             (has_rules && !pod_may_use_node(pod->object, node->object)) ||
             !pod_rules_allow(&rules, node, &candidate.preference))
             continue;

@@ -10,6 +10,9 @@ int planned_pod_read(const json_t *object, enum placement_mode mode, bool own_cl
                      struct planned_pod *out, struct error *err);
 void planned_pod_clear(struct planned_pod *pod);
 
+/* Cards of several models are given to a pod only if no node has enough of one. */
+bool planner_demands_one_model(const struct cluster_model *model, const struct planned_pod *pod);
+
 struct plan {
     struct model_node *node; /* NULL if it chose none */
     struct card_choice cards;

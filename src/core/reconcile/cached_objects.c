@@ -97,16 +97,34 @@ json_t *cached_managed_pod(json_t *pod)
     return kept;
 }
 
+/* Whether the annotation describes each of the claims that the planner is to make. */
+static bool has_whole_request(const json_t *pod)
+{
+    CLEANUP(pod_request_clear) struct pod_request request = {0};
+    bool whole;
+    ERROR(ignored);
+
+    whole = !pod_request_text(pod) || pod_request_parse(pod_request_text(pod), &request, &ignored) == 0;
+    JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims"))
+        whole &=
+            !own_claim_named_by(reference) || pod_request_owner(&request, json_string_at(reference, "name"));
+    return whole;
+}
+
 static json_t *planning_part(const json_t *pod)
 {
-    const char *nominated = json_string_at(pod, "status.nominatedNodeName");
+    const json_t *condition = object_condition(pod, "PodScheduled");
+    const char *nominated = json_string_at(pod, "status.nominatedNodeName"),
+               *message = json_string_at(condition, "message");
     bool gated = pod_has_gate(pod, PLANNER_GATE);
-    json_t *planning = json_build("{s:s*}", "nominated", nominated && *nominated ? nominated : NULL);
+    json_t *planning = json_build("{s:s*,s:s*}", "nominated", nominated && *nominated ? nominated : NULL,
+                                  "firstNode", pod_planned_node(pod));
 
     set_flag(planning, "gated", gated);
     set_flag(planning, "otherGates", json_array_size(json_at(pod, "spec.schedulingGates")) > gated);
-    set_flag(planning, "unschedulable",
-             streq(json_string_at(object_condition(pod, "PodScheduled"), "reason"), "Unschedulable"));
+    set_flag(planning, "damaged", !has_whole_request(pod));
+    set_flag(planning, "unschedulable", streq(json_string_at(condition, "reason"), "Unschedulable"));
+    set_flag(planning, "preempting", message && strstr(message, "terminating pod on the nominated node"));
     set_flag(planning, "neverPreempts", streq(json_string_at(pod, "spec.preemptionPolicy"), "Never"));
     return planning;
 }

@@ -49,6 +49,8 @@ static json_t *make_claim(const struct draft *draft, const struct container_entr
                                    (int)draft->plans);
     bool orders = false;
 
+    if (draft->pod->refused.count)
+        json_object_set_new(plan, "refused", json_from_strings(&draft->pod->refused));
     for (size_t position = 0; position < owner->asked.wanted.count; position++) {
         planned_pieces pieces = pieces_for(draft, &owner->asked.wanted.items[position]);
 
@@ -123,8 +125,9 @@ json_t *decision_of_plan(struct cluster_model *model, const struct planned_pod *
 
     if (plan->unjudged)
         return make_decision(&draft);
-    /* Card order multiplies the scheduler's work for each node that it refuses. */
-    draft.options.workarounds = false;
+    /* Card order multiplies the scheduler's work for each node that it refuses. But a fabric's cards are not
+     * the planner's, and need that order so that an attached one fills before the next is attached. */
+    draft.options.workarounds &= model->has_attachable_cards && !plan->node;
     if (!plan->node)
         return decide_to_wait(model, &draft);
 

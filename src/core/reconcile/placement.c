@@ -14,8 +14,9 @@
  * its longest back-off. */
 #define REFUSED_MS 10000
 #define UNTRIED_MS 120000
-/* After this many plans, a pod is taken to have a rule that the planner does not see. */
-#define PLANS_MAX 3
+/* The planner avoids the nodes on which a pod's last plans have failed, for this long after the latest. */
+#define REFUSED_NODES_MAX 32
+#define AVOID_MS 300000
 /* After this long with no sign of the leader's work, every replica lets the gated pods go. */
 #define LEADER_SILENCE_MS 15000
 
@@ -56,6 +57,8 @@ static bool plan_has_failed(struct run *run, const struct pending_pod *pod)
 
 static enum need need_of(struct run *run, const struct pending_pod *pod)
 {
+    if (json_true_at(pod->object, "planning.damaged"))
+        return NEED_NOTHING;
     if (claims_were_refused(&run->writes, pod))
         return NEED_QUOTA;
     if (pod->decision || pod->allocated)
@@ -69,30 +72,62 @@ static enum need need_of(struct run *run, const struct pending_pod *pod)
     if (pending_pod_node(pod))
         return plan_has_failed(run, pod) ? NEED_FALLBACK : NEED_NOTHING;
     /* A nomination would be the scheduler's, which is making room by preemption. */
-    return pending_pod_plans(pod) < PLANS_MAX && !json_at(pod->object, "planning.nominated") ? NEED_ROOM
-                                                                                             : NEED_NOTHING;
+    return json_at(pod->object, "planning.nominated") ? NEED_NOTHING : NEED_ROOM;
 }
 
-/* A pod whose request cannot be read gets no claim, and is let go to show the scheduler's own message. */
-static bool read_pod(struct run *run, struct pending_pod *pending, struct planned_pod *out)
+/* A pod whose request is damaged can have no claims. It is let go, so that it shows the scheduler's message
+ * too. */
+static void give_up_if_damaged(struct run *run, struct pending_pod *pod)
 {
-    ERROR(err);
+    if (!json_true_at(pod->object, "planning.damaged") || !(pod->gated || pod->lacks_claims))
+        return;
+    if (run->in->may_plan)
+        actions_warn(run->writes.out, pod->object, "ClaimNotCreated",
+                     "the annotation " KEY_REQUEST
+                     " does not describe this pod's claims. Create the pod again from its original manifest");
+    json_decref(pod->decision);
+    pod->decision = pod->gated ? json_object() : NULL;
+}
 
-    if (planned_pod_read(pending->object, run->in->mode, has_own_claims(pending),
-                         run->in->claims.flat && !has_own_claims(pending), out, &err) == 0)
-        return true;
-    actions_warn(run->writes.out, pending->object, "ClaimNotCreated",
-                 "%s. Create the pod again from its original manifest", err.message);
-    pending->decision = pending->gated ? json_object() : NULL;
-    return false;
+static bool avoids_refused_nodes(struct run *run, const struct pending_pod *pod)
+{
+    CLEANUP_FREE char *state = xasprintf("after plan %u", pending_pod_plans(pod));
+
+    return json_at(pod->plan, "refused") &&
+           !timeline_has_lasted(run->in->timeline, state, pod->uid, AVOID_MS);
+}
+
+/* The pod is not damaged, so its request can be read. */
+static struct planned_pod read_pod(struct run *run, const struct pending_pod *pending)
+{
+    struct planned_pod pod;
+    ERROR(ignored);
+
+    planned_pod_read(pending->object, run->in->mode, has_own_claims(pending),
+                     run->in->claims.flat && !has_own_claims(pending), &pod, &ignored);
+    if (avoids_refused_nodes(run, pending))
+        pod.refused = json_to_strings(json_at(pending->plan, "refused"));
+    return pod;
 }
 
 static void leave_to_scheduler(struct run *run, struct pending_pod *pending, const char *reason)
 {
-    CLEANUP(planned_pod_clear) struct planned_pod pod = {0};
+    CLEANUP(planned_pod_clear) struct planned_pod pod = read_pod(run, pending);
 
-    if (read_pod(run, pending, &pod))
-        pending->decision = decision_for_scheduler(&pod, run->in->claims, pending_pod_plans(pending), reason);
+    pending->decision = decision_for_scheduler(&pod, run->in->claims, pending_pod_plans(pending), reason);
+}
+
+static void give_up_plan(struct run *run, struct pending_pod *pending)
+{
+    CLEANUP(planned_pod_clear) struct planned_pod pod = read_pod(run, pending);
+    CLEANUP_FREE char *reason = xasprintf("Left the choice to the scheduler, which refused the pod on %.253s",
+                                          pending_pod_node(pending));
+
+    while (pod.refused.count >= REFUSED_NODES_MAX)
+        strings_remove(&pod.refused, pod.refused.items[0]);
+    strings_add(&pod.refused, "%s", pending_pod_node(pending));
+    pod.one_model = planner_demands_one_model(&run->reservations.model, &pod);
+    pending->decision = decision_for_scheduler(&pod, run->in->claims, pending_pod_plans(pending), reason);
 }
 
 static bool joins_group(struct run *run, struct pending_pod *pending)
@@ -110,11 +145,7 @@ static bool joins_group(struct run *run, struct pending_pod *pending)
 
 static json_t *plan_pod(struct run *run, struct pending_pod *pending, bool only_if_room)
 {
-    CLEANUP(planned_pod_clear) struct planned_pod pod = {0};
-
-    if (!read_pod(run, pending, &pod))
-        return TAKE(pending->decision);
-
+    CLEANUP(planned_pod_clear) struct planned_pod pod = read_pod(run, pending);
     CLEANUP(plan_clear) struct plan plan = planner_choose(&run->reservations.model, &pod);
 
     if (only_if_room && !plan.node)
@@ -128,9 +159,12 @@ static json_t *plan_pod(struct run *run, struct pending_pod *pending, bool only_
  * that it has, so those are replaced only if the room is still there at the next review. */
 static void look_for_room(struct run *run, struct pending_pod *pod)
 {
+    json_t *spec = json_at(pod->object, "spec");
+    bool labels_matter = json_at(spec, "affinity") || json_at(spec, "topologySpreadConstraints");
     json_auto_t *traits =
-        json_build("[O,O?,O?,O]", json_at(pod->object, "needs"), json_at(pod->object, "spec"),
-                   json_at(pod->object, "labels"), json_at(pod->object, "metadata.namespace"));
+        json_build("[O,O,O?,O,O?]", json_at(pod->object, "needs"), spec,
+                   labels_matter ? json_at(pod->object, "labels") : NULL,
+                   json_at(pod->object, "metadata.namespace"), json_at(pod->plan, "refused"));
     json_auto_t *key = json_fingerprint(traits);
     CLEANUP_FREE char *printed = json_dumps(key, JSON_ENCODE_ANY);
     json_auto_t *decision = json_object_get(run->without_room, printed) ? NULL : plan_pod(run, pod, true);
@@ -141,6 +175,21 @@ static void look_for_room(struct run *run, struct pending_pod *pod)
         pod->decision = TAKE(decision);
     else
         json_object_set_new(run->found_room, pod->uid, json_true());
+}
+
+/* These are planned last, so that they keep no room from pods that can have their claims. They take turns. */
+static void retry_refused_claims(struct run *run, const enum need *needs)
+{
+    unsigned plans = 0;
+
+    for (size_t step = 0; step < run->pods.count && plans < NEW_PLANS_PER_RUN; step++) {
+        size_t i = run->memory->quota_turn++ % run->pods.count;
+
+        if (needs[i] == NEED_QUOTA) {
+            run->pods.items[i].decision = plan_pod(run, &run->pods.items[i], false);
+            plans++;
+        }
+    }
 }
 
 /* `needs` has an element for each pod. */
@@ -155,18 +204,22 @@ static void plan_pods(struct run *run, const enum need *needs)
 
         if (needs[i] == NEED_ROOM) {
             look_for_room(run, pod);
-        } else if (needs[i] == NEED_PLAN && new_plans++ == NEW_PLANS_PER_RUN) {
+        } else if (needs[i] == NEED_FALLBACK) {
+            give_up_plan(run, pod);
+        } else if (needs[i] != NEED_PLAN) {
+            continue;
+        } else if (new_plans++ == NEW_PLANS_PER_RUN) {
             timeline_run_within(run->in->timeline, 1);
             run->reviews = false;
             return;
-        } else if (needs[i] == NEED_PLAN && !joins_group(run, pod)) {
+        } else if (!run->in->mode && !json_at(pod->object, "placement")) {
+            leave_to_scheduler(run, pod, "Left the choice to the scheduler, since placement is off");
+        } else if (!joins_group(run, pod)) {
             pod->decision = plan_pod(run, pod, false);
         }
     }
-    /* These come last, so that they keep no room from pods that can have their claims. */
-    for (size_t i = 0; run->reviews && i < run->pods.count; i++)
-        if (needs[i] == NEED_QUOTA)
-            run->pods.items[i].decision = plan_pod(run, &run->pods.items[i], false);
+    if (run->reviews)
+        retry_refused_claims(run, needs);
 }
 
 static void lead(struct run *run)
@@ -181,19 +234,13 @@ static void lead(struct run *run)
         wanted[needs[i] = need_of(run, pod)] = true;
         if (needs[i] == NEED_QUOTA)
             json_decref(TAKE(pod->decision));
-        if (needs[i] == NEED_FALLBACK ||
-            (needs[i] == NEED_PLAN && !run->in->mode && !json_at(pod->object, "placement"))) {
-            leave_to_scheduler(run, pod,
-                               needs[i] == NEED_FALLBACK ? "Left the choice to the scheduler, which did not take the planned place"
-                                                         : "Left the choice to the scheduler, since placement is off");
-            needs[i] = NEED_NOTHING;
-        }
+        avoids_refused_nodes(run, pod); /* The timeline forgets what a run does not ask about. */
     }
 
     bool waiting = wanted[NEED_ROOM] || wanted[NEED_QUOTA];
 
     run->reviews = waiting && timeline->now_ms >= run->memory->next_review_ms;
-    if (wanted[NEED_PLAN] || run->reviews)
+    if (wanted[NEED_PLAN] || wanted[NEED_FALLBACK] || run->reviews)
         plan_pods(run, needs);
     if (run->reviews) {
         run->memory->next_review_ms = timeline->now_ms + REVIEW_MS;
@@ -226,7 +273,7 @@ static void stand_by(struct run *run)
         if (!(pod->gated || pod->lacks_claims) ||
             !timeline_has_lasted(run->in->timeline, "held", pod->uid, LEADER_SILENCE_MS) || !silent)
             continue;
-        if (!pod->decision)
+        if (!pod->decision && !json_true_at(pod->object, "planning.damaged"))
             leave_to_scheduler(run, pod,
                                "Left the choice to the scheduler, since no leader has placed the pod");
         placement_write(&run->writes, pod);
@@ -249,6 +296,8 @@ void placement_decide(const struct placement_inputs *inputs, struct placement_me
         .without_room = json_object(),
     };
 
+    VEC_FOREACH(pod, &run.pods)
+        give_up_if_damaged(&run, pod);
     (inputs->may_plan ? lead : stand_by)(&run);
     json_decref(memory->decisions);
     memory->decisions = json_object();

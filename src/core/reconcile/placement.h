@@ -28,6 +28,7 @@ struct placement_memory {
     json_t *decisions;  /* by UID, until the caches show them */
     json_t *found_room; /* the UIDs of the waiting pods for which the last review found room */
     int64_t next_review_ms;
+    size_t quota_turn; /* where among the pods that a quota holds up the next review starts */
 };
 
 void placement_decide(const struct placement_inputs *inputs, struct placement_memory *memory,

@@ -74,16 +74,22 @@ static bool write_claims(struct placement_writes *writes, const struct pending_p
     return done;
 }
 
-/* Autoscalers add no node for a nominated pod. The scheduler takes a nomination back when it finds nothing to
- * preempt, which it never tries for a pod that may not preempt. */
+/* Autoscalers add no node for a nominated pod, and the scheduler does not always take back the nomination of
+ * a pod that it has refused. One that it has made itself, to preempt, is left alone. */
 static bool has_dead_nomination(struct placement_writes *writes, const struct pending_pod *pod,
-                                const char *node)
+                                const char *nominated)
 {
-    if (!json_true_at(pod->object, "planning.neverPreempts") ||
-        !json_true_at(pod->object, "planning.unschedulable"))
+    const json_t *planning = json_at(pod->object, "planning");
+    json_t *refused = json_at(pod->plan, "refused");
+    const char *planned = has_own_claims(pod)
+                              ? json_string_value(json_array_get(refused, json_array_size(refused) - 1))
+                              : json_string_at(planning, "firstNode");
+
+    if (!json_true_at(planning, "unschedulable") || json_true_at(planning, "preempting") ||
+        !(streq(nominated, planned) || json_true_at(planning, "neverPreempts")))
         return false;
     return has_own_claims(pod)
-               ? !node
+               ? !pending_pod_node(pod)
                : timeline_has_lasted(writes->timeline, "nominated in vain", pod->uid, NOMINATION_KEPT_MS);
 }
 
@@ -93,7 +99,7 @@ static bool write_nomination(struct placement_writes *writes, const struct pendi
     const char *nominated = json_string_at(pod->object, "planning.nominated");
 
     /* Once the gate is gone, the scheduler also writes this field, so only a new decision changes it. */
-    if (!pod->gated && nominated && has_dead_nomination(writes, pod, node))
+    if (!pod->gated && nominated && has_dead_nomination(writes, pod, nominated))
         node = NULL;
     else if (!pod->gated && !(pod->decision && node))
         return true;
