@@ -1,6 +1,7 @@
 #include "view/why.h"
 
 #include "base/format.h"
+#include "core/admission/claim_template.h"
 #include "core/api/plan.h"
 #include "core/api/pod.h"
 #include "core/cluster/trimmed_objects.h"
@@ -113,7 +114,8 @@ static void explain_gate(const struct why_input *input, struct why_answer *answe
 {
     JSON_FOREACH(gate, json_at(input->pod, "spec.schedulingGates"))
         if (!streq(json_string_at(gate, "name"), PLANNER_GATE)) {
-            text_add(&answer->text, "; the planner waits for the scheduling gate %s to be lifted.", json_string_at(gate, "name"));
+            text_add(&answer->text, "; the planner waits for the scheduling gate %s to be lifted.",
+                     json_string_at(gate, "name"));
             return;
         }
     text_add(&answer->text, "; the planner has not let it go yet. If that lasts, run \"gpucarve doctor\".");
@@ -134,7 +136,8 @@ static void explain_missing_claim(const struct why_input *input, struct why_answ
         explain_gate(input, answer);
 }
 
-/* The claims keep the reason for as long as the pod lives. A pod that has none of its own has only the event. */
+/* The claims keep the reason for as long as the pod lives. A pod that has none of its own has only the event.
+ */
 static void add_planner_reason(const struct why_input *input, struct why_answer *answer)
 {
     json_auto_t *plan = claim_plan(json_object_iter_value(json_object_iter(input->claims)));
@@ -145,7 +148,8 @@ static void add_planner_reason(const struct why_input *input, struct why_answer 
         return;
     text_add(&answer->text, " The planner %c%s.", tolower((unsigned char)*reason), reason + 1);
     if (node && plan && !streq(node, planned))
-        text_add(&answer->text, planned ? " The scheduler then chose another node." : " The scheduler placed it later.");
+        text_add(&answer->text,
+                 planned ? " The scheduler then chose another node." : " The scheduler placed it later.");
 }
 
 static void explain_start(const struct why_input *input, struct why_answer *answer)
@@ -167,6 +171,8 @@ static struct fit_pod fit_pod_of(const struct why_input *input, const struct pod
     const char *name;
     json_t *claim;
 
+    JSON_FOREACH(reference, json_at(input->pod, "spec.resourceClaims"))
+        pod.exact_shares |= own_claim_named_by(reference) != NULL;
     json_object_foreach(input->claims, name, claim)
         if (claim_spec_is_flat(json_at(claim, "spec")))
             fit_pod_flatten(&pod, name);
@@ -216,9 +222,11 @@ static void explain(const struct why_input *input, const struct pod_request *pod
 static void note_model_constraints(const struct why_input *input, struct pod_request *pod_request)
 {
     VEC_FOREACH(entry, &pod_request->containers)
-        JSON_FOREACH(constraint, json_at(json_object_get(input->claims, entry->claim), "spec.devices.constraints"))
+        JSON_FOREACH(constraint,
+                     json_at(json_object_get(input->claims, entry->claim), "spec.devices.constraints"))
             VEC_FOREACH(request, &entry->asked.wanted)
-                if (request->count > 1 && streq(json_string_at(constraint, "matchAttribute"), ATTRIBUTE_OF_MODEL))
+                if (request->count > 1 &&
+                    streq(json_string_at(constraint, "matchAttribute"), ATTRIBUTE_OF_MODEL))
                     request->same |= SAME_MODEL;
 }
 

@@ -123,13 +123,16 @@ def test_the_share_that_fills_a_card_may_be_rated_up_and_no_other(boot, ns):
     pods[3].wait_unschedulable()  # It would get 94% of its size.
 
 
-def test_a_waiting_pod_gets_an_exact_share_when_that_much_comes_free(boot, ns):
+def test_a_waiting_pod_gets_an_exact_share_when_that_much_comes_free(cluster, boot, ns):
     boot("l4:1")
     _, large = (ns.create(annotations={FRACTION: part}) for part in ("0.4", "0.6"))
     large.wait_scheduled()
     waiting = ns.create(annotations={FRACTION: "0.55"})
     waiting.wait_unschedulable()
     assert "nominatedNodeName" not in waiting.get()["status"]
+    assert {pod["pod"] for pod in gpucarve_json(cluster, "why", waiting.name, "-n", ns.name)["waitsFor"]} == {
+        large.name
+    }
     assert event(waiting, "NotPlanned")["message"].startswith("Found no node")
 
     ns.api.delete("pods", large.name, gracePeriodSeconds="0")

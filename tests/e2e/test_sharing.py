@@ -95,6 +95,7 @@ def test_pods_of_different_users_share_a_card_until_it_is_claimed_whole(node, ns
     wait_untouched(node)
 
 
+@pytest.mark.usefixtures("placement_off")
 def test_a_card_full_of_the_smallest_shares_runs_them_all_at_their_limit(node, ns):
     node.boot("t4:1")
     limit = (15360 - 448 - 256) // 8
@@ -110,10 +111,14 @@ def test_each_spelling_of_a_size_gets_its_piece(node, ns):
     eighth = (46068 - 609 - 256) / 8
     mps, hardware = {"gpucarve.io/isolation": "mps"}, {"gpucarve.io/isolation": "hardware"}
     wanted = [
-        (ns.create({"nvidia.com/gpumem": 4000}, annotations=mps), int(eighth), None),
+        (ns.create({"nvidia.com/gpumem": 4000}, annotations=mps), 4000, None),
         (ns.create({"nvidia.com/gpumem-percentage": 25}, annotations=mps), int(2 * eighth), None),
-        (ns.create({"nvidia.com/gpumem": 4000, "nvidia.com/gpucores": 30}), int(3 * eighth), "30"),
-        (ns.create({"nvidia.com/gpu-10gb": 1}, annotations=mps), int(2 * eighth), None),
+        (
+            ns.create({"nvidia.com/gpumem": 4000, "nvidia.com/gpucores": 30}, annotations=mps),
+            int(2.4 * eighth),
+            "30",
+        ),
+        (ns.create({"nvidia.com/gpu-10gb": 1}, annotations=mps), 10240, None),
         (ns.create({GPU: 1}, annotations={"gpucarve.io/fraction": "1/2"} | mps), int(4 * eighth), None),
         (ns.create({MEMORY: "1Gi"}, annotations=hardware | {"gpucarve.io/product": "H100"}), 9984, None),
         (ns.create({"nvidia.com/mig-3g.40gb": 1}), 40448, None),
@@ -164,8 +169,8 @@ def test_all_cards_are_cut_and_only_the_slices_of_the_first_two_are_time_sliced(
     pods = [*ns.run_many(2, {f"{name}.shared": 1}), ns.run({name: 1})]
     first, second, dedicated = map(device_of, pods)
     uuids = [card["uuid"] for card in cards(node)]
-    assert first["uuid"] == second["uuid"]
-    assert first["card"] in uuids[:2]
+    assert first["uuid"] != second["uuid"]  # Each takes the least busy slice.
+    assert {first["card"], second["card"]} <= set(uuids[:2])
     assert dedicated["card"] in uuids[2:]
 
 

@@ -13,6 +13,7 @@ import termios
 from contextlib import suppress
 from itertools import pairwise
 
+import pytest
 import yaml
 
 from .harness import BUILD
@@ -74,6 +75,7 @@ def on_terminal(cluster, *arguments, columns, env=None):
     return output.decode().replace("\r\n", "\n")
 
 
+@pytest.mark.usefixtures("placement_off")
 def test_it_draws_each_card_with_its_pieces_pods_and_room(cluster, new_fake_node, ns, new_namespace):
     node, other = new_fake_node(), new_namespace()
     node.boot("h100-80gb:2,l40s:1,t4:1", policy=TIME_SLICED)

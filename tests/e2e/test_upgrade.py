@@ -41,7 +41,7 @@ def test_an_upgrade_with_reused_values_and_a_rollback_disturb_no_pod(released, c
     cluster.run(*images, "import", released / "image.tar")
     cluster.run(*images, "tag", NEW_IMAGE, OLD_IMAGE)
     cluster.load_image()
-    chart.sim("create", "--gpus", "h100-80gb:2,l4:1")
+    chart.sim("create", "--gpus", "h100-80gb:2,l4:2")
     values = f"--set=driverRoot={chart.driver_root},image={OLD_IMAGE}"
     chart.helm("install", released / "deploy/helm/gpucarve", "--create-namespace", values)
     wait_for("the webhook", lambda: rewrites_pods(cluster))
@@ -80,8 +80,9 @@ def test_an_upgrade_with_reused_values_and_a_rollback_disturb_no_pod(released, c
     change_to(NEW_IMAGE, "None", "upgrade", CHART, "--reuse-values", f"--set=image={NEW_IMAGE}")
     start_pods(3)
     assert "nvidia.com/gpu" in {each.get("key") for each in pods[-1].get()["spec"]["tolerations"]}
+    assert "ppm-" in pods[-2].offers()[0]
     change_to(OLD_IMAGE, "NoneOnDryRun", "rollback", "1")
-    start_pods(4)
+    start_pods(4)  # The old release closes the card that has the exact share, so this share is on the other.
 
     assert chart.pods("mps") == supervisor
     for name in supervisor:

@@ -32,6 +32,7 @@ def refused(ns, limits=None, **template):
     return pod
 
 
+@pytest.mark.usefixtures("placement_off")
 def test_it_says_what_a_pod_got_and_how_that_was_rounded(cluster, new_fake_node, ns, why, tmp_path):
     node = new_fake_node()
     node.boot("h100-80gb:3,l40s:1")
@@ -155,7 +156,7 @@ def test_kubectl_apply_warns_of_just_those_requests_that_the_scheduler_never_ser
         ({GPU: 5}, {}, "5 whole cards; no node has more than 4"),
         ({GPU: 5, MEMORY: "10Gi"}, {}, "no node has more than 4 that could serve"),
         ({MEMORY: "46Gi"}, {"product": "L40S"}, "the largest piece of its choice is 45Gi"),
-        ({MEMORY: "42Gi"}, {"isolation": "mps"}, "the largest MPS share in this cluster is 39Gi"),
+        ({MEMORY: "44Gi"}, {"isolation": "mps"}, "the largest MPS share in this cluster is 44945Mi"),
         (
             {MEMORY: "1Gi"},
             {"isolation": "mps", "product": "H100"},
@@ -183,7 +184,7 @@ def test_kubectl_apply_warns_of_just_those_requests_that_the_scheduler_never_ser
     possible = manifests(
         [
             ({GPU: 2, MEMORY: "40Gi"}, {"product": "H100"}),
-            ({MEMORY: "39Gi"}, {"isolation": "mps"}),
+            ({MEMORY: "42Gi"}, {"isolation": "mps"}),
             ({MEMORY: "45Gi"}, {"driver-version": "<=550.54"}),
             ({"nvidia.com/mig-1g.10gb": 3}, {}),
             ({}, {"fraction": "1/4", "isolation": "hardware", "product": "H100"}),

@@ -5,9 +5,12 @@
 
 #define REMEMBERED_MAX 256
 
-static json_t *warning_for(const struct snapshot *snapshot, const struct pod_request *pod_request, bool flat)
+static json_t *warning_for(const struct snapshot *snapshot, const struct admission *admission, bool flat)
 {
-    CLEANUP(fit_pod_clear) struct fit_pod pod = fit_pod_make(pod_request, flat);
+    CLEANUP(fit_pod_clear) struct fit_pod pod = fit_pod_make(&admission->pod_request, flat);
+
+    pod.exact_shares = admission->has_own_claims;
+
     CLEANUP_FREE char *reason = unschedulable_reason(snapshot, &pod);
 
     if (!reason)
@@ -20,15 +23,15 @@ static json_t *warning_for(const struct snapshot *snapshot, const struct pod_req
 }
 
 void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cache *cache,
-                        const struct pod_request *pod_request, bool flat, strings *warnings)
+                        struct admission *admission, bool flat)
 {
-    if (!pod_request->containers.count)
+    if (!admission->pod_request.containers.count)
         return;
 
     unsigned generation;
     const struct snapshot *snapshot = cluster_cache_snapshot(cache, false, &generation);
-    CLEANUP_FREE char *printed = pod_request_print(pod_request);
-    json_auto_t *hash = json_digest_printed(printed);
+    CLEANUP_FREE char *printed = pod_request_print(&admission->pod_request);
+    json_auto_t *asked = json_build("[s,b]", printed, admission->has_own_claims), *hash = json_digest(asked);
     const char *key = json_string_value(hash);
 
     if (!known->by_request || known->generation != generation ||
@@ -37,12 +40,12 @@ void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cac
         *known = (struct unschedulable_warnings){generation, json_object()};
     }
     if (!json_object_get(known->by_request, key))
-        json_object_set_new(known->by_request, key, warning_for(snapshot, pod_request, flat));
+        json_object_set_new(known->by_request, key, warning_for(snapshot, admission, flat));
 
     const char *warning = json_string_value(json_object_get(known->by_request, key));
 
     if (warning)
-        strings_add(warnings, "%s", warning);
+        strings_add(&admission->warnings, "%s", warning);
 }
 
 void unschedulable_warnings_clear(struct unschedulable_warnings *known)

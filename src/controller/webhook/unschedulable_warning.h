@@ -3,7 +3,7 @@
 #pragma once
 
 #include "controller/runtime/cluster_cache.h"
-#include "core/request/pod_request.h"
+#include "core/admission/admission.h"
 
 /* Remembers the answers for one generation of the snapshot. A zeroed one is empty. */
 struct unschedulable_warnings {
@@ -11,7 +11,7 @@ struct unschedulable_warnings {
     json_t *by_request; /* by a hash of the request: its warning, or null */
 };
 
-/* Adds the warning to `warnings`, if one is due. `flat` is as in struct claim_options. */
+/* Adds the warning to the admission's, if one is due. `flat` is as in struct claim_options. */
 void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cache *cache,
-                        const struct pod_request *pod_request, bool flat, strings *warnings);
+                        struct admission *admission, bool flat);
 void unschedulable_warnings_clear(struct unschedulable_warnings *known);

@@ -139,8 +139,7 @@ static void review_pod(struct webhook *webhook, const struct exchange *exchange,
         reply(exchange, review_refuse(review->uid, err.message));
         return;
     }
-    unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission.pod_request,
-                       options.claims.flat, &admission.warnings);
+    unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission, options.claims.flat);
 
     const json_t *claim = group_claim_of(&admission);
     bool needs_check = claim && !group_claim_is_ready(find_cached(webhook, review->namespace, claim),
@@ -204,10 +203,10 @@ static void review_workload(struct webhook *webhook, const struct exchange *exch
     CLEANUP(admission_clear) struct admission admission = {0};
     ERROR(err);
 
+    options.pod_id = "unused"; /* The result is only checked. */
     if (admission_decide_workload(review->object, &options, &admission, &err) == 0) {
         warn_of_other_terms(webhook, review->namespace, &admission);
-        unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission.pod_request,
-                           options.claims.flat, &admission.warnings);
+        unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission, options.claims.flat);
     } else if (is_old_fault(&options, review, &err)) {
         strings_add(&admission.warnings, "%s", err.message);
     } else {

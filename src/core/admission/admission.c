@@ -176,8 +176,7 @@ static size_t assign_claims(candidates *found, struct admission *admission)
 static int add_claim(const struct container_entry *owner, const struct admission_options *options,
                      struct admission *admission, struct error *err)
 {
-    /* Kueue admits no pod that names a claim directly, and the members of a group share theirs. */
-    if (admission->planned && !options->claims.flat && !admission->pod_request.annotations.group) {
+    if (admission->has_own_claims) {
         pod_add_claim(admission->pod, own_claim_reference(options->pod_id, owner->claim));
         return 0;
     }
@@ -269,6 +268,8 @@ int admission_decide(json_t *pod, const struct admission_options *options, struc
         find_candidates(out, &leave, &found, err) < 0)
         return -1;
     out->planned = is_for_planner(out, options, found.count);
+    /* Kueue admits no pod that names a claim directly, and the members of a group share theirs. */
+    out->has_own_claims = out->planned && !options->claims.flat && !out->pod_request.annotations.group;
     if (add_claims(assign_claims(&found, out), options, out, err) < 0 ||
         limit_ranges_apply(options->limit_ranges, &out->pod_request, out->pod, err) < 0)
         return -1;

@@ -22,7 +22,8 @@ struct admission {
     json_t *templates; /* the claim templates, or the claim of its group, that it refers to; by name */
     struct pod_request pod_request; /* what its containers asked for */
     strings warnings;
-    bool planned; /* it has PLANNER_GATE */
+    bool planned;        /* it has PLANNER_GATE */
+    bool has_own_claims; /* which the planner makes, so that it can choose the cards */
 };
 
 /* `pod` may be a workload's template. An error is a refusal, worded for the pod's author. The caller clears

@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "core/fit/find.h"
+#include "core/offer/exact_share.h"
 
 #include <sys/param.h>
 
@@ -131,6 +132,17 @@ static void consider(struct best *best, const struct offer_filter *filter, const
     }
 }
 
+static void consider_exact_shares(struct best *best, const struct offer_filter *filter,
+                                  const struct offers *offers)
+{
+    struct exact_source source = exact_source_of(offers);
+    uint64_t *largest = &best->largest.of[MEASURE_MEMORY];
+
+    /* The largest leaves room for the smallest, and a MiB for rounding. */
+    if (source.eighth && filter_matches_kind(filter, offers, source.eighth))
+        *largest = MAX(*largest, source.pool_mib - MIN(source.pool_mib, MEMORY_MIN_MIB + 1));
+}
+
 static struct best best_for(const fit_nodes *nodes, const struct fit_pod *pod,
                             const struct fit_request *request)
 {
@@ -140,8 +152,11 @@ static struct best best_for(const fit_nodes *nodes, const struct fit_pod *pod,
         unsigned pieces = fit_most_pieces(node, pod, request);
 
         best.pieces = MAX(best.pieces, pieces);
-        VEC_FOREACH(card, &node->cards)
+        VEC_FOREACH(card, &node->cards) {
             consider(&best, &request->filter, card->offers);
+            if (pod->exact_shares)
+                consider_exact_shares(&best, &request->filter, card->offers);
+        }
     }
     return best;
 }

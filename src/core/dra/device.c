@@ -229,6 +229,9 @@ json_t *device_of_offer(const struct catalog *catalog, const struct listing *lis
     describe_piece(attributes, listing, offer);
     if (offer->sized)
         describe_fit(attributes, offer);
+    else if (offer->sharing == SHARING_TIME_SLICING && offer->rank)
+        set_int(attributes, "rank",
+                offer->rank); /* It tells the shares of one slice from those of the next. */
     if (offer->closed)
         set_string(attributes, "closed", offer->closed);
     else if (catalog->room && offer->sharing == SHARING_NONE)

@@ -7,6 +7,8 @@
  * time, as it does in the scheduler. */
 #include "core/fit/search.h"
 
+#include "core/fit/exact.h"
+
 /* With more states than this over all cards, none are remembered, and only the step limit bounds the search.
  */
 #define STATES_MAX ((size_t)1 << 18)
@@ -339,6 +341,23 @@ static void report_placements(struct search *search, fit_placements *out)
     }
 }
 
+static bool has_exact_share(const struct fit_node *node, const struct fit_pod *pod,
+                            struct fit_options options)
+{
+    if (!pod->exact_shares || pod->requests.count != 1 || pod->requests.items->request->count != 1)
+        return false;
+    VEC_FOREACH(card, &node->cards) {
+        struct fit_card idle = fit_card_idle(card);
+        struct offer share;
+
+        if (!fit_pod_mismatch(pod, card) &&
+            fit_exact_share(options.ignore_holds ? &idle : card, &pod->requests.items->filter, &share) &&
+            (!share.closed || options.ignore_closed))
+            return true;
+    }
+    return false;
+}
+
 enum search_result fit_search(const struct fit_node *node, const struct fit_pod *pod,
                               struct fit_options options, fit_placements *out)
 {
@@ -352,6 +371,8 @@ enum search_result fit_search(const struct fit_node *node, const struct fit_pod 
         .used = xcalloc(node->cards.count + 1, sizeof(struct usage)),
     };
 
+    if (!out && has_exact_share(node, pod, options))
+        return SEARCH_FOUND;
     for (size_t i = 0; i < node->cards.count; i++)
         if (!fit_pod_mismatch(pod, &node->cards.items[i]))
             collect_matches(&search, i);

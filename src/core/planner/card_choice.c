@@ -82,7 +82,12 @@ static double cost_of(const struct trial *trial)
 
 static unsigned neighbours_of(const struct fit_card *card, const struct offer *offer)
 {
-    return offer->sharing == SHARING_TIME_SLICING ? (unsigned)card->holds.count : 0;
+    unsigned shares = 0;
+
+    VEC_FOREACH(hold, &card->holds)
+        if (offer->sharing == SHARING_TIME_SLICING && hold->offer->start == offer->start)
+            shares += hold->offer->shares;
+    return shares;
 }
 
 /* The search for the best piece for one request. */

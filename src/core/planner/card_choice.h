@@ -27,7 +27,7 @@ typedef VEC(struct chosen_piece) chosen_pieces;
 struct card_choice {
     chosen_pieces pieces;
     unsigned same;       /* the SAME_ bits that its requests for several pieces meet. More is better */
-    unsigned neighbours; /* how many time-sliced shares of its cards are held already */
+    unsigned neighbours; /* how many time-sliced shares of its cards or slices are held already */
     double cost;         /* under PLACEMENT_PACK, the usable room that it takes */
 };
 

@@ -1,7 +1,7 @@
 #include "core/planner/card_options.h"
 
 #include "core/dra/planned_claim.h"
-#include "core/offer/exact_share.h"
+#include "core/fit/exact.h"
 
 #include <sys/param.h>
 
@@ -18,30 +18,6 @@ static bool repeats_earlier_option(const struct fit_card *card, const struct off
         if (offers_look_alike(earlier, offer) && is_option(card, filter, earlier))
             return true;
     return false;
-}
-
-/* An exact share takes the place of a standing share, or of the whole card, that is larger than needed. */
-static bool find_exact_share(const struct fit_card *card, const struct offer_filter *filter,
-                             struct offer *out)
-{
-    struct exact_source source = exact_source_of(card->offers);
-    uint64_t held_ppm = 0;
-    unsigned exact_holds = 0;
-
-    if (!source.eighth || !size_is_set(&filter->size) ||
-        !filter_matches_kind(filter, card->offers, source.eighth))
-        return false;
-    VEC_FOREACH(hold, &card->holds) {
-        held_ppm += hold->offer->fit.up_to.of[MEASURE_FRACTION];
-        exact_holds += hold->offer->exact;
-    }
-
-    uint32_t ppm = exact_share_ppm(&source, &filter->size, (uint32_t)(WHOLE_PPM - MIN(held_ppm, WHOLE_PPM)));
-
-    if (!ppm)
-        return false;
-    *out = exact_share_offer(&source, ppm);
-    return exact_holds < source.most && fit_is_free(card, out);
 }
 
 bool card_options_visit(const struct fit_card *card, const struct offer_filter *filter,
@@ -67,7 +43,9 @@ bool card_options_visit(const struct fit_card *card, const struct offer_filter *
     /* A card gives a slice if it can, since that is isolated by hardware. */
     if (has_slice)
         return false;
-    if (find_exact_share(card, filter, &exact) &&
+    /* An exact share takes the place of a standing share, or of the whole card, that is larger than needed.
+     */
+    if (fit_exact_share(card, filter, &exact) && !exact.closed &&
         (!unsliced || exact.fit.up_to.of[MEASURE_FRACTION] < unsliced->fit.up_to.of[MEASURE_FRACTION]))
         return visit(&exact, context);
     return unsliced && visit(unsliced, context);

@@ -206,7 +206,7 @@ json_t *cached_claim(json_t *claim)
     json_auto_t *kept = fabric_claim_trim(claim);
     json_auto_t *allocation = trim_claim(claim);
 
-    json_object_set(kept, "devices", json_at(allocation, "devices"));
+    json_object_set(kept, "held", json_at(allocation, "devices"));
     if (is_of_group) {
         json_object_set_new(kept, "groupTerms", json_string(claim_template_terms(claim)));
         set_flag(kept, "marked", object_annotation(claim, KEY_UNUSED));

@@ -55,7 +55,7 @@ json_t *cached_node(json_t *node);
 /* Has "labels". */
 json_t *cached_namespace(json_t *namespace);
 
-/* A ResourceClaim that holds our devices has "devices", as trim_claim gives them, and the members of
+/* A ResourceClaim that holds our devices has them in "held", as trim_claim lists them, and the members of
  * fabric_claim_trim. A group's has "groupTerms", "marked" (see KEY_UNUSED), "reserved" and "leaving". One
  * that the planner made has its "plan" until it is allocated. */
 json_t *cached_claim(json_t *claim);

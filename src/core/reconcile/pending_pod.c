@@ -13,7 +13,7 @@ static struct pending_pod read_pod(const struct cached_objects *objects, json_t 
         const json_t *claim = json_object_get(objects->of[KIND_CLAIM], json_string_value(key));
 
         pod.lacks_claims |= !claim;
-        pod.allocated |= json_at(claim, "devices") != NULL;
+        pod.allocated |= json_at(claim, "held") != NULL;
         pod.plan = pod.plan ? pod.plan : json_at(claim, "plan");
     }
     return pod;

@@ -88,7 +88,7 @@ struct reservations reservations_make(const struct cached_objects *objects, cons
     json_t *object;
 
     json_object_foreach(objects->of[KIND_CLAIM], key, object)
-        JSON_FOREACH(device, json_object_get(object, "devices"))
+        JSON_FOREACH(device, json_object_get(object, "held"))
             cluster_model_hold(model, cluster_model_node(model, json_string_value(json_array_get(device, 0))),
                                json_string_value(json_array_get(device, 1)));
     json_object_foreach(objects->of[KIND_POD], key, object) {
