@@ -36,6 +36,6 @@ void channel_call(struct channel *channel, json_t *request, int64_t deadline_ms,
 /* Takes over `message`. */
 void channel_send(struct channel *channel, json_t *message);
 
-/* The reply to `request`: `result` (taken over, and may be NULL), with `failure` in it if that has a message.
- */
+/* The reply to `request`: `result` (taken over, and may be NULL), with `failure` in it if that has a
+ * message. */
 json_t *channel_reply(const json_t *request, json_t *result, const struct error *failure);

@@ -12,8 +12,8 @@ struct error {
 /* Declares an empty error that is released with its scope. */
 #define ERROR(name) CLEANUP(error_clear) struct error name = {0}
 
-/* Each of these evaluates to -1, so that a failure is one statement. As macros they let the compiler see it.
- */
+/* Each of these evaluates to -1, so that a failure is one statement. As macros they let the compiler see
+ * it. */
 #define error_set(err, ...) (error_format((err), 0, __VA_ARGS__), -1)
 #define error_code(err, code, ...) (error_format((err), (code), __VA_ARGS__), -1)
 /* Adds ": " and the text for errno, which becomes the code. */

@@ -24,8 +24,8 @@ bool path_exists(const char *path);
 int file_read(const char *path, size_t limit, struct text *out, struct error *err);
 /* The first line of a small file, or NULL. */
 char *file_first_line(const char *path);
-/* Replaces a file in one step, by renaming a temporary one in the same directory whose name ends in ".tmp".
- */
+/* Replaces a file in one step, by renaming a temporary one in the same directory whose name ends in
+ * ".tmp". */
 int file_replace(const char *path, const char *content, mode_t mode, enum durability durability,
                  struct error *err);
 /* Succeeds if the file is not there. */

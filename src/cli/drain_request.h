@@ -1,5 +1,5 @@
-/* What drain and resume both do: change the Node's drain annotation, and wait for the node daemon to answer.
- */
+/* What drain and resume both do: change the Node's drain annotation, and wait for the node daemon to
+ * answer. */
 #pragma once
 
 #include "cli/cluster_watch.h"

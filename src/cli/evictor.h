@@ -1,5 +1,5 @@
-/* Evicts pods through the eviction API, so that disruption budgets hold. It prints the outcome for each pod.
- */
+/* Evicts pods through the eviction API, so that disruption budgets hold. It prints the outcome for each
+ * pod. */
 #pragma once
 
 #include "cli/cluster_client.h"
@@ -13,6 +13,6 @@ int evictor_new(const struct cluster_client *client, const struct cluster_option
 /* Takes NULL. */
 void evictor_free(struct evictor *evictor);
 
-/* `pod` has "namespace", "name" and "uid". It does nothing if that pod has been handled, or is being handled.
- */
+/* `pod` has "namespace", "name" and "uid". It does nothing if that pod has been handled, or is being
+ * handled. */
 void evictor_evict(struct evictor *evictor, json_t *pod);

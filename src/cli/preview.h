@@ -31,8 +31,8 @@ struct preview {
     VEC(struct card_preview) cards;
 };
 
-/* Any slices that the cards have count as made by others. A plan file with no policy keeps its card configs.
- */
+/* Any slices that the cards have count as made by others. A plan file with no policy keeps its card
+ * configs. */
 int preview_make(const struct preview_options *options, struct preview *out, struct error *err);
 void preview_clear(struct preview *preview);
 

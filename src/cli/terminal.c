@@ -12,8 +12,8 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-/* With no locale at all, as in most containers, the terminal at the far end almost certainly supports UTF-8.
- */
+/* With no locale at all, as in most containers, the terminal at the far end almost certainly supports
+ * UTF-8. */
 static bool locale_lacks_utf8(void)
 {
     static const char *const names[] = {"LC_ALL", "LC_CTYPE", "LANG"};

@@ -71,8 +71,8 @@ static int withdraw_request(const struct uninstall *uninstall, struct error *err
                           json_build("{s:n,s:n}", UNINSTALL_ANNOTATION, UNINSTALL_STATE_ANNOTATION), err);
 }
 
-/* Surveys the cluster until `list`, a member of the survey, is empty or `timeout_s` has passed; 0 is never.
- */
+/* Surveys the cluster until `list`, a member of the survey, is empty or `timeout_s` has passed; 0 is
+ * never. */
 static int wait_until_empty(struct uninstall *uninstall, const strings *list, const char *what,
                             unsigned poll_s, int64_t timeout_s, struct error *err)
 {
@@ -154,8 +154,8 @@ static int give_cards_back(struct uninstall *uninstall, struct error *err)
     return error_hint(err, GO_ON_HINT);
 }
 
-/* This command cannot stop a daemon that is not a pod, and one that kept running would take its cards again.
- */
+/* This command cannot stop a daemon that is not a pod, and one that kept running would take its cards
+ * again. */
 static int refuse_if_host_daemons_run(const struct uninstall_survey *found, struct error *err)
 {
     if (!found->host_nodes.count)

@@ -30,8 +30,8 @@ struct gpu *gpu_new(struct event_base *loop, const char *driver_root, const stru
 void gpu_free(struct gpu *gpu);
 /* Stops the worker, so that nothing of ours holds the driver. Open calls fail; the next starts another. */
 void gpu_release(struct gpu *gpu);
-/* Whether a worker has yet to end. One that was stopped lives on for a moment, or while the kernel holds it.
- */
+/* Whether a worker has yet to end. One that was stopped lives on for a moment, or while the kernel holds
+ * it. */
 bool gpu_holds_driver(const struct gpu *gpu);
 
 /* Exactly one of the two is set. The callee may TAKE the inventory. */

@@ -11,8 +11,8 @@
 
 #include "base/fields.h"
 
-/* A code beside those of `enum gpu_failure`: NVML's view dates from when it was loaded, and no longer holds.
- */
+/* A code beside those of `enum gpu_failure`: NVML's view dates from when it was loaded, and no longer
+ * holds. */
 #define WORKER_OUTDATED 100
 
 extern const struct field action_fields[];

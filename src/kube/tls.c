@@ -94,8 +94,8 @@ int tls_session_new(struct kube_config *config, const char *host, SSL **out, str
     source_refresh(&config->key, &ignored);
 
     int result = configure(context, config, name, err);
-    /* Reading PEM to its end leaves an error, which the next TLS call on this thread would take for its own.
-     */
+    /* Reading PEM to its end leaves an error, which the next TLS call on this thread would take for its
+     * own. */
     ERR_clear_error();
     if (result < 0)
         return -1;

@@ -36,8 +36,8 @@ struct control {
     bool memory_was_limited, compute_was_limited; /* since the daemon started */
 };
 
-/* The daemon's only device is 0 to it and to its clients. Limits that name a UUID are accepted, and ignored.
- */
+/* The daemon's only device is 0 to it and to its clients. Limits that name a UUID are accepted, and
+ * ignored. */
 static strings environment_of(const struct control *control)
 {
     const struct daemon_dir *dir = control->dir;

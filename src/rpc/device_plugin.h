@@ -50,8 +50,8 @@ void device_plugin_free(struct device_plugin *plugin);
 void device_plugin_list(struct device_plugin *plugin, const struct plugin_device *devices, size_t count);
 
 /* Each allocation gets exactly one of these, in its handler or later. `environment` holds "NAME=value". The
- * kubelet stores the answer, and uses it again when the container restarts. A failure fails the pod for good.
- */
+ * kubelet stores the answer, and uses it again when the container restarts. A failure fails the pod for
+ * good. */
 void device_plugin_succeed(struct plugin_allocation *allocation, const strings *cdi_ids,
                            const strings *environment);
 void device_plugin_fail(struct plugin_allocation *allocation, const char *message);

@@ -1,5 +1,5 @@
-/* The report of `gpucarve doctor`: what each check found, and how to fix it. docs/status.md lists the checks.
- */
+/* The report of `gpucarve doctor`: what each check found, and how to fix it. docs/status.md lists the
+ * checks. */
 #pragma once
 
 #include "base/json.h"

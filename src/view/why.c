@@ -136,8 +136,8 @@ static void explain_missing_claim(const struct why_input *input, struct why_answ
         explain_gate(input, answer);
 }
 
-/* The claims keep the reason for as long as the pod lives. A pod that has none of its own has only the event.
- */
+/* The claims keep the reason for as long as the pod lives. A pod that has none of its own has only the
+ * event. */
 static void add_planner_reason(const struct why_input *input, struct why_answer *answer)
 {
     json_auto_t *plan = claim_plan(json_object_iter_value(json_object_iter(input->claims)));

@@ -1,5 +1,5 @@
-/* Explains why a pod that has its claims is not scheduled. core/fit decides, and this file finds the words.
- */
+/* Explains why a pod that has its claims is not scheduled. core/fit decides, and this file finds the
+ * words. */
 #include "view/why.h"
 
 #include "base/format.h"

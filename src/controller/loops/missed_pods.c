@@ -48,8 +48,8 @@ static void list_when_due(struct control_loop *loop, struct missed *missed)
     if (wait_ms > 0) {
         timeline_run_within(&loop->timeline, wait_ms);
     } else if (!missed->listing) {
-        /* The last of them waits for the longest interval, in case an API server was slow to see the change.
-         */
+        /* The last of them waits for the longest interval, in case an API server was slow to see the
+         * change. */
         missed->listing_bound = missed->bound_lists_left == BOUND_LISTS ||
                                 (missed->bound_lists_left && missed->interval_ms == LIST_INTERVAL_MAX_MS);
 

@@ -155,8 +155,8 @@ static void forget_old_writes(struct api_writer *writer)
 void api_writer_apply(struct api_writer *writer, const struct actions *actions)
 {
     forget_old_writes(writer);
-    /* A normal event tells of a write. It goes first, since the loop stops asking for it once that is done.
-     */
+    /* A normal event tells of a write. It goes first, since the loop stops asking for it once that is
+     * done. */
     VEC_FOREACH(event, &actions->events)
         if (event->normal)
             send_event(writer, event);

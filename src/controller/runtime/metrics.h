@@ -1,5 +1,5 @@
-/* The controller's counters, and the Prometheus page that shows them. docs/metrics.md describes each metric.
- */
+/* The controller's counters, and the Prometheus page that shows them. docs/metrics.md describes each
+ * metric. */
 #pragma once
 
 #include "base/histogram.h"
@@ -47,8 +47,8 @@ struct controller_metrics {
 struct loop_metrics *controller_metrics_add_loop(struct controller_metrics *metrics, const char *name);
 void controller_metrics_clear(struct controller_metrics *metrics);
 
-/* `failure` is NULL for a write that succeeded. Returns whether it was a real failure, and not a lost race.
- */
+/* `failure` is NULL for a write that succeeded. Returns whether it was a real failure, and not a lost
+ * race. */
 bool write_counts_add(struct write_counts *counts, const struct error *failure);
 
 char *controller_metrics_page(const struct controller_metrics *metrics, const struct cluster_cache *cache,

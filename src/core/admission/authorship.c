@@ -12,8 +12,8 @@ static json_t *field(const json_t *fields, const char *name)
     return json_object_get(fields, key);
 }
 
-/* The fields of a container that one manager has set, or NULL. Kubernetes allows no name that needs escapes.
- */
+/* The fields of a container that one manager has set, or NULL. Kubernetes allows no name that needs
+ * escapes. */
 static json_t *container_fields(const json_t *manager, const json_t *container)
 {
     const char *name = json_string_at(container, "name");

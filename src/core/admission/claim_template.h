@@ -10,8 +10,8 @@
 /* The annotation of a group's claim that holds its terms: what its members agreed on, in words. */
 #define KEY_TERMS KEY_PREFIX "terms"
 
-/* The object for one container of the request. `options.group` and `options.pod` are taken from the request.
- */
+/* The object for one container of the request. `options.group` and `options.pod` are taken from the
+ * request. */
 json_t *claim_template_make(const struct pod_request *pod_request, const struct container_entry *entry,
                             struct claim_options options);
 /* Only the spec of its claim. */

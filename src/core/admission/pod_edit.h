@@ -29,8 +29,8 @@ void pod_drop_claim(json_t *pod, const char *name);
 /* Sets one of the "labels" or "annotations", or with NULL for `value` removes it. */
 void pod_set_metadata(json_t *pod, const char *map, const char *key, const char *value);
 
-/* Lets the pod onto nodes with a NoSchedule taint of that key, as the ExtendedResourceToleration plugin does.
- */
+/* Lets the pod onto nodes with a NoSchedule taint of that key, as the ExtendedResourceToleration plugin
+ * does. */
 void pod_tolerate(json_t *pod, const char *key);
 
 /* Turns spec.nodeName into an affinity for that node. Only the scheduler allocates claims, and it never sees

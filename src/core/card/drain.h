@@ -5,8 +5,8 @@
 
 /* "all", or cards by name, index or UUID with commas between them. The admin sets it. */
 #define DRAIN_ANNOTATION "gpucarve.io/drain"
-/* The node daemon's answer: "waiting: ", "drained: " or "invalid: ", and then the value that it has acted on.
- */
+/* The node daemon's answer: "waiting: ", "drained: " or "invalid: ", and then the value that it has acted
+ * on. */
 #define DRAIN_STATE_ANNOTATION "gpucarve.io/drain-state"
 
 /* Whether one word of the annotation means this card. */

@@ -4,8 +4,8 @@
  * match the whole name, and one without must match whole words of it, so that "A100" does not match an A1000.
  * Letter case does not matter, and a hyphen equals a space, since node labels put the one for the other.
  *
- * A choice that starts with "!" excludes, whatever the others say. With only such choices, all else matches.
- */
+ * A choice that starts with "!" excludes, whatever the others say. With only such choices, all else
+ * matches. */
 #pragma once
 
 #include <stdbool.h>

@@ -18,8 +18,8 @@ struct size {
     uint64_t of[MEASURE_COUNT];
 };
 
-/* The requests for which an offer is the smallest fit: every `up_to` is enough, and some `above` too little.
- */
+/* The requests for which an offer is the smallest fit: every `up_to` is enough, and some `above` too
+ * little. */
 struct fit {
     struct size above, up_to;
 };

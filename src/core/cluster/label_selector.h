@@ -3,8 +3,8 @@
 
 #include "base/json.h"
 
-/* Reads a selector in JSON, into the form in which the API server stores it. `*out` is NULL if it is empty.
- */
+/* Reads a selector in JSON, into the form in which the API server stores it. `*out` is NULL if it is
+ * empty. */
 int label_selector_parse(const char *text, json_t **out, struct error *err);
 bool label_selector_matches(const json_t *selector, const json_t *labels);
 

@@ -19,8 +19,8 @@ int64_t pod_preference_for_node(const json_t *pod, const json_t *node);
 
 /* A quantity, or a JSON number, as a number. It is 0 for anything else. */
 double resource_amount(const json_t *quantity);
-/* What a pod with this spec takes of a node's allocatable resources: an object of numbers by resource name.
- */
+/* What a pod with this spec takes of a node's allocatable resources: an object of numbers by resource
+ * name. */
 json_t *pod_resources(const json_t *spec);
 /* Whether `more` fits beside `used`. Resources that `allocatable` does not name are not counted. */
 bool resources_fit(json_t *allocatable, const json_t *used, const json_t *more);

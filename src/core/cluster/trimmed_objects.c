@@ -46,8 +46,8 @@ const char *pod_gpu_limit(const json_t *pod)
     return NULL;
 }
 
-/* The table is only a cache. Each time that it has doubled, it drops the blocks that nothing else refers to.
- */
+/* The table is only a cache. Each time that it has doubled, it drops the blocks that nothing else refers
+ * to. */
 json_t *block_of(json_t *value)
 {
     static json_t *blocks;

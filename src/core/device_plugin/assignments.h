@@ -24,8 +24,8 @@ void assignments_clear(assignments *list);
 /* NULL if the API server does not have it, as after a forced deletion or for a static pod. */
 json_t *assignment_pod(const struct assignment *assignment, json_t *pods);
 
-/* The resource names of which some container holds devices, or is about to, that the kubelet does not list.
- */
+/* The resource names of which some container holds devices, or is about to, that the kubelet does not
+ * list. */
 strings resources_unaccounted(const assignments *list, json_t *pods);
 /* For a grant that the kubelet does not list. `resource` is that of its offers, or NULL. */
 bool grant_may_be_needed(const struct grant *grant, const char *resource, const strings *unaccounted,

@@ -12,8 +12,8 @@ struct kubelet_device {
     const struct offer *offer;
 };
 
-/* They borrow from the catalog's cards and offers. The devices of one card or slice are next to each other.
- */
+/* They borrow from the catalog's cards and offers. The devices of one card or slice are next to each
+ * other. */
 typedef VEC(struct kubelet_device) kubelet_devices;
 
 /* A slice that is not there has no UUID, and is left out. */

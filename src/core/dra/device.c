@@ -147,8 +147,8 @@ static void describe_room(json_t *attributes, const struct fit_node *node, const
 
     CLEANUP_FREE char *leftovers = fit_leftover_gib(node, offer->resource_name);
 
-    /* A list that was cut short would turn away pods that fit. Without the attribute, claims skip the test.
-     */
+    /* A list that was cut short would turn away pods that fit. Without the attribute, claims skip the
+     * test. */
     if (strlen(leftovers) <= ATTRIBUTE_LENGTH_MAX)
         set_string(attributes, ATTRIBUTE_LEFTOVER, leftovers);
 }
@@ -230,8 +230,7 @@ json_t *device_of_offer(const struct catalog *catalog, const struct listing *lis
     if (offer->sized)
         describe_fit(attributes, offer);
     else if (offer->sharing == SHARING_TIME_SLICING && offer->rank)
-        set_int(attributes, "rank",
-                offer->rank); /* It tells the shares of one slice from those of the next. */
+        set_int(attributes, "rank", offer->rank); /* that of its slice */
     if (offer->closed)
         set_string(attributes, "closed", offer->closed);
     else if (catalog->room && offer->sharing == SHARING_NONE)

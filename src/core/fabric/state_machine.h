@@ -5,8 +5,8 @@
  *        -> the node is ordered to release the card -> it answers -> detach -> free
  *
  * Every step follows from the fabric's list, the Nodes and the claims, and is written to the API server
- * before the next is taken. So a new leader continues where the last one stopped, and loses only its timers.
- */
+ * before the next is taken. So a new leader continues where the last one stopped, and loses only its
+ * timers. */
 #pragma once
 
 #include "core/fabric/card_list.h"

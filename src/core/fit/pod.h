@@ -15,8 +15,8 @@ struct fit_request {
 struct fit_pod {
     VEC(struct fit_request) requests; /* those that are hardest to place first */
 
-    /* The planner can order an exact share for it. Only a search for a lone piece, with no `out`, tries that.
-     */
+    /* The planner can order an exact share for it. Only a search for a lone piece, with no `out`, tries
+     * that. */
     bool exact_shares;
 
     const char *product, *driver_version, *uuid; /* the annotations that choose cards. Any may be NULL */

@@ -9,8 +9,8 @@
 
 #include "core/fit/exact.h"
 
-/* With more states than this over all cards, none are remembered, and only the step limit bounds the search.
- */
+/* With more states than this over all cards, none are remembered, and only the step limit bounds the
+ * search. */
 #define STATES_MAX ((size_t)1 << 18)
 
 /* An offer that matches a request's filter, and that is free unless the pod itself takes its room. */
@@ -115,8 +115,8 @@ static bool can_serve(const struct search *search, const struct request_state *r
     return mixes_ranks(search, request) || alternative_matches(request->alternative, match->offer);
 }
 
-/* Equal shares of one card or slice differ only in name. If taking one led nowhere, so would taking the next.
- */
+/* Equal shares of one card or slice differ only in name. If taking one led nowhere, so would taking the
+ * next. */
 static bool are_interchangeable(const struct candidate *a, const struct candidate *b)
 {
     const struct offer *x = a->match.offer, *y = b->match.offer;

@@ -11,8 +11,8 @@ enum refusal {
     REFUSAL_GONE, /* the offer is no longer made, so the pod has to go elsewhere */
 };
 
-/* The grant for all that `claim`, a ResourceClaim, holds on `node`. The catalog's offers say what is `held`.
- */
+/* The grant for all that `claim`, a ResourceClaim, holds on `node`. The catalog's offers say what is
+ * `held`. */
 int grant_of_claim(json_t *claim, const char *node, const struct catalog *catalog, struct grant *out,
                    struct error *err);
 /* The same for offers by name, as one request. */

@@ -128,8 +128,8 @@ static void switch_mode(steps *list, const struct step_inputs *inputs)
         add_action(list, ACTION_MIG_ON, "switch MIG mode on");
 }
 
-/* The MIG mode in which gpucarve found the card. If it has never switched the mode, that is the present one.
- */
+/* The MIG mode in which gpucarve found the card. If it has never switched the mode, that is the present
+ * one. */
 static enum mig_mode found_mig_mode(const struct card_record *record)
 {
     return record->found_mig ? MIG_ON : record->made_mig ? MIG_OFF : record->card.mig;

@@ -6,8 +6,8 @@
 #define FRACTION(offer) ((offer)->fit.up_to.of[MEASURE_FRACTION])
 #define ID_LENGTH_MAX 20
 
-/* From Kubernetes 1.35 a ResourceSlice holds this many devices with counters, and a card's must fit in one.
- */
+/* From Kubernetes 1.35 a ResourceSlice holds this many devices with counters, and a card's must fit in
+ * one. */
 #define OFFERS_PER_CARD_MAX 64
 /* Standing shares have MPS clients too. */
 #define EXACT_SHARES_MAX (MPS_CLIENTS_MAX - 8)

@@ -1,8 +1,8 @@
 /* MPS shares of any size. A card that is offered in eighths counts its counters in millionths, so the planner
  * can order a share of any other size on the same counters. core/api/plan.h says how it orders one.
  *
- * The share's name holds its size, so the planner, the node and `status` all derive the same offer from it.
- */
+ * The share's name holds its size, so the planner, the node and `status` all derive the same offer from
+ * it. */
 #pragma once
 
 #include "core/offer/offer.h"
@@ -17,8 +17,8 @@ struct exact_source {
 struct exact_source exact_source_of(const struct offers *offers);
 
 /* The millionths of the card that serve `size` in full, or else all `free_ppm` if their rated size is enough.
- * It is 0 if neither holds, if the card has no exact shares, or if the share would be nearly all of the card.
- */
+ * It is 0 if neither holds, if the card has no exact shares, or if the share would be nearly all of the
+ * card. */
 uint32_t exact_share_ppm(const struct exact_source *source, const struct size *size, uint32_t free_ppm);
 /* Whether the card has exact shares, and one of that size could run anything. */
 bool exact_share_is_usable(const struct exact_source *source, uint32_t ppm);

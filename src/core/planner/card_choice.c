@@ -166,8 +166,8 @@ static int compare_ranks(const void *left, const void *right)
     return a->rank != b->rank ? COMPARE(a->rank, b->rank) : COMPARE(a->position, b->position);
 }
 
-/* fit_search takes the first cards that will do, so it is given them in the order in which they should fill.
- */
+/* fit_search takes the first cards that will do, so it is given them in the order in which they should
+ * fill. */
 static struct ranked_card *order_cards(const struct trial *trial)
 {
     const struct model_node *node = trial->node;

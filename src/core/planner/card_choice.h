@@ -11,8 +11,7 @@ struct planned_pod {
     struct fit_pod gpus;
     struct host_amounts host;
     enum placement_mode mode;
-    strings
-        refused; /* nodes on which the scheduler has refused it, for a reason that the planner does not see */
+    strings refused; /* nodes that failed it, for a reason that the planner does not see */
     bool own_claims; /* else it shares a template, and the scheduler picks its pieces on the chosen node */
     bool one_model;  /* the cards of each request must be of one model */
 };
@@ -32,8 +31,8 @@ struct card_choice {
 };
 
 void card_choice_clear(struct card_choice *choice);
-/* Returns false if the node's cards cannot serve the pod. The model must have been measured. The node changes
- * during the call, but not by it. */
+/* Returns false if the node's cards cannot serve the pod. The model must have been measured. It holds pieces
+ * on the node to measure them, and releases them again. */
 bool card_choice_make(struct cluster_model *model, struct model_node *node, const struct planned_pod *pod,
                       struct card_choice *out);
 

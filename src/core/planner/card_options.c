@@ -43,8 +43,8 @@ bool card_options_visit(const struct fit_card *card, const struct offer_filter *
     /* A card gives a slice if it can, since that is isolated by hardware. */
     if (has_slice)
         return false;
-    /* An exact share takes the place of a standing share, or of the whole card, that is larger than needed.
-     */
+    /* An exact share takes the place of a standing share, or of the whole card, that is larger than
+     * needed. */
     if (fit_exact_share(card, filter, &exact) && !exact.closed &&
         (!unsliced || exact.fit.up_to.of[MEASURE_FRACTION] < unsliced->fit.up_to.of[MEASURE_FRACTION]))
         return visit(&exact, context);

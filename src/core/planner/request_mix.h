@@ -25,8 +25,7 @@ struct request_kind {
 /* A zeroed one is empty. */
 struct request_mix {
     VEC(struct request_kind *) kinds;
-    json_t *kind_by_text; /* positions in `kinds`, by the text of a pod's annotation and by a key of its
-                             request */
+    json_t *kind_by_text; /* positions in `kinds`, by a pod's annotation and by a request's key */
     unsigned pods, pods_when_weighed;
 
     VEC(struct request_kind *) weighed; /* their weights add up to 1 */

@@ -61,8 +61,8 @@ static int unwrap_config_map(struct config_file *file, const char *key, struct e
     return 0;
 }
 
-/* Text that is copied from a web page has no-break spaces, which YAML takes for letters. No value needs one.
- */
+/* Text that is copied from a web page has no-break spaces, which YAML takes for letters. No value needs
+ * one. */
 static struct text with_plain_spaces(const char *data, size_t length)
 {
     struct text copy = {.data = xcalloc(length + 1, 1)};

@@ -14,8 +14,8 @@
 json_t *labels_make(const struct inventory *inventory, const card_configs *adapted, const char *machine);
 
 /* The JSON merge patch that gives `node`, a Node as the API server has it, the `wanted` labels. It removes
- * those that gpucarve wrote earlier and no longer wants, and touches no others. NULL if nothing would change.
- */
+ * those that gpucarve wrote earlier and no longer wants, and touches no others. NULL if nothing would
+ * change. */
 json_t *labels_patch(const json_t *node, const json_t *wanted);
 
 /* The new value of ORIGINAL_LABELS_ANNOTATION, to be written together with that patch. NULL if it stays as it

@@ -41,11 +41,14 @@ struct cached_objects {
  * has GROUP_GATE. */
 json_t *cached_managed_pod(json_t *pod);
 /* Any pod that has a node, as planner_trim_pod gives it. One with gpucarve's label also has the members
- * above, those of placeholder_trim_pod, and: "ownClaims"  the cache keys of the claims that the planner makes
- * for it, by its names for them "planning"   while it is the planner's to place, beside the members of
- * planner_trim_unbound_pod. It has "nominated", the "firstNode" that was planned, and the flags "gated",
- * "otherGates", "damaged", "unschedulable", "preempting" and "neverPreempts" A placeholder has only
- * "placeholder" (its kind of node), "node", "ended" and "leaving". */
+ * above, those of placeholder_trim_pod, and "ownClaims": the cache keys of the claims that the planner makes
+ * for it, by its names for them.
+ *
+ * While it is the planner's to place, it has the members of planner_trim_unbound_pod, and "planning". That
+ * has "nominated", the "firstNode" that was planned, and the flags "gated", "otherGates", "damaged",
+ * "unschedulable", "preempting" and "neverPreempts".
+ *
+ * A placeholder has only "placeholder" (its kind of node), "node", "ended" and "leaving". */
 json_t *cached_pod(json_t *pod);
 
 /* As planner_trim_node and fabric_node_trim, with "serves": the GPU resource names that a device plugin

@@ -4,8 +4,8 @@
 
 #include <sys/param.h>
 
-/* Time for a pod that was admitted just before its claim was marked to be stored, and so to show as a member.
- */
+/* Time for a pod that was admitted just before its claim was marked to be stored, and so to show as a
+ * member. */
 #define STORING_MS 1000
 #define ANY_TERMS ""
 

@@ -1,5 +1,5 @@
-/* Decides which ResourceClaimTemplates and group claims to create for stored pods, and which pods may go on.
- */
+/* Decides which ResourceClaimTemplates and group claims to create for stored pods, and which pods may go
+ * on. */
 #pragma once
 
 #include "core/dra/claim.h"

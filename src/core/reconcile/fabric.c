@@ -9,8 +9,8 @@ struct publisher {
     struct actions *out;
 };
 
-/* Two cards must never be next at once, so a successor waits until the cache shows that the last one is not.
- */
+/* Two cards must never be next at once, so a successor waits until the cache shows that the last one is
+ * not. */
 static void choose_next_card(const struct fabric_list *list, const struct fabric_step *steps,
                              struct fabric_publication *publication)
 {

@@ -37,8 +37,7 @@ struct run {
     bool reviews; /* this run also acts for the pods that need room or quota */
     struct reservations reservations;
     json_t *found_room;
-    json_t *without_room; /* the keys of the waiting pods that fit nowhere, which spares their equals the
-                             search */
+    json_t *without_room; /* the keys of the kinds of waiting pod that fit nowhere */
 };
 
 void placement_memory_clear(struct placement_memory *memory)

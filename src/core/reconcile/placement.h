@@ -1,8 +1,8 @@
 /* Decides which pods the planner places now, and what becomes of plans that have failed. docs/planner.md has
  * the steps.
  *
- * Only the scheduler allocates devices, so a wrong or stale plan costs packing and never gives a piece twice.
- */
+ * Only the scheduler allocates devices, so a wrong or stale plan costs packing and never gives a piece
+ * twice. */
 #pragma once
 
 #include "core/cluster/snapshot.h"
@@ -22,8 +22,8 @@ struct placement_inputs {
     struct timeline *timeline;
 };
 
-/* What one run leaves for the next. A zeroed one is empty, and losing it loses nothing that pods depend on.
- */
+/* What one run leaves for the next. A zeroed one is empty, and losing it loses nothing that pods depend
+ * on. */
 struct placement_memory {
     json_t *decisions;  /* by UID, until the caches show them */
     json_t *found_room; /* the UIDs of the waiting pods for which the last review found room */

@@ -1,5 +1,5 @@
-/* Turns the rows of the Alibaba trace's CSV files into Nodes and Pods. bench/data/README.md has the columns.
- */
+/* Turns the rows of the Alibaba trace's CSV files into Nodes and Pods. bench/data/README.md has the
+ * columns. */
 #pragma once
 
 #include "base/json.h"

@@ -18,8 +18,8 @@ uint64_t request_piece_mib(const struct request *request)
                : card_mib;
 }
 
-/* Whole cards come first. Equal shares come next, because only the cards that the policy divides have them.
- */
+/* Whole cards come first. Equal shares come next, because only the cards that the policy divides have
+ * them. */
 static uint64_t weight(const struct request *request)
 {
     enum resource_kind kind = resource_kind(request->resource_name);

@@ -31,8 +31,8 @@ static const char *shm_volume(const json_t *containers)
     return NULL;
 }
 
-/* An MPS server and its clients must have one /dev/shm, so the CDI spec mounts the server's over the pod's.
- */
+/* An MPS server and its clients must have one /dev/shm, so the CDI spec mounts the server's over the
+ * pod's. */
 static void on_pod(json_t *pod, UNUSED const struct error *failure, void *context)
 {
     const struct node_state *node = context;

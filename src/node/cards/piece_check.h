@@ -9,8 +9,8 @@ enum outcome {
     OUTCOME_DONE,
 };
 
-/* A card's counters at the moment that the ledger changed. Only later readings and passes reflect the change.
- */
+/* A card's counters at the moment that the ledger changed. Only later readings and passes reflect the
+ * change. */
 struct card_mark {
     char *card; /* its UUID */
     unsigned readings, passes;

@@ -120,8 +120,8 @@ static enum outcome advance_unprepare(struct node_state *node, struct call *call
     if (!call->started) {
         const struct grant *grant = grant_table_find(&node->grants, call->uid);
 
-        /* The grant may be lost. While the kubelet waits, its claim stays in the API for the rebuild to read.
-         */
+        /* The grant may be lost. While the kubelet waits, its claim stays in the API for the rebuild to
+         * read. */
         if (!grant && age_ms(call) < UNPREPARE_TIMEOUT_MS && node->grants.unverified)
             return OUTCOME_WAITING;
         if (grant)

@@ -242,8 +242,8 @@ void plugin_gc_clear_pod(struct plugin_gc *gc, struct grant *grant)
     set_pod(gc->node, grant, NULL, NULL);
 }
 
-/* An MPS daemon that no grant needs is either about to be stopped, or serves pods whose grants were removed.
- */
+/* An MPS daemon that no grant needs is either about to be stopped, or serves pods whose grants were
+ * removed. */
 static bool may_have_lost_grants(const struct node_state *node)
 {
     VEC_FOREACH(state, &node->cards)

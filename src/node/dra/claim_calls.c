@@ -11,8 +11,8 @@
 
 #include <sys/queue.h>
 
-/* The request of the whole-claim CDI device. No container can name it, since a request's name is a DNS label.
- */
+/* The request of the whole-claim CDI device. No container can name it, since a request's name is a DNS
+ * label. */
 #define NO_REQUEST "(whole claim)"
 
 /* A failed GET of the claim is retried for this long, since the kubelet would wait a minute before its own

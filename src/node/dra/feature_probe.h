@@ -17,6 +17,6 @@ struct feature_probe *feature_probe_new(const struct node_env *env,
                                         void *context);
 /* Takes NULL. */
 void feature_probe_free(struct feature_probe *probe);
-/* Call it when the API server has refused or changed a ResourceSlice of the layout that it accepted before.
- */
+/* Call it when the API server has refused or changed a ResourceSlice of the layout that it accepted
+ * before. */
 void feature_probe_repeat(struct feature_probe *probe);

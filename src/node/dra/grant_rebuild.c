@@ -124,8 +124,8 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
         if (started || node->grants.lost.count)
             claim_paths_of_pod(pod, &rebuild->unread);
     }
-    /* A lost grant's file gives only a UID, which may be that of a newer claim with the name of a known one.
-     */
+    /* A lost grant's file gives only a UID, which may be that of a newer claim with the name of a known
+     * one. */
     if (!node->grants.lost.count)
         VEC_FOREACH(grant, &node->grants.list) {
             CLEANUP_FREE char *path = (*grant)->name ? claim_path((*grant)->namespace, (*grant)->name) : NULL;

@@ -15,6 +15,6 @@ struct grant_rebuild *grant_rebuild_new(struct node_state *node, void (*verified
 /* Takes NULL. */
 void grant_rebuild_free(struct grant_rebuild *rebuild);
 
-/* Call it in a reconcile. Returns true if it has just rebuilt grants, which outdates that reconcile's offers.
- */
+/* Call it in a reconcile. Returns true if it has just rebuilt grants, which outdates that reconcile's
+ * offers. */
 bool grant_rebuild_advance(struct grant_rebuild *rebuild);

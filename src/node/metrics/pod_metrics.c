@@ -148,8 +148,8 @@ static void add_samples(struct prometheus_page *page, const char *card_labels, c
                        utilization_percent(utilization, usage->slice_id) / 100.0);
 }
 
-/* A pod that was deleted by force may linger beside a new one of its name, and a series may appear only once.
- */
+/* A pod that was deleted by force may linger beside a new one of its name, and a series may appear only
+ * once. */
 static bool has_duplicate_name(const pod_usages *all, const struct pod_usage *usage)
 {
     for (const struct pod_usage *later = usage + 1; later < all->items + all->count; later++)
