@@ -1,6 +1,7 @@
 #include "base/csv_table.h"
 
 #include <csv.h>
+#include <ctype.h>
 
 struct reader {
     json_t *columns; /* NULL until the first row has ended */
@@ -15,6 +16,8 @@ static void on_field(void *data, size_t length, void *context)
     struct reader *reader = context;
     CLEANUP_FREE char *text = xstrndup(data ? data : "", length);
 
+    for (char *at = text; !reader->columns && *at; at++)
+        *at = (char)tolower((unsigned char)*at);
     json_array_append_new(reader->fields, json_from_text(text));
 }
 

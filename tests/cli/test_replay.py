@@ -118,6 +118,10 @@ def test_no_node_or_card_is_overfilled_and_a_pod_is_dropped_only_if_it_fits_nowh
     assert Counter(bool(chosen) for chosen, _ in result.values())[False] > 0
 
 
+def test_a_pods_name_comes_back_as_it_was_written(replay):
+    assert replay(NODES, PODS.replace("\np,", "\nSië 结,"))["pods"][0]["name"] == "Sië 结"
+
+
 def test_a_later_pod_changes_no_earlier_choice(replay):
     lines = (ROOT / "bench/data/openb_pod_list_default.csv").read_text().splitlines()
     nodes = "\n".join((ROOT / "bench/data/openb_node_list_gpu_node.csv").read_text().splitlines()[::30])
@@ -152,6 +156,7 @@ def test_a_cluster_under_the_device_plugin_is_read_from_its_labels_and_limits(ru
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace(",", ";") + "\n\n;;;;\n",
         lambda text: text.replace(",", "\t"),
+        lambda text: text.replace("cpu_milli", "CPU_Milli"),
         lambda text: text.replace(",", " , ").rstrip(),
         lambda text: "\n".join('"' + line.replace(",", '","') + '"' for line in text.splitlines()),
     ],

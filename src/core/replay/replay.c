@@ -28,20 +28,20 @@ void replay_result_clear(struct replay_result *result)
 int replay_admit(const json_t *pod, json_t **out, struct error *err)
 {
     CLEANUP(strings_clear) strings tolerate = strings_split(RESOURCE_GPU, ",");
-    const struct admission_options options = {.leave = &(strings){0},
-                                              .tolerate = &tolerate,
-                                              .pod_id = "replay",
-                                              .placement = PLACEMENT_PACK};
+    const struct admission_options options = {
+        .leave = &(strings){0}, .tolerate = &tolerate, .pod_id = "replay", .placement = PLACEMENT_PACK};
     json_auto_t *unbound = json_deep_copy(pod);
     CLEANUP(admission_clear) struct admission admission = {0};
 
     json_object_del(json_at(unbound, "spec"), "nodeName");
     json_object_del(json_at(unbound, "metadata"), "managedFields");
     if (admission_decide(unbound, &options, &admission, err) < 0) {
-        *out = json_build("{s:o,s:b}", "metadata", trim_metadata(pod), "refused", true);
+        *out = json_build("{s:o,s:O?,s:b}", "metadata", trim_metadata(pod), "name",
+                          json_at(pod, "metadata.name"), "refused", true);
         return -1;
     }
     *out = planner_trim_pod(admission.pod);
+    json_object_set(*out, "name", json_at(pod, "metadata.name")); /* as it was written */
     json_object_update_new(*out, planner_trim_unbound_pod(admission.pod));
     if (json_true_at(pod_needs(*out), "daemon"))
         json_object_set(*out, "node", json_at(pod, "spec.nodeName"));
@@ -111,7 +111,7 @@ static void replay_pod(struct run *run, const json_t *object)
 {
     CLEANUP(planned_pod_clear) struct planned_pod pod = {0};
     json_t *entry =
-        json_build("{s:O?,s:O*,s:O?,s:[]}", "name", json_at(object, "metadata.name"), "namespace",
+        json_build("{s:O?,s:O*,s:O?,s:[]}", "name", json_at(object, "name"), "namespace",
                    json_at(object, "metadata.namespace"), "node", json_at(object, "node"), "cards");
     ERROR(ignored);
 
