@@ -112,19 +112,41 @@ static struct cluster_node read_node(struct snapshot *snapshot, json_t *known_of
     return node;
 }
 
+static const char *first_user(const json_t *claim)
+{
+    const char *pod = json_string_value(json_array_get(json_object_get(claim, "pods"), 0));
+
+    return pod ? pod : text_at(claim, "metadata.name");
+}
+
+/* A planned claim has a random name, so this keeps what is shown in the order of the pods. */
+static int compare_claims(const void *left, const void *right)
+{
+    const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
+    int order = strcmp(text_at(a, "metadata.namespace"), text_at(b, "metadata.namespace"));
+
+    return order ? order : strcmp(first_user(a), first_user(b));
+}
+
 static void read_claims(struct snapshot *snapshot)
 {
+    VEC(json_t *) claims = {0};
+
     JSON_FOREACH(claim, snapshot->objects.claims)
-        VEC_PUSH(&snapshot->holders, {text_at(claim, "metadata.namespace"), text_at(claim, "metadata.name"),
-                                      json_at(claim, "pods"), json_at(claim, "uids")});
-    for (size_t i = 0; i < snapshot->holders.count; i++)
-        JSON_FOREACH(device, json_at(json_array_get(snapshot->objects.claims, i), "devices")) {
+        VEC_PUSH(&claims, claim);
+    VEC_SORT(&claims, compare_claims);
+    VEC_FOREACH(claim, &claims)
+        VEC_PUSH(&snapshot->holders, {text_at(*claim, "metadata.namespace"), text_at(*claim, "metadata.name"),
+                                      json_at(*claim, "pods"), json_at(*claim, "uids")});
+    for (size_t i = 0; i < claims.count; i++)
+        JSON_FOREACH(device, json_at(claims.items[i], "devices")) {
             struct cluster_node *node = snapshot_node(snapshot, json_string_value(json_array_get(device, 0)));
 
             if (node)
                 fit_hold_device(&node->gpus, json_string_value(json_array_get(device, 1)),
                                 &snapshot->holders.items[i], &snapshot->exact_offers);
         }
+    VEC_FREE(&claims);
 }
 
 struct snapshot snapshot_make(struct snapshot_objects objects)
