@@ -169,8 +169,12 @@ void placement_write(struct placement_writes *writes, struct pending_pod *pod)
     bool nominated =
         !writes->may_plan || write_nomination(writes, pod, claims_were_refused(writes, pod) ? NULL : node);
 
-    if (pod->gated && decided && has_claims && nominated && !waits_for_shares(writes, pod))
+    /* The general claim of a pod that has no place could take the room of one that is ahead of it. */
+    if (pod->gated && decided && has_claims && nominated && !waits_for_shares(writes, pod) &&
+        (node || !writes->placed_pod_is_gated))
         lift_gate(writes, pod, node);
+    writes->placed_pod_is_gated |= pod->gated && node && !claims_were_refused(writes, pod) &&
+                                   !has_failed(writes, WRITE_PATCH, KIND_POD, pod->object);
     if (!pod->gated && pod->decision && !has_claims && node)
         tell_reason(writes, pod, node);
     if (!pod->gated && has_claims && nominated)

@@ -11,11 +11,13 @@ struct placement_writes {
     bool may_plan;        /* else it only creates what is missing, and lifts gates */
     struct timeline *timeline;
     struct actions *out;
-    json_t *published; /* the set of exact shares, once it has been needed */
+    bool placed_pod_is_gated; /* an earlier pod of this run has a place, and is not let go yet */
+    json_t *published;        /* the set of exact shares, once it has been needed */
 };
 
 void placement_writes_clear(struct placement_writes *writes);
-/* Adds the pod's next writes, and drops its decision once the caches show it. */
+/* Call it for the pods in their order. It adds the pod's next writes, and drops its decision once the caches
+ * show it. */
 void placement_write(struct placement_writes *writes, struct pending_pod *pod);
 /* Whether the API server has refused one of the pod's claims, as a quota does. */
 bool claims_were_refused(const struct placement_writes *writes, const struct pending_pod *pod);
