@@ -151,9 +151,8 @@ def report_cost(report: Report, name: str, cost: Cost) -> None:
 
 def measure(report: Report) -> None:
     nodes, count = report.size((6, 200), (1, 5))
-    report.note(
-        f"  {count} pods on {nodes} nodes (simulated): {PROFILE} slices of {GPUS}, or exact shares of {SHARED_GPUS}"
-    )
+    report.note(f"  {count} pods on {nodes} nodes (simulated)")
+    report.note(f"  {PROFILE} slices of {GPUS}, or exact shares of {SHARED_GPUS}")
     slices, idle = with_gpucarve(GPUS, nodes, [{"limits": {"nvidia.com/gpu_memory": "10Gi"}}] * count)
     sizes = random.Random(report.seed).choices(range(51, 350, 2), k=count)
     shares, _ = with_gpucarve(

@@ -23,7 +23,7 @@ def measure(report: Report) -> None:
     spread = f"{len(ratios)} seeds, from {min(ratios):.2f} to {max(ratios):.2f}"
     report.figure(f"cards allocated at 130% demand ({spread})", mean(ratios), "%", at_least=RECORD + 0.01)
     label = f"8-card pods before 90% demand: {sum(early_large)} of {len(early_large)} placed"
-    report.figure(label, 100 * mean(early_large or [1]), "%", at_least=95)
+    report.figure(label, 100 * mean(early_large or [True]), "%", at_least=95)
 
     cluster, arrivals = trace.draw(report.seed, report.size(1, 20))
     half = sum(2 * demand <= trace.capacity(cluster) for demand in accumulate(pod.demand for pod in arrivals))

@@ -40,7 +40,7 @@ def time_burst(site: Site, piece: Json, count: int) -> float:
 
 def measure(report: Report) -> None:
     count, burst = report.size((10, 500), (1, 10))
-    times = defaultdict(list)
+    times = defaultdict[tuple[str, str], list[float]](list)
     with new_site() as site:
         gpus = ["h100-80gb:8"] * count + ["l4:8"] * count
         site.boot_nodes([site.new_fake_node() for _ in gpus], gpus)

@@ -33,9 +33,8 @@ def play(
 
 def measure(report: Report) -> None:
     cluster, arrivals = trace.draw(report.seed, report.size(10, 300))
-    report.note(
-        f"  {len(arrivals):,} pods on {len(cluster)} nodes with {sum(n.gpu for n in cluster)} cards (simulated)"
-    )
+    cards = sum(node.gpu for node in cluster)
+    report.note(f"  {len(arrivals):,} pods on {len(cluster)} nodes with {cards} cards (simulated)")
     placed = [bool(pod["node"]) for pod in trace.replay(cluster, arrivals, "--planner-only")["pods"]]
     replayed = trace.allocation(cluster, arrivals, placed)
     report.figure("cards allocated at 130% demand: replay", replayed, "%")

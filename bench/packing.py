@@ -26,7 +26,7 @@ def pack_shares(site: Site, sizes: list[int]) -> tuple[int, int]:
         verdict = pods.place(annotations={"gpucarve.io/fraction": f"{size}/1000"})
         assert verdict.node, f"there is no room for {size}/1000 of a card"
         used[verdict.node, verdict.offers[0].split("-")[1]] += size
-    assert max(used.values()) <= share_model.CARD, "a card is overbooked"
+    assert max(used.values()) <= trace.CARD, "a card is overbooked"
     return len(used), len({node for node, _ in used})
 
 

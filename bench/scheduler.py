@@ -137,7 +137,7 @@ def compare_refusals(report: Report, sides: list[Side], ways: dict[str, Way], tu
         for node in side.fleet.nodes:
             hold(side.site, node, [f"gpu-{card}" for card in range(8)])
     rounds = [[ways[name].take_turn(fits=False)[0] for name in (THEIRS, PLANNED)] for _ in range(turns)]
-    theirs, ours = map(mean, zip(*rounds, strict=True))
+    theirs, ours = mean(each[0] for each in rounds), mean(each[1] for each in rounds)
     label = f"a {PIECES[0].name} that fits nowhere: {ours:.0f} ms; {THEIRS}: {theirs:.0f} ms"
     report.figure(label, ours / theirs, "x", at_most=2)
 

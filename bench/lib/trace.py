@@ -80,7 +80,7 @@ def replay(cluster: list[Node], arrivals: list[Pod], *options: str) -> Any:
 
 
 def allocation(cluster: list[Node], arrivals: list[Pod], placed: list[bool]) -> float:
-    """The percentage of the cards that placed pods asked for: its mean over the arrivals at which demand rounds to 130%."""
+    """The percentage of the cards that placed pods asked for: its mean while demand rounds to 130%."""
     demand, allocated, samples = 0, 0, []
     total = capacity(cluster)
     for pod, is_placed in zip(arrivals, placed, strict=True):

@@ -2,9 +2,9 @@
 
 #include "controller/webhook/webhook_config.h"
 #include "core/cluster/trimmed_objects.h"
-#include "core/planner/objects.h"
 #include "core/dra/claim.h"
 #include "core/dra/resource_slices.h"
+#include "core/planner/objects.h"
 #include "kube/version.h"
 
 #define RESOURCE_API "/apis/resource.k8s.io/v1"
@@ -178,8 +178,10 @@ static char *examine_lists(struct cluster_check *run, unsigned minor, const char
 
     bool has_dra = lists[LIST_RESOURCE_SLICES].failure.code != HTTP_STATUS_NOT_FOUND;
     CLEANUP(snapshot_clear)
-    struct snapshot snapshot = snapshot_make((struct snapshot_objects){
-        .resource_slices = TAKE(lists[LIST_RESOURCE_SLICES].items), .claims = TAKE(lists[LIST_CLAIMS].items), .nodes = TAKE(lists[LIST_NODES].items)});
+    struct snapshot snapshot =
+        snapshot_make((struct snapshot_objects){.resource_slices = TAKE(lists[LIST_RESOURCE_SLICES].items),
+                                                .claims = TAKE(lists[LIST_CLAIMS].items),
+                                                .nodes = TAKE(lists[LIST_NODES].items)});
 
     examine_dra(run, &snapshot, minor, has_dra);
     if (has_list(run, LIST_PODS, CHECK_VISIBLE_DEVICES))
@@ -191,7 +193,8 @@ static char *examine_lists(struct cluster_check *run, unsigned minor, const char
         check_cards(run->findings, &snapshot, lists[LIST_EVENTS].items);
         check_ampere_cards(run->findings, &snapshot, lists[LIST_EVENTS].items);
     }
-    if (snapshot_card_count(&snapshot) && has_list(run, LIST_PODS, CHECK_STRANDED) && has_list(run, LIST_CLAIMS, CHECK_STRANDED))
+    if (snapshot_card_count(&snapshot) && has_list(run, LIST_PODS, CHECK_STRANDED) &&
+        has_list(run, LIST_CLAIMS, CHECK_STRANDED))
         check_stranded_cards(run->findings, &snapshot, lists[LIST_PODS].items);
     check_runtime_versions(run->findings, &snapshot);
 
@@ -225,7 +228,7 @@ char *examine_cluster(report *findings, const struct cluster_options *connection
             {
                 [LIST_RESOURCE_SLICES] = {.path = RESOURCE_SLICES_PATH, .keep = trim_resource_slice},
                 [LIST_NODES] = {.path = "/api/v1/nodes", .keep = planner_trim_node},
-[LIST_CLAIMS] = {.path = "/apis/resource.k8s.io/v1/resourceclaims", .keep = trim_claim},
+                [LIST_CLAIMS] = {.path = "/apis/resource.k8s.io/v1/resourceclaims", .keep = trim_claim},
                 [LIST_PODS] = {.path = "/api/v1/pods", .keep = trim_pod_for_doctor},
                 [LIST_QUOTAS] = {.path = "/api/v1/resourcequotas", .keep = trim_quota},
                 [LIST_EVENTS] = {.path = "/api/v1/events?fieldSelector=involvedObject.kind=Node,type=Warning",

@@ -34,7 +34,8 @@ static void learn_needs(const struct cluster_model *model, json_t *pods, double 
     per_card[HOST_CPU] = MAX(per_card[HOST_CPU], LEAST_CPU_MILLI);
 }
 
-static void check_node(report *findings, const struct cluster_model *model, const struct model_node *node, const double per_card[HOST_RESOURCE_COUNT])
+static void check_node(report *findings, const struct cluster_model *model, const struct model_node *node,
+                       const double per_card[HOST_RESOURCE_COUNT])
 {
     CLEANUP(strings_clear) strings cards = {0}, pods = {0};
     struct host_amounts without_them = node->host_free;
@@ -56,12 +57,15 @@ static void check_node(report *findings, const struct cluster_model *model, cons
     }
 
     double idle = (double)cards.count;
-    unsigned stranded = (unsigned)(idle - stranded_cards(per_card, &without_them, idle)) - (unsigned)(idle - stranded_cards(per_card, &node->host_free, idle));
-    CLEANUP_FREE char *card_names = format_list(&cards, CHECK_NAMED_MAX), *pod_names = format_list(&pods, CHECK_NAMED_MAX);
+    unsigned stranded = (unsigned)(idle - stranded_cards(per_card, &without_them, idle)) -
+                        (unsigned)(idle - stranded_cards(per_card, &node->host_free, idle));
+    CLEANUP_FREE char *card_names = format_list(&cards, CHECK_NAMED_MAX),
+                      *pod_names = format_list(&pods, CHECK_NAMED_MAX);
 
     if (stranded)
         report_add(findings, CHECK_STRANDED, LEVEL_WARNING,
-                   "pods without a GPU leave %s too little CPU or memory for %u of its idle cards (%s): %s", node->name, stranded, card_names, pod_names);
+                   "pods without a GPU leave %s too little CPU or memory for %u of its idle cards (%s): %s",
+                   node->name, stranded, card_names, pod_names);
 }
 
 void check_stranded_cards(report *findings, const struct snapshot *snapshot, json_t *pods)
@@ -83,7 +87,9 @@ void check_stranded_cards(report *findings, const struct snapshot *snapshot, jso
         if (findings->count - earlier < CHECK_NAMED_MAX)
             check_node(findings, &model, node, per_card);
     if (findings->count > earlier)
-        report_hint(findings, "taint the GPU nodes, as in \"kubectl taint node NAME " RESOURCE_GPU "=present:NoSchedule\", or give such pods "
+        report_hint(findings, "taint the GPU nodes, as in \"kubectl taint node NAME " RESOURCE_GPU
+                              "=present:NoSchedule\", or give such pods "
                               "the annotation \"" KEY_PLACEMENT ": pack\". Then create those pods again");
-    report_pass(findings, CHECK_STRANDED, "no idle card is short of CPU or memory because of pods without a GPU");
+    report_pass(findings, CHECK_STRANDED,
+                "no idle card is short of CPU or memory because of pods without a GPU");
 }
