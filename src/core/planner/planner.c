@@ -42,6 +42,7 @@ void planned_pod_clear(struct planned_pod *pod)
 void plan_clear(struct plan *plan)
 {
     card_choice_clear(&plan->cards);
+    strings_clear(&plan->devices);
 }
 
 bool planner_demands_one_model(const struct cluster_model *model, const struct planned_pod *pod)
@@ -161,22 +162,20 @@ struct plan planner_choose(struct cluster_model *model, struct planned_pod *pod)
     return (struct plan){.node = best.node, .cards = best.cards, .candidates = candidates};
 }
 
-strings planner_commit(struct cluster_model *model, const struct planned_pod *pod, struct plan *plan,
-                       const char *id)
+void planner_commit(struct cluster_model *model, const struct planned_pod *pod, struct plan *plan,
+                    const char *id)
 {
-    strings devices = {0};
-
     VEC_FOREACH(piece, &plan->cards.pieces) {
-        CLEANUP_FREE char *piece_id = xasprintf("%s%zu", id, devices.count);
+        CLEANUP_FREE char *piece_id = xasprintf("%s%zu", id, plan->devices.count);
         uint32_t ppm = (uint32_t)piece->offer.fit.up_to.of[MEASURE_FRACTION];
         const char *card = plan->node->gpus.cards.items[piece->card].name;
 
-        piece->offer.name = *VEC_PUSH(&devices, piece->offer.exact ? exact_share_name(card, ppm, piece_id)
-                                                                   : xstrdup(piece->offer.name));
+        piece->offer.name =
+            *VEC_PUSH(&plan->devices, piece->offer.exact ? exact_share_name(card, ppm, piece_id)
+                                                         : xstrdup(piece->offer.name));
         cluster_model_hold(model, plan->node, piece->offer.name);
     }
     cluster_model_add_pod(model, plan->node, pod->object);
-    return devices;
 }
 
 static struct fit_node idle_copies(const struct fit_node *node, unsigned copies)

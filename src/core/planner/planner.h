@@ -16,16 +16,17 @@ bool planner_demands_one_model(const struct cluster_model *model, const struct p
 struct plan {
     struct model_node *node; /* NULL if it chose none */
     struct card_choice cards;
+    strings devices;     /* the names of the pieces, once the plan is committed */
     unsigned candidates; /* how many nodes could have taken the pod */
     bool unjudged;       /* the pod has a rule that only the scheduler can judge */
 };
 
 /* Also sets the pod's `one_model`. */
 struct plan planner_choose(struct cluster_model *model, struct planned_pod *pod);
-/* Takes the plan's room in the model, and returns the names of its devices. `id` makes those of its exact
+/* Takes the plan's room in the model, and names its devices. `id` makes those of its exact
  * shares unique, as in exact_share_name. */
-strings planner_commit(struct cluster_model *model, const struct planned_pod *pod, struct plan *plan,
-                       const char *id);
+void planner_commit(struct cluster_model *model, const struct planned_pod *pod, struct plan *plan,
+                    const char *id);
 void plan_clear(struct plan *plan);
 
 /* For a pod that fits nowhere now: its pieces on an idle node of the cluster, which gets more of the same

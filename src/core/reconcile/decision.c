@@ -133,8 +133,8 @@ json_t *decision_of_plan(struct cluster_model *model, const struct planned_pod *
 
     json_auto_t *hash = json_digest(json_at(pod->object, "uid"));
     CLEANUP_FREE char *id = xstrndup(json_string_value(hash), SHARE_ID_LENGTH);
-    CLEANUP(strings_clear) strings devices = planner_commit(model, pod, plan, id);
 
+    planner_commit(model, pod, plan, id);
     draft.node = plan->node->name;
     draft.plans++;
     VEC_FOREACH(piece, &plan->cards.pieces)
@@ -142,6 +142,6 @@ json_t *decision_of_plan(struct cluster_model *model, const struct planned_pod *
 
     json_t *decision = make_decision(&draft);
 
-    json_object_set_new(decision, "devices", json_from_strings(&devices));
+    json_object_set_new(decision, "devices", json_from_strings(&plan->devices));
     return decision;
 }

@@ -100,9 +100,7 @@ static void place(struct run *run, struct planned_pod *pod, json_t *entry)
 
     if (!plan.node)
         return;
-
-    CLEANUP(strings_clear) strings devices = planner_commit(&run->model, pod, &plan, "replay");
-
+    planner_commit(&run->model, pod, &plan, "replay");
     note_place(entry, &plan);
     json_object_set(run->groups, key, entry);
 }
