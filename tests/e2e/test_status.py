@@ -80,7 +80,7 @@ def test_it_draws_each_card_with_its_pieces_pods_and_room(cluster, new_fake_node
     node, other = new_fake_node(), new_namespace()
     node.boot("h100-80gb:2,l40s:1,t4:1", policy=TIME_SLICED)
     h100, l40s = ({"annotations": {"gpucarve.io/product": model}} for model in ("H100", "L40S"))
-    place(ns, "trainer", {GPU: 2, MEMORY: "40Gi"})
+    place(ns, "trainer", {GPU: 2, MEMORY: "40Gi"}, **h100)
     place(ns, "notebook-7c9d8f6b5d-x2v7q", {MEMORY: "5Gi"}, **h100)
     place(ns, "embed", {MEMORY: "4Gi"}, **l40s)
     place(ns, "speech", {MEMORY: "12Gi"}, **l40s)
