@@ -10,12 +10,14 @@ import random
 import ssl
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
+from statistics import mean
 
 from e2e.harness import Json, wait_for
 from e2e.harness.api import Api
@@ -33,8 +35,9 @@ PROFILE = "1g.10gb"
 CLIENTS = 8
 # Longer than the node daemon waits after a burst before it writes what it has put off.
 SETTLE_SECONDS = 15
-# A fifth of what this burst of slices wrote before the node daemon paced its writes.
-MEGABYTES_MAX = 0
+# A fifth of the 27.1 MB that this burst of slices causes with commit 77828cd, which writes at every change.
+MEGABYTES_MAX = 5.4
+THEIRS = "NVIDIA-style nodes"
 
 
 @dataclass(frozen=True)
@@ -144,30 +147,31 @@ def with_nvidia_style(idle: list[Json], node_count: int, pod_count: int) -> Cost
         return run_burst(site, manifests, lambda node, claim: None)
 
 
-def report_cost(report: Report, name: str, cost: Cost) -> None:
-    report.figure(f"{name}: time until every pod is bound and prepared", cost.seconds, "s")
-    report.figure(f"{name}: growth of the API server's memory", cost.growth_mib, "MiB")
+def report_costs(report: Report, costs: dict[str, list[Cost]]) -> None:
+    """A single run's growth depends on where in its cycle the API server's garbage collector was."""
+    theirs = max(mean(run.growth_mib for run in costs[THEIRS]), 1)
+    for name, runs in costs.items():
+        growths = [run.growth_mib for run in runs]
+        spread = f"{len(runs)} runs, {min(growths):.0f} to {max(growths):.0f}"
+        report.figure(f"{name}: until every pod is prepared", mean(run.seconds for run in runs), "s")
+        report.figure(f"{name}: growth of the API server ({spread})", mean(growths), "MiB")
+        if name == THEIRS:
+            continue
+        report.figure(f"{name}: that growth, against {THEIRS}", mean(growths) / theirs, "x", at_most=2)
+        label = f"{name}: {mean(run.writes for run in runs):.0f} ResourceSlice writes, as JSON"
+        report.figure(label, mean(run.megabytes for run in runs), "MB", at_most=MEGABYTES_MAX)
 
 
 def measure(report: Report) -> None:
     nodes, count = report.size((6, 200), (1, 5))
     report.note(f"  {count} pods on {nodes} nodes (simulated)")
     report.note(f"  {PROFILE} slices of {GPUS}, or exact shares of {SHARED_GPUS}")
-    slices, idle = with_gpucarve(GPUS, nodes, [{"limits": {"nvidia.com/gpu_memory": "10Gi"}}] * count)
     sizes = random.Random(report.seed).choices(range(51, 350, 2), k=count)
-    shares, _ = with_gpucarve(
-        SHARED_GPUS, nodes, [{"annotations": {"gpucarve.io/fraction": f"{size}/1001"}} for size in sizes]
-    )
-    theirs = with_nvidia_style(idle, nodes, count)
-
-    report_cost(report, "NVIDIA-style nodes", theirs)
-    for name, ours in {"slices": slices, "exact shares": shares}.items():
-        report_cost(report, name, ours)
-        report.figure(
-            f"{name}: {ours.writes} ResourceSlice writes, as JSON",
-            ours.megabytes,
-            "MB",
-            at_most=MEGABYTES_MAX,
-        )
-        ratio = ours.growth_mib / max(theirs.growth_mib, 1)
-        report.figure(f"{name}: that growth, against NVIDIA-style nodes", ratio, "x", at_most=2)
+    shares = [{"annotations": {"gpucarve.io/fraction": f"{size}/1001"}} for size in sizes]
+    costs = defaultdict[str, list[Cost]](list)
+    for _ in range(report.size(3, 1)):
+        cost, idle = with_gpucarve(GPUS, nodes, [{"limits": {"nvidia.com/gpu_memory": "10Gi"}}] * count)
+        costs["slices"].append(cost)
+        costs["exact shares"].append(with_gpucarve(SHARED_GPUS, nodes, shares)[0])
+        costs[THEIRS].append(with_nvidia_style(idle, nodes, count))
+    report_costs(report, costs)

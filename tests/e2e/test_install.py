@@ -147,11 +147,12 @@ def test_a_node_daemon_may_change_only_its_own_node(chart, cluster):
 
     daemon.patch("nodes", NODE, label, dryRun="All")
     daemon.create("resourceslices", resource_slice(NODE), dryRun="All")
-    cluster.api.create("resourceslices", resource_slice("other"))
+    elsewhere = cluster.api.create("resourceslices", resource_slice("other"))
 
     not_its_own = f"the node daemon of {NODE} may change only what belongs to that node"
     assert not_its_own in refusal(daemon.patch, "nodes", "other", label)
     assert not_its_own in refusal(daemon.create, "resourceslices", resource_slice("other"))
+    assert not_its_own in refusal(daemon.replace, "resourceslices", elsewhere)
     assert not_its_own in refusal(daemon.delete, "resourceslices", "tried")
     assert "only the labels" in refusal(daemon.patch, "nodes", NODE, {"spec": {"unschedulable": True}})
     assert "of the driver" in refusal(daemon.create, "resourceslices", resource_slice(NODE, "example.com"))
@@ -170,6 +171,9 @@ def test_a_node_daemon_may_change_only_its_own_node(chart, cluster):
     assert "no taint" in refusal(daemon.patch, *tainting(kept, STARTING))
 
     cluster.api.patch(*tainting())
+    cluster.api.delete("resourceslices", "tried")
+    foreign = cluster.api.create("resourceslices", resource_slice(NODE, "example.com"))
+    assert "of the driver" in refusal(daemon.replace, "resourceslices", foreign)
     cluster.api.delete("resourceslices", "tried")
     cluster.api.delete("nodes", "other")
 

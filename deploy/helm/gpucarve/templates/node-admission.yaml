@@ -15,6 +15,13 @@ spec:
   matchConditions:
   - name: from-a-node-daemon
     expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:gpucarve-node"
+  # The validations would allow this write too. The API server copies both versions of the object for each
+  # step of a policy, which takes megabytes, and a write that does not match skips three of the four steps.
+  - name: not-an-update-of-its-own-resourceslice
+    expression: >-
+      !(request.resource.resource == "resourceslices" && request.operation == "UPDATE" &&
+        oldObject.spec.driver == "gpu.nvidia.com" && has(oldObject.spec.nodeName) &&
+        oldObject.spec.?nodeName == request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][?0])
   variables:
   - name: ownNode
     expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")
