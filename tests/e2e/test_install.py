@@ -152,7 +152,7 @@ def test_a_node_daemon_may_change_only_its_own_node(chart, cluster):
     not_its_own = f"the node daemon of {NODE} may change only what belongs to that node"
     assert not_its_own in refusal(daemon.patch, "nodes", "other", label)
     assert not_its_own in refusal(daemon.create, "resourceslices", resource_slice("other"))
-    assert not_its_own in refusal(daemon.replace, "resourceslices", elsewhere)
+    assert not_its_own in refusal(daemon.replace, "resourceslices", "tried", elsewhere)
     assert not_its_own in refusal(daemon.delete, "resourceslices", "tried")
     assert "only the labels" in refusal(daemon.patch, "nodes", NODE, {"spec": {"unschedulable": True}})
     assert "of the driver" in refusal(daemon.create, "resourceslices", resource_slice(NODE, "example.com"))
@@ -173,7 +173,7 @@ def test_a_node_daemon_may_change_only_its_own_node(chart, cluster):
     cluster.api.patch(*tainting())
     cluster.api.delete("resourceslices", "tried")
     foreign = cluster.api.create("resourceslices", resource_slice(NODE, "example.com"))
-    assert "of the driver" in refusal(daemon.replace, "resourceslices", foreign)
+    assert "of the driver" in refusal(daemon.replace, "resourceslices", "tried", foreign)
     cluster.api.delete("resourceslices", "tried")
     cluster.api.delete("nodes", "other")
 
