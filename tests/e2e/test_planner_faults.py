@@ -124,6 +124,18 @@ def test_a_leader_that_dies_at_any_write_strands_no_pod_and_leaks_nothing(leader
     assert_nothing_is_left(ns, [node])
 
 
+def test_a_pod_whose_gate_stays_gets_its_event_once(leader, new_fake_node, ns):
+    """In a long queue, events that were sent again would take the place of the writes that end it."""
+    new_fake_node().boot("l4:1")
+    leader.proxy.rule = lambda call: 503 if call.method == "PATCH" and call.topic[1] != "status" else None
+    pod = ns.create(annotations={FRACTION: "0.5"})
+
+    wait_for("five tries at the gate", lambda: len(leader.proxy.seen(method="PATCH", status=503)) >= 5)
+    assert len(leader.proxy.seen(method="POST", topic=("controller", "events"))) == 1
+    leader.proxy.rule = lambda call: None
+    pod.wait_scheduled()
+
+
 def test_hand_written_claims_that_race_the_planner_get_no_piece_twice_and_strand_no_pod(new_fake_node, ns):
     rng = random.Random(SEED)
     nodes = {node.name: node for node in (new_fake_node(), new_fake_node())}

@@ -12,12 +12,29 @@
 #define FIRST_RETRY_MS 500
 #define RETRY_MAX_MS 30000
 /* The API server keeps an event for an hour, so one whose cause lasts must be raised again. */
-#define EVENT_REPEAT_MS 600000
+#define WARNING_REPEAT_MS 600000
+/* A loop asks for a normal event until the write that it tells of is done, which can take long in a burst. */
+#define NORMAL_EVENT_REPEAT_MS 30000
+/* The queue keeps the API server busy between two runs of a loop, which are far apart if it has much to read.
+ * A write that has waited there for longer than this is dropped, and the loop decides again. */
+#define QUEUED_MAX 512
+#define QUEUED_MS 2000
+
+struct call {
+    char *key;
+    enum kube_verb method;
+    char *path;
+    json_t *body;
+    char *log;
+    int64_t repeat_ms; /* how long after its success the same write is not sent again */
+    bool is_event;
+};
 
 struct open_write {
     struct api_writer *writer;
     char *key; /* NULL if the slot is free */
-    bool is_warning;
+    int64_t repeat_ms;
+    bool is_event;
 };
 
 struct api_writer {
@@ -27,7 +44,10 @@ struct api_writer {
     void *context;
 
     struct open_write slots[API_WRITER_OPEN_MAX];
-    bool overflowed; /* a write has found no free slot */
+    VEC(struct call) queue; /* the writes of the last run. Those before `next` are done with */
+    size_t next;
+    int64_t queued_at_ms;
+    bool overflowed; /* a write has been dropped */
     /* By key, the writes that are open or recent: {"open", "againAt", "failures", "error"}. */
     json_t *history;
     int last_failure;
@@ -40,15 +60,32 @@ struct api_writer *api_writer_new(struct kube *kube, struct write_counts *counts
                .history = json_object());
 }
 
+static void call_clear(struct call *call)
+{
+    free(call->key);
+    free(call->path);
+    json_decref(call->body);
+    free(call->log);
+}
+
+static void clear_queue(struct api_writer *writer)
+{
+    VEC_CLEAR(&writer->queue, call_clear);
+    writer->next = 0;
+}
+
 void api_writer_free(struct api_writer *writer)
 {
     if (!writer)
         return;
+    clear_queue(writer);
     for (size_t i = 0; i < API_WRITER_OPEN_MAX; i++)
         free(writer->slots[i].key);
     json_decref(writer->history);
     free(writer);
 }
+
+static void send_queued(struct api_writer *writer);
 
 static void on_written(UNUSED json_t *reply, const struct error *failure, void *context)
 {
@@ -58,20 +95,25 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
     bool failed = write_counts_add(writer->counts, failure) && failure;
     json_int_t failures =
         failure ? json_integer_at(json_object_get(writer->history, key), "failures") + 1 : 0;
-    int64_t wait_ms = failure ? backoff_ms((unsigned)failures, FIRST_RETRY_MS, RETRY_MAX_MS) : LAG_MS;
+    /* A conflict on an event means that it exists. */
+    bool retries = failed || (failure && !slot->is_event);
+    int64_t wait_ms =
+        retries ? backoff_ms((unsigned)failures, FIRST_RETRY_MS, RETRY_MAX_MS) : slot->repeat_ms;
     /* A conflict is usually a race with a cache that lags. One that keeps coming is worth an event. */
     const char *error = failed || failures > CONFLICTS_BEFORE_EVENT ? failure->message : NULL;
 
     if (failed) {
         log_warning("%s", failure->message);
         writer->last_failure = failure->code;
-    } else if (slot->is_warning) {
-        wait_ms = EVENT_REPEAT_MS;
     }
     json_object_set_new(writer->history, key,
                         json_build("{s:I,s:I,s:o*}", "againAt", (json_int_t)now_ms() + wait_ms, "failures",
                                    failures, "error", json_from_text(error)));
-    writer->wake(writer->context, TAKE(writer->overflowed) || error ? 0 : wait_ms);
+    send_queued(writer);
+
+    bool needs_more = !writer->queue.count && TAKE(writer->overflowed);
+
+    writer->wake(writer->context, needs_more || error ? 0 : wait_ms);
 }
 
 static struct open_write *free_slot(struct api_writer *writer)
@@ -79,8 +121,30 @@ static struct open_write *free_slot(struct api_writer *writer)
     for (size_t i = 0; i < API_WRITER_OPEN_MAX; i++)
         if (!writer->slots[i].key)
             return &writer->slots[i];
-    writer->overflowed = true;
     return NULL;
+}
+
+static void send_queued(struct api_writer *writer)
+{
+    bool expired = now_ms() > writer->queued_at_ms + QUEUED_MS;
+    struct open_write *slot;
+
+    while (!expired && writer->next < writer->queue.count && (slot = free_slot(writer))) {
+        struct call *call = &writer->queue.items[writer->next++];
+        json_t *entry = json_ensure(writer->history, call->key, json_object());
+
+        /* A run can ask for the same write twice. */
+        if (json_true_at(entry, "open") || json_integer_at(entry, "againAt") > now_ms())
+            continue;
+        json_object_set_new(entry, "open", json_true());
+        *slot = (struct open_write){writer, TAKE(call->key), call->repeat_ms, call->is_event};
+        if (call->log)
+            log_info("%s", call->log);
+        kube_call(writer->kube, call->method, call->path, TAKE(call->body), on_written, slot);
+    }
+    writer->overflowed |= expired && writer->queue.count;
+    if (expired || writer->next == writer->queue.count)
+        clear_queue(writer);
 }
 
 /* All but a create hold only for the version that the loop saw. */
@@ -96,7 +160,15 @@ static json_t *body_of(const struct api_write *write)
     return json_incref(write->body);
 }
 
-static void start_call(struct open_write *slot, const struct api_write *write)
+static int64_t repeat_ms_of(const struct api_write *write)
+{
+    if (write->kind != KIND_EVENT)
+        return LAG_MS;
+    return streq(json_string_at(write->object, "type"), "Warning") ? WARNING_REPEAT_MS
+                                                                   : NORMAL_EVENT_REPEAT_MS;
+}
+
+static struct call call_of(const struct api_write *write)
 {
     static const enum kube_verb methods[] = {[WRITE_CREATE] = KUBE_POST,
                                              [WRITE_REPLACE] = KUBE_PUT,
@@ -106,38 +178,42 @@ static void start_call(struct open_write *slot, const struct api_write *write)
     CLEANUP_FREE char *resource =
         resource_path(write->kind, json_string_at(write->object, "metadata.namespace"),
                       write->verb == WRITE_CREATE ? NULL : json_string_at(write->object, "metadata.name"));
-    CLEANUP_FREE char *path = xasprintf("%s%s", resource, write->verb == WRITE_PATCH_STATUS ? "/status" : "");
 
-    if (write->log)
-        log_info("%s", write->log);
-    kube_call(slot->writer->kube, methods[write->verb], path, body_of(write), on_written, slot);
+    return (struct call){
+        .key = api_write_key(write),
+        .method = methods[write->verb],
+        .path = xasprintf("%s%s", resource, write->verb == WRITE_PATCH_STATUS ? "/status" : ""),
+        .body = body_of(write),
+        .log = write->log ? xstrdup(write->log) : NULL,
+        .repeat_ms = repeat_ms_of(write),
+        .is_event = write->kind == KIND_EVENT,
+    };
 }
 
-/* Sends it, unless the same write is open or recent. Returns why its last attempt failed, or NULL. */
-static const char *send_write(struct api_writer *writer, const struct api_write *write)
+/* Queues it, unless the same write is open or recent. Returns why its last attempt failed, or NULL. */
+static const char *queue_write(struct api_writer *writer, const struct api_write *write)
 {
+    if (writer->queue.count == QUEUED_MAX) {
+        writer->overflowed = true;
+        return NULL;
+    }
+
     CLEANUP_FREE char *key = api_write_key(write);
     json_t *last = json_object_get(writer->history, key);
     int64_t wait_ms = json_integer_at(last, "againAt") - now_ms();
-    struct open_write *slot;
 
-    if (wait_ms > 0) {
+    if (wait_ms > 0)
         writer->wake(writer->context, wait_ms);
-    } else if (!json_true_at(last, "open") && (slot = free_slot(writer))) {
-        json_object_set_new(json_ensure(writer->history, key, json_object()), "open", json_true());
-        *slot = (struct open_write){writer, TAKE(key),
-                                    write->kind == KIND_EVENT &&
-                                        streq(json_string_at(write->object, "type"), "Warning")};
-        start_call(slot, write);
-    }
+    else if (!json_true_at(last, "open"))
+        VEC_PUSH(&writer->queue, call_of(write));
     return json_string_at(last, "error");
 }
 
-static void send_event(struct api_writer *writer, const struct pod_event *wanted)
+static void queue_event(struct api_writer *writer, const struct pod_event *wanted)
 {
     json_auto_t *event = event_object(wanted);
 
-    send_write(writer, &(struct api_write){.verb = WRITE_CREATE, .kind = KIND_EVENT, .object = event});
+    queue_write(writer, &(struct api_write){.verb = WRITE_CREATE, .kind = KIND_EVENT, .object = event});
 }
 
 static void forget_old_writes(struct api_writer *writer)
@@ -155,26 +231,29 @@ static void forget_old_writes(struct api_writer *writer)
 void api_writer_apply(struct api_writer *writer, const struct actions *actions)
 {
     forget_old_writes(writer);
+    clear_queue(writer);
+    writer->queued_at_ms = now_ms();
     /* A normal event tells of a write. It goes first, since the loop stops asking for it once that is
      * done. */
     VEC_FOREACH(event, &actions->events)
         if (event->normal)
-            send_event(writer, event);
+            queue_event(writer, event);
     VEC_FOREACH(write, &actions->writes) {
-        const char *error = send_write(writer, write);
+        const char *error = queue_write(writer, write);
 
         JSON_FOREACH(pod, error ? write->waiting_pods : NULL) {
             CLEANUP_FREE char *message = xasprintf("gpucarve cannot create %s, and keeps trying: %s",
                                                    json_string_at(write->object, "metadata.name"), error);
 
-            send_event(writer, &(struct pod_event){pod, "ClaimNotCreated", message, false});
+            queue_event(writer, &(struct pod_event){pod, "ClaimNotCreated", message, false});
         }
     }
     VEC_FOREACH(event, &actions->events)
         if (!event->normal)
-            send_event(writer, event);
+            queue_event(writer, event);
     VEC_FOREACH(line, &actions->log_warnings)
         log_warning("%s", *line);
+    send_queued(writer);
 }
 
 json_t *api_writer_failed_writes(const struct api_writer *writer)

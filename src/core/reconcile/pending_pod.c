@@ -4,6 +4,8 @@ static struct pending_pod read_pod(const struct cached_objects *objects, json_t 
 {
     struct pending_pod pod = {.object = object,
                               .uid = json_string_at(object, "uid"),
+                              .priority = json_integer_at(object, "priority"),
+                              .created = json_string_at(object, "created"),
                               .arrival = arrival,
                               .gated = json_true_at(object, "planning.gated")};
     const char *name;
@@ -22,12 +24,10 @@ static struct pending_pod read_pod(const struct cached_objects *objects, json_t 
 static int compare_pods(const void *left, const void *right)
 {
     const struct pending_pod *a = left, *b = right;
-    const char *a_created = json_string_at(a->object, "created"),
-               *b_created = json_string_at(b->object, "created");
-    int order = COMPARE(json_integer_at(b->object, "priority"), json_integer_at(a->object, "priority"));
+    int order = COMPARE(b->priority, a->priority);
 
-    if (!order && a_created && b_created)
-        order = strcmp(a_created, b_created);
+    if (!order && a->created && b->created)
+        order = strcmp(a->created, b->created);
     return order ? order : COMPARE(a->arrival, b->arrival);
 }
 

@@ -6,7 +6,9 @@
 struct pending_pod {
     json_t *object; /* cached, with "planning" */
     const char *uid;
-    size_t arrival; /* its position in the cache */
+    json_int_t priority;
+    const char *created; /* or NULL */
+    size_t arrival;      /* its position in the cache */
     bool gated;
 
     bool lacks_claims;  /* one of its own claims does not exist */

@@ -90,10 +90,12 @@ static void give_up_if_damaged(struct run *run, struct pending_pod *pod)
 
 static bool avoids_refused_nodes(struct run *run, const struct pending_pod *pod)
 {
+    if (!json_at(pod->plan, "refused"))
+        return false;
+
     CLEANUP_FREE char *state = xasprintf("after plan %u", pending_pod_plans(pod));
 
-    return json_at(pod->plan, "refused") &&
-           !timeline_has_lasted(run->in->timeline, state, pod->uid, AVOID_MS);
+    return !timeline_has_lasted(run->in->timeline, state, pod->uid, AVOID_MS);
 }
 
 /* The pod is not damaged, so its request can be read. */

@@ -29,8 +29,9 @@ bool claims_were_refused(const struct placement_writes *writes, const struct pen
     const char *name;
     json_t *key;
 
-    json_object_foreach(json_object_size(writes->failed) ? json_at(pod->object, "ownClaims") : NULL, name,
-                        key) {
+    if (!pod->lacks_claims || !json_object_size(writes->failed))
+        return false;
+    json_object_foreach(json_at(pod->object, "ownClaims"), name, key) {
         json_auto_t *claim =
             json_build("{s:{s:O,s:s}}", "metadata", "namespace", json_at(pod->object, "metadata.namespace"),
                        "name", strchr(json_string_value(key), '/') + 1);
