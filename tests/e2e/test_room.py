@@ -46,6 +46,20 @@ def test_requests_that_cannot_be_met_hold_up_no_other_pod(cluster, new_fake_node
     assert "timed out" not in cluster.log("kube-scheduler")[logged:]
 
 
+def test_a_waiting_pod_of_many_pieces_is_refused_by_the_published_room_and_runs_on_a_larger_node(
+    new_fake_node, ns
+):
+    new_fake_node().boot("h100-80gb:2")
+    pod = pod_of(ns, {"nvidia.com/mig-3g.40gb": 3}, {"nvidia.com/mig-3g.40gb": 2})
+    pod.wait_unschedulable()
+    for claim in pod.claims():
+        first = claim["spec"]["devices"]["requests"][0]["exactly"]["selectors"][0]["cel"]["expression"]
+        assert "piecesWithRoom.orValue(5) >= 5" in first
+
+    new_fake_node().boot("h100-80gb:3")
+    pod.wait_scheduled()
+
+
 def test_a_small_container_leaves_the_idle_cards_to_a_large_one(new_fake_node, ns):
     node = new_fake_node()
     node.boot("h100-80gb:8")

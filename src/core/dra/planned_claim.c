@@ -65,14 +65,25 @@ static void extend_references(json_t *entries, const json_t *name, json_t *added
             json_array_append(json_at(entry, "requests"), added);
 }
 
-void claim_pin(json_t *spec, size_t position, const planned_pieces *pieces)
+/* To refuse a piece, the scheduler first looks through the node's offers again for each piece before it. With
+ * this test, a node that is short of room for the pod fails at the first. */
+static char *room_test(const struct offer *offer, const planned_pieces *whole_pod)
+{
+    unsigned total = 0;
+
+    VEC_FOREACH(piece, whole_pod)
+        total += offer->resource_name && streq(piece->offer->resource_name, offer->resource_name);
+    return xasprintf("a.?piecesWithRoom.orValue(%u) >= %u", total, total);
+}
+
+void claim_pin(json_t *spec, size_t position, const planned_pieces *pieces, const planned_pieces *whole_pod)
 {
     json_t *list = json_at(spec, "devices.requests");
     json_auto_t *name = json_incref(json_at(json_array_get(list, position), "name"));
 
     VEC_FOREACH(piece, pieces) {
-        CLEANUP_FREE char *offer = offer_test(piece->offer);
-        CLEANUP_FREE char *test = xasprintf("a.index == %u && %s", piece->card_index, offer);
+        CLEANUP_FREE char *offer = offer_test(piece->offer), *room = room_test(piece->offer, whole_pod);
+        CLEANUP_FREE char *test = xasprintf("a.index == %u && %s && %s", piece->card_index, offer, room);
         json_t *exactly = claim_subrequest(piece->request->request, &piece->request->filter, 1, test);
 
         json_object_del(exactly, "name");

@@ -17,8 +17,8 @@ typedef VEC(struct planned_piece) planned_pieces;
 void claim_prefer(json_t *spec, size_t position, const planned_pieces *pieces);
 
 /* Replaces the request at `position` by one for each piece, on the card with that index of any node. The
- * scheduler then has no combinations to try. */
-void claim_pin(json_t *spec, size_t position, const planned_pieces *pieces);
+ * scheduler then has no combinations to try. `whole_pod` has the pieces of all the pod's requests. */
+void claim_pin(json_t *spec, size_t position, const planned_pieces *pieces, const planned_pieces *whole_pod);
 
 /* Whether a claim's selectors cannot tell two offers of one card apart. The scheduler takes the first that is
  * free. */

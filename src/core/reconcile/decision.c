@@ -54,8 +54,10 @@ static json_t *make_claim(const struct draft *draft, const struct container_entr
     for (size_t position = 0; position < owner->asked.wanted.count; position++) {
         planned_pieces pieces = pieces_for(draft, &owner->asked.wanted.items[position]);
 
-        if (pieces.count)
-            (draft->node ? claim_prefer : claim_pin)(spec, position, &pieces);
+        if (pieces.count && draft->node)
+            claim_prefer(spec, position, &pieces);
+        else if (pieces.count)
+            claim_pin(spec, position, &pieces, &draft->pieces);
         VEC_FOREACH(piece, &pieces) {
             if (draft->node)
                 json_array_append_new(json_ensure(plan, "devices", json_array()),
