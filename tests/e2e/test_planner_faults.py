@@ -143,7 +143,9 @@ def test_hand_written_claims_that_race_the_planner_get_no_piece_twice_and_strand
         node.boot("l4:2,h100-80gb:1")
     kubelets = {name: Kubelet(node, ns) for name, node in nodes.items()}
     by_hand = ["a.sharing == 'mps'", "a.type == 'mig'", "a.type == 'gpu' && a.sharing == 'none'"]
-    live, prepared = {}, {}
+    live, prepared, refused = {}, {}, []
+    # That scheduler has a race which allocates a device twice. The node must refuse the second claim.
+    refusals_max = 1 + PODS // 500 if ns.api.request("GET", "/version")["gitVersion"] == "v1.34.3" else 0
 
     def create(number):
         if rng.random() < 0.3:
@@ -158,17 +160,26 @@ def test_hand_written_claims_that_race_the_planner_get_no_piece_twice_and_strand
         for name in live.keys() - prepared.keys():
             if node := live[name].get()["spec"].get("nodeName"):
                 metadata = live[name].claims()[0]["metadata"]
-                prepared[name] = (node, Claim(ns.name, metadata["uid"], metadata["name"]))
-                assert kubelets[node].prepare(prepared[name][1]) == "", f"seed {SEED}"
+                claim = Claim(ns.name, metadata["uid"], metadata["name"])
+                if error := kubelets[node].prepare(claim):
+                    refused.append(error)
+                    assert "another claim still holds" in error, f"seed {SEED}"
+                    assert len(refused) <= refusals_max, f"seed {SEED}"
+                    delete(name, claim)
+                else:
+                    prepared[name] = (node, claim)
         return prepared
+
+    def delete(name, claim):
+        ns.api.delete("pods", live.pop(name).name, gracePeriodSeconds="0")
+        if claim.name.startswith("hand-"):
+            ns.api.delete("resourceclaims", claim.name)
 
     def end_one():
         name = rng.choice(sorted(wait_for("some pod to be bound", prepare_those_bound)))
         node, claim = prepared.pop(name)
         assert kubelets[node].unprepare(claim) == ""
-        ns.api.delete("pods", live.pop(name).name, gracePeriodSeconds="0")
-        if claim.name.startswith("hand-"):
-            ns.api.delete("resourceclaims", claim.name)
+        delete(name, claim)
 
     for number in range(PODS):
         pod = create(number)
@@ -179,3 +190,4 @@ def test_hand_written_claims_that_race_the_planner_get_no_piece_twice_and_strand
     while live:
         end_one()
     assert_nothing_is_left(ns, nodes.values())
+    print(f"{PODS} pods, of which the nodes refused {len(refused)}: {refused}")
