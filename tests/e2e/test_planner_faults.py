@@ -4,6 +4,7 @@ GPUCARVE_SOAK_PODS is the length of the race, and GPUCARVE_SEED picks it.
 """
 
 import itertools
+import json
 import os
 import random
 import signal
@@ -145,7 +146,8 @@ def test_hand_written_claims_that_race_the_planner_get_no_piece_twice_and_strand
     by_hand = ["a.sharing == 'mps'", "a.type == 'mig'", "a.type == 'gpu' && a.sharing == 'none'"]
     live, prepared, refused = {}, {}, []
     # That scheduler has a race which allocates a device twice. The node must refuse the second claim.
-    refusals_max = 1 + PODS // 500 if ns.api.request("GET", "/version")["gitVersion"] == "v1.34.3" else 0
+    has_race = json.loads(ns.api.request("GET", "/version"))["gitVersion"] == "v1.34.3"
+    refusals_max = 1 + PODS // 500 if has_race else 0
 
     def create(number):
         if rng.random() < 0.3:
