@@ -8,6 +8,9 @@ import pytest
 from .harness import ApiError, pod_template, wait_for
 from .replicas import webhook_missing
 
+# With this gate, a scheduler before 1.36 can panic when a pod joins a claim that is being deallocated.
+pytestmark = pytest.mark.gates(DRADeviceBindingConditions=False)
+
 MEMORY = "nvidia.com/gpu_memory"
 CLAIM = "gpucarve-group-team"
 

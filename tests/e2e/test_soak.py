@@ -12,10 +12,15 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from .books import mps_homes, stray_files
 from .disturbances import fault
 from .hardware import GPU, MEMORY, OUT_OF_MEMORY, is_untouched, machine, policy
 from .harness import container, wait_for
+
+# With this gate, a scheduler before 1.36 can panic when a pod joins a claim that is being deallocated.
+pytestmark = pytest.mark.gates(DRADeviceBindingConditions=False)
 
 PODS = int(os.environ.get("GPUCARVE_SOAK_PODS", "40"))
 SEED = os.environ.get("GPUCARVE_SEED", "1")
