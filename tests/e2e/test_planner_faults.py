@@ -24,6 +24,13 @@ SEED = os.environ.get("GPUCARVE_SEED", "1")
 FRACTION = "gpucarve.io/fraction"
 METRICS_PORT = 9446
 
+# The leader's writes for a pod: the method, the resource, and whether it is to the status.
+CREATE_CLAIM = ("POST", "resourceclaims", False)
+DELETE_CLAIM = ("DELETE", "resourceclaims", False)
+NOMINATE = ("PATCH", "pods", True)
+RAISE_EVENT = ("POST", "events", False)
+LIFT_GATE = ("PATCH", "pods", False)
+
 
 def exact_shares(nodes):
     return [name for node in nodes for name, offer in node.offers().items() if "order" in offer]
@@ -43,7 +50,7 @@ class MortalLeader:
         kubeconfig.write_text(kubeconfig.read_text().replace(":6443", f":{proxy.port}"))
         self.release, self.proxy = release, proxy
         self.daemon = replicas.add(f"--metrics-listen=127.0.0.1:{METRICS_PORT}")
-        self.died_at = None
+        self.died = False
         self.start()
 
     def start(self):
@@ -51,30 +58,29 @@ class MortalLeader:
         self.daemon.start()
         wait_for("it to lead", lambda: scrape(self.release.cluster, "127.0.0.1", METRICS_PORT)["leader"])
 
-    def die_at(self, step, namespace, delivered):
+    def die_at(self, write, namespace, delivered):
         """The write at which it dies reaches the API server or not. Later ones never do."""
-        pid, writes, self.died_at = self.daemon.pid, itertools.count(), None
+        pid, self.died = self.daemon.pid, False
 
         def rule(call):
-            if call.method == "GET" or f"/namespaces/{namespace}/" not in call.path:
+            _, in_namespace, rest = call.path.partition(f"/namespaces/{namespace}/")
+            if call.method == "GET" or not in_namespace:
                 return None
-            if (number := next(writes)) == step:
-                os.kill(pid, signal.SIGKILL)
-                self.died_at = (
-                    call.method,
-                    call.path.split("/")[-1] == "status",
-                    call.path.split(namespace)[1].split("/")[1],
-                )
-            return None if number < step or (number == step and delivered) else 503
+            if self.died:
+                return 503
+            if (call.method, rest.split("/")[0], rest.endswith("/status")) != write:
+                return None
+            os.kill(pid, signal.SIGKILL)
+            self.died = True
+            return None if delivered else 503
 
         self.proxy.rule = rule
 
     def replace(self):
-        wait_for("the leader to die", lambda: self.died_at)
+        wait_for("the leader to die", lambda: self.died)
         self.daemon.wait_exit()
         self.proxy.rule = lambda call: None
         self.start()
-        return self.died_at
 
 
 @pytest.fixture
@@ -87,11 +93,10 @@ def test_a_leader_that_dies_at_any_write_strands_no_pod_and_leaks_nothing(leader
     node = new_fake_node()
     node.boot("l4:1")
     ns.create(annotations={FRACTION: "0.4"}).wait_scheduled()
-    deaths = set()
 
     def assert_runs_beside_the_first(pod):
         """In eighths, 60% would not fit there."""
-        deaths.add(leader.replace())
+        leader.replace()
         pod.wait_scheduled()
         assert pod.offers()[0].startswith("gpu-0-mps-600000ppm-")
 
@@ -100,28 +105,23 @@ def test_a_leader_that_dies_at_any_write_strands_no_pod_and_leaks_nothing(leader
         ns.api.delete("pods", pod.name, gracePeriodSeconds="0")
         wait_for("its claim to go", lambda: not ns.api.find("resourceclaims", claim))
 
-    for step, delivered in itertools.product(range(4), (False, True)):
-        leader.die_at(step, ns.name, delivered)
+    for write, delivered in itertools.product(
+        (CREATE_CLAIM, NOMINATE, RAISE_EVENT, LIFT_GATE), (False, True)
+    ):
+        leader.die_at(write, ns.name, delivered)
         pod = ns.create(annotations={FRACTION: "0.6"})
         assert_runs_beside_the_first(pod)
         remove(pod)
-    assert deaths == {
-        ("POST", False, "resourceclaims"),
-        ("PATCH", True, "pods"),
-        ("POST", False, "events"),
-        ("PATCH", False, "pods"),
-    }
 
     # A pod that has waited gets a new claim in place of its first.
     holder = ns.create(annotations={FRACTION: "0.6"})
-    for step in range(4):
+    for write in (RAISE_EVENT, DELETE_CLAIM, NOMINATE, CREATE_CLAIM):
         holder.wait_scheduled()
         pod = ns.create(annotations={FRACTION: "0.6"})
         pod.wait_unschedulable()
-        leader.die_at(step, ns.name, delivered=True)
+        leader.die_at(write, ns.name, delivered=True)
         remove(holder)
         assert_runs_beside_the_first(holder := pod)
-    assert ("DELETE", False, "resourceclaims") in deaths
     assert_nothing_is_left(ns, [node])
 
 
