@@ -1,8 +1,8 @@
 /* Sends a loop's writes and events to the API server.
  *
  * A loop works from caches that lag, so it decides on the same write several times. The writer sends it once,
- * limits how many are open, queues the rest until the next run, and backs off after a failure. It never
- * retries by itself: it wakes the loop, which decides again. */
+ * limits how many are open, and backs off after a failure. The rest wait in a queue, which the next run
+ * replaces. It never retries by itself: it wakes the loop, which decides again. */
 #pragma once
 
 #include "controller/runtime/metrics.h"
