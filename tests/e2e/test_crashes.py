@@ -159,12 +159,14 @@ def is_change(point, harm):
 
 
 def cases_of(points):
+    """Gives every case, and how many of them must come to their point. The sample comes first."""
     kills = [(point, victim) for point in points for victim in VICTIMS]
     errors = [
         (point, error) for point in points if isinstance(point, Call) for error in errors_of(point.name)
     ]
+    cases = kills + errors
     if EVERY_CASE:
-        return kills + errors
+        return cases, int(0.9 * len(cases))
 
     rng = random.Random(os.environ.get("GPUCARVE_SEED", "1"))
 
@@ -174,19 +176,23 @@ def cases_of(points):
         cold = [case for case in cases if not is_change(*case)]
         return [case for each in (hot, cold) for case in rng.sample(each, min(count // 2, len(each)))]
 
-    return sample(kills, SAMPLE) + sample(errors, SAMPLE)
+    first = sample(kills, SAMPLE) + sample(errors, SAMPLE)
+    rest = [case for case in cases if case not in first]
+    return first + rng.sample(rest, len(rest)), min(len(first), len(cases) // 2)
 
 
-def try_cases(scene, queue):
-    struck = 0
-    while True:
+def try_cases(scene, queue, struck, wanted):
+    """The daemon also writes in the background, so a point of the first run may never come again. The next
+    case then takes its place."""
+    while EVERY_CASE or len(struck) < wanted:
         try:
             number, (point, harm) = queue.get_nowait()
         except Empty:
-            return struck
+            return
         try:
             scene.arrange()
-            struck += disturb(scene.node, scene.card, scene.operate, point, harm)
+            if disturb(scene.node, scene.card, scene.operate, point, harm):
+                struck.append(number)
             scene.recover(retry=number % 2)
         except AssertionError as error:
             raise AssertionError(f"on {scene.node.name}, after {harm} at {point}: {error}") from error
@@ -204,10 +210,11 @@ def test_the_books_agree_after_a_kill_or_an_error_at_any_step(new_fake_node, ns,
     first.recover(retry=True)
     assert any(CHANGES.search(point.name) for point in points) or "share of a slice" in name
 
-    queue, cases = SimpleQueue(), cases_of(points)
+    queue, struck = SimpleQueue(), []
+    cases, wanted = cases_of(points)
     for case in enumerate(cases):
         queue.put(case)
     with ThreadPoolExecutor(len(scenes)) as pool:
-        struck = sum(pool.map(lambda scene: try_cases(scene, queue), scenes))
-    print(f"\n{name}: {len(points)} points, {len(cases)} cases, {struck} of which came to their point")
-    assert struck >= 0.9 * len(cases)
+        list(pool.map(lambda scene: try_cases(scene, queue, struck, wanted), scenes))
+    print(f"\n{name}: {len(points)} points, {len(cases)} cases, {len(struck)} tried at their point")
+    assert len(struck) >= wanted
