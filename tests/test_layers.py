@@ -15,6 +15,7 @@ LAYERS = {
     "": ["cli", "node controller mps cdi_server", "view", "gpu cdi kube rpc", "core", "base"],
     "core": [
         "reconcile replay",
+        "eviction",
         "planner",
         "cluster",
         "admission device_plugin",
@@ -43,11 +44,12 @@ PURE_PARTS_OF_BASE = {
     "memory",
     "quantity",
     "text",
+    "time_text",
     "vec",
     "yaml",
 }
 PURE_LIBRARY_HEADERS = re.compile(
-    r"(assert|ctype|errno|inttypes|limits|math|regex|std(arg|bool|def|int|io|lib)|strings?|sys/(param|queue)"
+    r"(assert|ctype|errno|inttypes|limits|math|regex|std(arg|bool|def|int|io|lib)|strings?|time|sys/(param|queue)"
     r"|openssl/(evp|sha)|jansson|yaml)\.h"
 )
 # What those headers declare that reaches outside the process, or depends on more than its arguments.

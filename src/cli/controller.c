@@ -22,6 +22,23 @@ static const char *workarounds = "auto", *certificate_lifetime = "90d", *keep_un
 static const char *fabric_policy, *placeholders;
 static const char *fabric_deadline = "1m", *fabric_grace = "2m", *fabric_retry = "5m", *fabric_poll = "30s";
 static const char *placement = "pack", *lease = "15s", *tolerate = RESOURCE_GPU, *namespace_selector;
+static const char *preemption = "on", *defragment = "annotated", *evict_on_fault = "on";
+static const char *moves_per_minute = "30", *eviction_timeout = "30s";
+static const char *const on_or_off[] = {"on", "off", NULL};
+
+static int read_eviction_policy(struct error *err)
+{
+    uint64_t moves;
+
+    if (!parse_unsigned(moves_per_minute, 10000, &moves) || !moves)
+        return error_set(err, "--moves-per-minute cannot be \"%s\"; write a number from 1 to 10000",
+                         moves_per_minute);
+    options.eviction.moves_per_minute = (unsigned)moves;
+    options.eviction.preemption = streq(preemption, "on");
+    options.eviction.on_fault = streq(evict_on_fault, "on");
+    options.eviction.defragment = defragment_of_word(defragment);
+    return 0;
+}
 
 static int read_loop_options(struct error *err)
 {
@@ -35,6 +52,7 @@ static int read_loop_options(struct error *err)
         {"fabric-retry", fabric_retry, 1, &options.fabric.times.retry_ms},
         {"fabric-poll", fabric_poll, 1, &options.fabric.poll_ms},
         {"lease", lease, 2, &options.lease_ms},
+        {"eviction-timeout", eviction_timeout, 2, &options.eviction.timeout_ms},
     };
     const char *program = options.fabric.program;
 
@@ -43,6 +61,8 @@ static int read_loop_options(struct error *err)
             return -1;
         *times[i].ms *= 1000;
     }
+    if (read_eviction_policy(err) < 0)
+        return -1;
     if (fabric_policy && !program)
         return error_set(err, "--fabric-policy needs a --fabric-program");
     if (program && access(program, X_OK) < 0)
@@ -134,6 +154,16 @@ const struct command controller_command = {
             {"placement", "pack|spread|off",
              "How the planner places GPU pods; off leaves them to the scheduler", .text = &placement,
              .choices = placement_words},
+            {"preemption", "on|off", "Evict pods of lower priority for a pod that fits nowhere",
+             .text = &preemption, .choices = on_or_off},
+            {"defragment", "annotated|all|off", "Which pods may be moved to make room", .text = &defragment,
+             .choices = defragment_words},
+            {"moves-per-minute", "COUNT", "The most pods that are moved in a minute",
+             .text = &moves_per_minute},
+            {"evict-on-fault", "on|off", "Evict the pods of a card that is lost or needs a reset",
+             .text = &evict_on_fault, .choices = on_or_off},
+            {"eviction-timeout", "TIME", "For each step of making room, beyond a pod's grace period",
+             .text = &eviction_timeout},
             {"workarounds", "auto|on|off", "For the scheduler before Kubernetes 1.36; off suits Kueue",
              .text = &workarounds, .choices = workaround_words},
             {"owner-cluster-role", "NAME", "The webhook, classes and Lease are deleted with it",

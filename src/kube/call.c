@@ -150,7 +150,7 @@ static void describe_refusal(struct kube *kube, const struct response *response,
 /* Returns whether it is worth another try, and if so has arranged that. */
 static bool retry_refusal(struct call *call, const struct response *response)
 {
-    if (response->status == HTTP_STATUS_TOO_MANY_REQUESTS) {
+    if (response->status == HTTP_STATUS_TOO_MANY_REQUESTS && !call->options.fails_when_throttled) {
         int64_t wait_ms = response->retry_after_ms + backoff_ms(++call->throttled, 100, 2000);
 
         if (now_ms() + wait_ms >= call->deadline)

@@ -34,6 +34,8 @@ struct call_options {
     const json_t *body;
     /* Makes it a list, which follows the pages. */
     bool paged;
+    /* A 429 fails it at once. That is how a disruption budget refuses an eviction. */
+    bool fails_when_throttled;
     /* What to keep of each item of a list, if not all of it. */
     json_t *(*keep)(json_t *item);
     /* Makes it a watch, which succeeds, with an empty reply, when the server ends it. An ERROR event fails

@@ -55,6 +55,7 @@ static const struct {
     [KUBE_POST] = {"POST", EVHTTP_REQ_POST, "application/json"},
     [KUBE_PUT] = {"PUT", EVHTTP_REQ_PUT, "application/json"},
     [KUBE_MERGE_PATCH] = {"PATCH", EVHTTP_REQ_PATCH, "application/merge-patch+json"},
+    [KUBE_STRATEGIC_PATCH] = {"PATCH", EVHTTP_REQ_PATCH, "application/strategic-merge-patch+json"},
     [KUBE_DELETE] = {"DELETE", EVHTTP_REQ_DELETE, "application/json"},
 };
 

@@ -6,5 +6,6 @@ enum kube_verb {
     KUBE_POST,
     KUBE_PUT,
     KUBE_MERGE_PATCH,
+    KUBE_STRATEGIC_PATCH,
     KUBE_DELETE,
 };

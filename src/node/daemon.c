@@ -68,6 +68,7 @@ static void daemon_clear(struct daemon *daemon)
         card_remove(node->cards.items[0]);
     VEC_FREE(&node->cards);
     grant_table_clear(&node->grants);
+    strings_clear(&node->reserved);
     fields_clear(history_fields, &node->history);
     free(node->driver.failure);
     cdi_specs_free(node->specs);

@@ -5,6 +5,7 @@
 #include "core/policy/labels.h"
 #include "node/cards/config_rollout.h"
 #include "node/cards/restore.h"
+#include "node/control/reservation.h"
 #include "node/control/uninstall.h"
 #include "node/state/cdi_specs.h"
 #include "node/state/offer_status.h"
@@ -161,7 +162,8 @@ static void report(struct node_reconciler *reconciler, enum policy_outcome outco
                                  .drain_state = drain_state,
                                  .fabric = fabric,
                                  .uninstall_state = uninstall_state,
-                                 .started = has_started(reconciler)};
+                                 .started = has_started(reconciler),
+                                 .reserved = node->reserved.count};
 
     if (layout && *layout && !uninstall)
         report.mig_state = node->driver.failure        ? "pending"
@@ -188,6 +190,7 @@ void node_reconcile(void *context)
     VEC_SORT(&node->cards, compare_indexes);
     node_fabric_decide(reconciler->fabric);
     drain_mark_cards(&reconciler->drain);
+    reservation_update(node, reconciler->object);
 
     json_auto_t *labels = NULL;
     const char *uninstall = uninstall_request(reconciler->object);

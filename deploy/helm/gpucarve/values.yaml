@@ -23,6 +23,11 @@ migConfig: ""
 # How the planner places GPU pods: pack, spread, or "off" to leave them to the scheduler; see docs/planner.md.
 placement: pack
 
+# Whether a pod that fits nowhere evicts pods of lower priority; see docs/evictions.md.
+preemption: true
+# Which pods may be moved to make room: annotated (with gpucarve.io/movable), all, or "off".
+defragment: annotated
+
 # For the scheduler's search: auto, "on" or "off"; see docs/devices.md. Kueue needs "off".
 workarounds: auto
 
@@ -38,6 +43,8 @@ health:
   ignoredXids: []
   # How long a fault lasts that the driver does not show.
   faultHoldSeconds: 600
+  # Evict the pods of a card that is lost or needs a reset, so that they start elsewhere.
+  evictPods: true
   # Offer cards that Fabric Manager has not registered yet.
   ignoreNvlinkState: false
 

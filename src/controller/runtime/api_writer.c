@@ -20,14 +20,15 @@
 #define QUEUED_MAX 512
 #define QUEUED_MS 2000
 
-struct call {
+struct queued_call {
     char *key;
     enum kube_verb method;
     char *path;
     json_t *body;
     char *log;
     int64_t repeat_ms; /* how long after its success the same write is not sent again */
-    bool is_event;
+    bool is_event, is_eviction;
+    enum eviction_reason evicts;
 };
 
 struct open_write {
@@ -35,6 +36,7 @@ struct open_write {
     char *key; /* NULL if the slot is free */
     int64_t repeat_ms;
     bool is_event;
+    enum eviction_reason evicts;
 };
 
 struct api_writer {
@@ -44,7 +46,7 @@ struct api_writer {
     void *context;
 
     struct open_write slots[API_WRITER_OPEN_MAX];
-    VEC(struct call) queue; /* the writes of the last run. Those before `next` are done with */
+    VEC(struct queued_call) queue; /* the writes of the last run. Those before `next` are done with */
     size_t next;
     int64_t queued_at_ms;
     bool overflowed; /* a write has been dropped */
@@ -60,7 +62,7 @@ struct api_writer *api_writer_new(struct kube *kube, struct write_counts *counts
                .history = json_object());
 }
 
-static void call_clear(struct call *call)
+static void call_clear(struct queued_call *call)
 {
     free(call->key);
     free(call->path);
@@ -102,6 +104,7 @@ static void on_written(UNUSED json_t *reply, const struct error *failure, void *
     /* A conflict is usually a race with a cache that lags. One that keeps coming is worth an event. */
     const char *error = failed || failures > CONFLICTS_BEFORE_EVENT ? failure->message : NULL;
 
+    writer->counts->evictions[slot->evicts] += !failure;
     if (failed) {
         log_warning("%s", failure->message);
         writer->last_failure = failure->code;
@@ -130,33 +133,44 @@ static void send_queued(struct api_writer *writer)
     struct open_write *slot;
 
     while (!expired && writer->next < writer->queue.count && (slot = free_slot(writer))) {
-        struct call *call = &writer->queue.items[writer->next++];
+        struct queued_call *call = &writer->queue.items[writer->next++];
         json_t *entry = json_ensure(writer->history, call->key, json_object());
 
         /* A run can ask for the same write twice. */
         if (json_true_at(entry, "open") || json_integer_at(entry, "againAt") > now_ms())
             continue;
         json_object_set_new(entry, "open", json_true());
-        *slot = (struct open_write){writer, TAKE(call->key), call->repeat_ms, call->is_event};
+        *slot = (struct open_write){writer, TAKE(call->key), call->repeat_ms, call->is_event, call->evicts};
         if (call->log)
             log_info("%s", call->log);
-        kube_call(writer->kube, call->method, call->path, TAKE(call->body), on_written, slot);
+        call_start(writer->kube, &(struct call_options){.verb = call->method,
+                                                        .path = call->path,
+                                                        .body = call->body,
+                                                        .fails_when_throttled = call->is_eviction,
+                                                        .done = on_written,
+                                                        .context = slot});
     }
     writer->overflowed |= expired && writer->queue.count;
     if (expired || writer->next == writer->queue.count)
         clear_queue(writer);
 }
 
-/* All but a create hold only for the version that the loop saw. */
+/* All but a create hold only for the version, or else the UID, that the loop saw. */
 static json_t *body_of(const struct api_write *write)
 {
     json_t *version = json_at(write->object, "metadata.resourceVersion");
+    json_auto_t *seen = version ? json_build("{s:O}", "resourceVersion", version)
+                                : json_build("{s:O*}", "uid", json_at(write->object, "uid"));
 
     if (write->verb == WRITE_CREATE)
         return json_incref(write->object);
     if (write->verb == WRITE_DELETE)
-        return json_build("{s:{s:O?}}", "preconditions", "resourceVersion", version);
-    json_object_set(json_ensure(write->body, "metadata", json_object()), "resourceVersion", version);
+        return json_build("{s:O}", "preconditions", seen);
+    if (write->verb == WRITE_EVICT)
+        return json_build("{s:s,s:s,s:{s:O},s:{s:O}}", "apiVersion", "policy/v1", "kind", "Eviction",
+                          "metadata", "name", json_at(write->object, "metadata.name"), "deleteOptions",
+                          "preconditions", seen);
+    json_object_update(json_ensure(write->body, "metadata", json_object()), seen);
     return json_incref(write->body);
 }
 
@@ -168,25 +182,34 @@ static int64_t repeat_ms_of(const struct api_write *write)
                                                                    : NORMAL_EVENT_REPEAT_MS;
 }
 
-static struct call call_of(const struct api_write *write)
+static struct queued_call call_of(const struct api_write *write)
 {
-    static const enum kube_verb methods[] = {[WRITE_CREATE] = KUBE_POST,
-                                             [WRITE_REPLACE] = KUBE_PUT,
-                                             [WRITE_PATCH] = KUBE_MERGE_PATCH,
-                                             [WRITE_PATCH_STATUS] = KUBE_MERGE_PATCH,
-                                             [WRITE_DELETE] = KUBE_DELETE};
+    static const struct {
+        enum kube_verb method;
+        const char *subresource;
+    } verbs[] = {
+        [WRITE_CREATE] = {KUBE_POST, ""},
+        [WRITE_REPLACE] = {KUBE_PUT, ""},
+        [WRITE_PATCH] = {KUBE_MERGE_PATCH, ""},
+        [WRITE_PATCH_STATUS] = {KUBE_MERGE_PATCH, "/status"},
+        [WRITE_MERGE_CONDITIONS] = {KUBE_STRATEGIC_PATCH, "/status"},
+        [WRITE_DELETE] = {KUBE_DELETE, ""},
+        [WRITE_EVICT] = {KUBE_POST, "/eviction"},
+    };
     CLEANUP_FREE char *resource =
         resource_path(write->kind, json_string_at(write->object, "metadata.namespace"),
                       write->verb == WRITE_CREATE ? NULL : json_string_at(write->object, "metadata.name"));
 
-    return (struct call){
+    return (struct queued_call){
         .key = api_write_key(write),
-        .method = methods[write->verb],
-        .path = xasprintf("%s%s", resource, write->verb == WRITE_PATCH_STATUS ? "/status" : ""),
+        .method = verbs[write->verb].method,
+        .path = xasprintf("%s%s", resource, verbs[write->verb].subresource),
         .body = body_of(write),
         .log = write->log ? xstrdup(write->log) : NULL,
         .repeat_ms = repeat_ms_of(write),
         .is_event = write->kind == KIND_EVENT,
+        .is_eviction = write->verb == WRITE_EVICT,
+        .evicts = write->evicts,
     };
 }
 

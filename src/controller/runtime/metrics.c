@@ -12,6 +12,7 @@ enum {
     CACHE_OBJECTS,
     LOOP_DURATION,
     WRITES,
+    EVICTIONS,
     ADMISSIONS,
     ADMISSION_DURATION,
     METRIC_COUNT,
@@ -25,6 +26,7 @@ static const struct prometheus_metric table[METRIC_COUNT] = {
     [CACHE_OBJECTS] = {PREFIX "cache_objects", "The objects in a cache.", PROMETHEUS_GAUGE},
     [LOOP_DURATION] = {PREFIX "loop_duration_seconds", "The runs of a loop.", PROMETHEUS_HISTOGRAM},
     [WRITES] = {PREFIX "writes_total", "Writes to the API server.", PROMETHEUS_COUNTER},
+    [EVICTIONS] = {PREFIX "evictions_total", "Pods that this replica has evicted.", PROMETHEUS_COUNTER},
     [ADMISSIONS] = {PREFIX "admissions_total", "Requests to the webhook.", PROMETHEUS_COUNTER},
     [ADMISSION_DURATION] = {PREFIX "admission_duration_seconds",
                             "The time to answer a request to the webhook.", PROMETHEUS_HISTOGRAM},
@@ -64,6 +66,21 @@ static void add_writes(struct prometheus_page *page, const char *loop, const str
     add_result(page, WRITES, labels, "ok", counts->succeeded);
     add_result(page, WRITES, labels, "conflict", counts->conflicted);
     add_result(page, WRITES, labels, "failed", counts->failed);
+}
+
+static void add_evictions(struct prometheus_page *page, const struct controller_metrics *metrics)
+{
+    static const char *const reasons[EVICTED_COUNT] = {
+        [EVICTED_FOR_PREEMPTION] = "preemption", [EVICTED_FOR_MOVE] = "move", [EVICTED_FOR_FAULT] = "fault"};
+
+    for (enum eviction_reason reason = EVICTED_FOR_PREEMPTION; reason < EVICTED_COUNT; reason++) {
+        CLEANUP_FREE char *labels = prometheus_labels(NULL, "reason", reasons[reason], NULL);
+        uint64_t count = 0;
+
+        VEC_FOREACH(loop, &metrics->loops)
+            count += (*loop)->writes.evictions[reason];
+        prometheus_add(page, EVICTIONS, labels, (double)count);
+    }
 }
 
 static void add_caches(struct prometheus_page *page, const struct cluster_cache *cache)
@@ -110,6 +127,7 @@ char *controller_metrics_page(const struct controller_metrics *metrics, const st
         add_writes(page, (*loop)->name, &(*loop)->writes);
     }
     add_writes(page, "installation", &metrics->installation_writes);
+    add_evictions(page, metrics);
     add_admissions(page, metrics->admissions);
     return prometheus_page_finish(page);
 }

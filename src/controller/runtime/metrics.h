@@ -4,11 +4,13 @@
 
 #include "base/histogram.h"
 #include "controller/runtime/cluster_cache.h"
+#include "core/reconcile/actions.h"
 
 struct write_counts {
     uint64_t succeeded;
     uint64_t conflicted; /* the object had changed, had gone or existed already */
     uint64_t failed;
+    uint64_t evictions[EVICTED_COUNT]; /* among those that succeeded */
 };
 
 struct loop_metrics {

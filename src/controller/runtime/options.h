@@ -1,6 +1,7 @@
 /* The controller's settings, as cli/controller.c reads them from the command line. */
 #pragma once
 
+#include "core/eviction/policy.h"
 #include "core/fabric/state_machine.h"
 #include "core/reconcile/placeholders.h"
 #include "core/request/annotations.h"
@@ -36,6 +37,7 @@ struct controller_options {
     enum placement_mode placement;
     int64_t certificate_lifetime_s, keep_unused_s, lease_ms;
 
+    struct eviction_policy eviction;
     struct fabric_options fabric;
     struct placeholder_options placeholders;
 };

@@ -14,15 +14,31 @@ void actions_set_metadata(struct actions *actions, enum api_kind kind, json_t *o
                   json_build("{s:{s:{s:s?}}}", "metadata", map, key, value));
 }
 
-void actions_warn(struct actions *actions, const json_t *pod, const char *reason, const char *format, ...)
+static PRINTF(5, 0) void add_event(struct actions *actions, const json_t *pod, const char *reason,
+                                   bool normal, const char *format, va_list args)
 {
     struct text message = {0};
+
+    text_vadd(&message, format, args);
+    VEC_PUSH(&actions->events, {pod, reason, text_take(&message), normal});
+}
+
+void actions_warn(struct actions *actions, const json_t *pod, const char *reason, const char *format, ...)
+{
     va_list args;
 
     va_start(args, format);
-    text_vadd(&message, format, args);
+    add_event(actions, pod, reason, false, format, args);
     va_end(args);
-    VEC_PUSH(&actions->events, {pod, reason, text_take(&message), false});
+}
+
+void actions_tell(struct actions *actions, const json_t *pod, const char *reason, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    add_event(actions, pod, reason, true, format, args);
+    va_end(args);
 }
 
 void actions_clear(struct actions *actions)
@@ -45,6 +61,8 @@ char *api_write_key(const struct api_write *write)
     const char *namespace = json_string_at(write->object, "metadata.namespace");
     const char *version = json_string_at(write->object, "metadata.resourceVersion");
 
+    if (!version)
+        version = json_string_at(write->object, "uid");
     return xasprintf("%d %d %s/%s %s", write->verb, write->kind, namespace ? namespace : "",
                      json_string_at(write->object, "metadata.name"), version ? version : "");
 }

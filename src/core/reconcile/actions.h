@@ -8,17 +8,29 @@ enum write_verb {
     WRITE_REPLACE,
     WRITE_PATCH, /* a JSON merge patch */
     WRITE_PATCH_STATUS,
+    WRITE_MERGE_CONDITIONS, /* a strategic merge patch of the status */
     WRITE_DELETE,
+    WRITE_EVICT, /* through the Eviction API, so disruption budgets hold */
+};
+
+enum eviction_reason {
+    EVICTED_NOT,
+    EVICTED_FOR_PREEMPTION,
+    EVICTED_FOR_MOVE,
+    EVICTED_FOR_FAULT,
+    EVICTED_COUNT,
 };
 
 struct api_write {
     enum write_verb verb;
     enum api_kind kind;
-    /* The object to create, or the cached one to change. A change fails if that is not the latest version. */
+    /* The object to create, or the cached one to change. A change fails if that is not the latest version.
+     * One that is cached with no version, as a bound pod is, must still have the same "uid". */
     json_t *object;
     json_t *body;         /* the replacement or the patch; NULL for the other verbs */
     char *log;            /* a line to log when the write is sent, or NULL */
     json_t *waiting_pods; /* cached pods that get the event ClaimNotCreated if the write fails, or NULL */
+    enum eviction_reason evicts; /* for the metrics */
 };
 
 struct pod_event {
@@ -40,7 +52,10 @@ struct api_write *actions_write(struct actions *actions, enum write_verb verb, e
 /* A patch that sets one of the "labels" or "annotations", or removes it if `value` is NULL. */
 void actions_set_metadata(struct actions *actions, enum api_kind kind, json_t *object, const char *map,
                           const char *key, const char *value);
+/* Each raises an event on the pod: a warning, or a normal one. */
 void actions_warn(struct actions *actions, const json_t *pod, const char *reason, const char *format, ...)
+    PRINTF(4, 5);
+void actions_tell(struct actions *actions, const json_t *pod, const char *reason, const char *format, ...)
     PRINTF(4, 5);
 void actions_clear(struct actions *actions);
 

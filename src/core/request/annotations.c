@@ -21,6 +21,11 @@ static int read_placement(const char *value, struct request_annotations *out, st
     return out->placement ? 0 : error_set(err, "there is no such placement");
 }
 
+static int check_movable(const char *value, UNUSED struct request_annotations *out, struct error *err)
+{
+    return streq(value, "true") || streq(value, "false") ? 0 : error_set(err, "it is neither true nor false");
+}
+
 static int read_topology(const char *value, struct request_annotations *out, struct error *err)
 {
     if (!streq(value, "nvlink") && !streq(value, "numa"))
@@ -93,7 +98,13 @@ static const struct annotation {
     {KEY_PREFIX "group-memory", read_group_memory, NULL},
     {KEY_PREFIX "topology", read_topology, "write \"nvlink\" or \"numa\""},
     {KEY_PLACEMENT, read_placement, "write \"pack\" or \"spread\""},
+    {KEY_MOVABLE, check_movable, "write \"true\" or \"false\""},
 };
+
+static bool shapes_claims(const struct annotation *annotation)
+{
+    return annotation->read != read_placement && annotation->read != check_movable;
+}
 
 const char *annotation_key(size_t index)
 {
@@ -142,7 +153,7 @@ int request_annotations_read(json_t *raw_annotations, struct request_annotations
             error_prefix(err, "annotation %s is \"%.100s\"", annotation->key, json_string_value(value));
             return annotation->hint ? error_hint(err, "%s", annotation->hint) : -1;
         }
-        if (annotation->read == read_placement)
+        if (!shapes_claims(annotation))
             continue;
         if (!out->given)
             out->given = json_object();

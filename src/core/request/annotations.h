@@ -8,6 +8,8 @@
 #define KEY_REQUEST KEY_PREFIX "request"
 
 #define KEY_PLACEMENT KEY_PREFIX "placement"
+/* Also on a namespace. It is read from the stored pod, since it may be set while the pod runs. */
+#define KEY_MOVABLE KEY_PREFIX "movable"
 
 enum placement_mode {
     PLACEMENT_OFF, /* the scheduler chooses. In a pod's annotations: the pod does not say */

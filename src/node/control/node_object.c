@@ -1,6 +1,7 @@
 #include "node/control/node_object.h"
 
 #include "base/log.h"
+#include "core/api/reservation.h"
 #include "core/card/drain.h"
 #include "core/card/uninstall.h"
 #include "core/cluster/placeholder_pod.h"
@@ -105,14 +106,12 @@ static void require_unchanged(json_t *patch, json_t *now)
 }
 
 /* A merge patch can only replace the whole list of taints. */
-static void remove_startup_taint(json_t *patch, json_t *now)
+static void remove_taint(json_t *patch, json_t *now, const char *key)
 {
-    json_auto_t *others = json_array();
+    json_t *taints = json_at(json_at(patch, "spec") ? patch : now, "spec.taints");
+    json_auto_t *others = taints_without(taints, key);
 
-    JSON_FOREACH(taint, json_at(now, "spec.taints"))
-        if (!streq(json_string_at(taint, "key"), STARTUP_TAINT))
-            json_array_append(others, taint);
-    if (json_array_size(others) == json_array_size(json_at(now, "spec.taints")))
+    if (json_array_size(others) == json_array_size(taints))
         return;
     json_object_set_new(patch, "spec", json_build("{s:O}", "taints", others));
     require_unchanged(patch, now);
@@ -144,7 +143,9 @@ void node_object_report(struct node_object *object, const struct node_report *re
     if (!streq(report->mig_state, node_object_label(object, MIG_STATE_LABEL)))
         set_metadata(patch, "labels", MIG_STATE_LABEL, report->mig_state);
     if (report->started)
-        remove_startup_taint(patch, now);
+        remove_taint(patch, now, STARTUP_TAINT);
+    if (!report->reserved)
+        remove_taint(patch, now, RESERVED_TAINT);
     if (!json_object_size(patch))
         return;
 

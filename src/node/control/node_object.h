@@ -20,6 +20,7 @@ struct node_report {
     const char *uninstall_state; /* likewise */
     const char *mig_state;       /* of the layout that the label names; NULL removes it */
     bool started;                /* the offers are published, so the start-up taint can go */
+    bool reserved;               /* the planner's reservation is in force, so its taint stays */
 };
 
 /* Patches the Node where it differs from the report. */

@@ -20,6 +20,8 @@ static strings wanted_shares(const struct card_state *state, const char *card)
         VEC_FOREACH(piece, &(*grant)->pieces)
             if (piece->offer && streq(piece->card, state->record.card.uuid))
                 VEC_PUSH(&orders, {.name = piece->offer, .taken = true});
+    VEC_FOREACH(device, &state->node->reserved)
+        VEC_PUSH(&orders, {.name = *device, .taken = true});
     VEC_FOREACH(order, &state->node->orders.list)
         VEC_PUSH(&orders, *order);
 

@@ -44,6 +44,7 @@ struct node_state {
     struct driver_state driver;
     struct publish_state publish;
     struct order_state orders;
+    strings reserved; /* the devices that the planner keeps for pods that wait */
     struct cdi_specs *specs;
 
     /* Called after each step that a card's reconciler takes, so that prepares can go on. */

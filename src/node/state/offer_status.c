@@ -1,5 +1,6 @@
 #include "node/state/offer_status.h"
 
+#include "core/api/reservation.h"
 #include "node/state/exact_offers.h"
 
 struct place place_of_offer(const struct offer *offer)
@@ -82,6 +83,16 @@ static bool overlaps_stuck_slice(const struct card_state *state, const struct pl
     return false;
 }
 
+static bool is_reserved(const struct card_state *state)
+{
+    CLEANUP_FREE char *card = xasprintf("gpu-%u", state->record.card.number);
+
+    VEC_FOREACH(device, &state->node->reserved)
+        if (device_is_of_card(*device, card))
+            return true;
+    return false;
+}
+
 /* Why an offer takes no new claims for now. A claim that already has it can still be prepared. */
 static const char *why_paused(const struct card_state *state, const struct offer *offer)
 {
@@ -128,7 +139,7 @@ void offer_status_update(struct card_state *state)
     make_offers(state);
     exact_offers_update(state);
 
-    bool accounted = mark_held(state);
+    bool accounted = mark_held(state), reserved = is_reserved(state);
 
     VEC_FOREACH(offer, &state->offers.list) {
         if (offer->overlapped)
@@ -141,5 +152,7 @@ void offer_status_update(struct card_state *state)
             offer->closed = "drained";
         if (!offer->closed)
             offer->closed = why_paused(state, offer);
+        if (!offer->closed && reserved)
+            offer->closed = CLOSED_FOR_RESERVATION;
     }
 }

@@ -73,6 +73,9 @@ spec:
         - --metrics-listen=0.0.0.0:{{ $metricsPort }}
         - --owner-cluster-role=gpucarve-controller
         - --placement={{ .Values.placement | default "pack" }}
+        - --preemption={{ eq (toString .Values.preemption) "false" | ternary "off" "on" }}
+        - --defragment={{ .Values.defragment | default "annotated" }}
+        - --evict-on-fault={{ eq (toString .Values.health.evictPods) "false" | ternary "off" "on" }}
         - --workarounds={{ .Values.workarounds }}
         - --log-format={{ .Values.logFormat }}
         {{- with .Values.webhook.leave }}

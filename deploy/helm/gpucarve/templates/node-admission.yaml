@@ -48,10 +48,10 @@ spec:
     reason: Forbidden
     message: a node daemon may change only the labels, annotations and start-up taint of its node
   - expression: >-
-      !variables.isNode || variables.taints == variables.oldTaints ||
-      variables.taints == variables.oldTaints.filter(taint, taint.key != "gpucarve.io/starting")
+      !variables.isNode || variables.taints == variables.oldTaints.filter(taint,
+        taint in variables.taints || !(taint.key in ["gpucarve.io/starting", "gpucarve.io/reserved"]))
     reason: Forbidden
-    message: a node daemon may change no taint, but to lift gpucarve.io/starting
+    message: a node daemon may change no taint, but to lift gpucarve.io/starting or gpucarve.io/reserved
   - expression: variables.isNode || variables.target.spec.driver == "gpu.nvidia.com"
     reason: Forbidden
     message: a node daemon may change only ResourceSlices of the driver gpu.nvidia.com

@@ -1,0 +1,23 @@
+/* Which evictions the admin allows. docs/evictions.md describes them. */
+#pragma once
+
+#include "base/text.h"
+
+enum defragment {
+    DEFRAGMENT_ANNOTATED,
+    DEFRAGMENT_ALL,
+    DEFRAGMENT_OFF,
+};
+
+/* By enum defragment, and NULL-terminated. */
+extern const char *const defragment_words[];
+/* DEFRAGMENT_ANNOTATED for any other text, and for NULL. */
+enum defragment defragment_of_word(const char *word);
+
+struct eviction_policy {
+    bool preemption;
+    enum defragment defragment;
+    unsigned moves_per_minute;
+    bool on_fault;
+    int64_t timeout_ms; /* for each step of making room, beyond a pod's grace period */
+};
