@@ -5,6 +5,7 @@
 #include "cli/drain_request.h"
 #include "core/admission/claim_template.h"
 #include "core/api/pod.h"
+#include "core/api/reservation.h"
 #include "core/card/drain.h"
 #include "core/card/uninstall.h"
 #include "core/dra/claim.h"
@@ -186,12 +187,18 @@ int uninstall_clean_node(struct kube *kube, json_t *node, struct error *err)
     static const char *const keys[] = {LABELS_ANNOTATION,    ORIGINAL_LABELS_ANNOTATION,
                                        DRAIN_ANNOTATION,     DRAIN_STATE_ANNOTATION,
                                        FABRIC_ORDERS,        FABRIC_REPORTS,
-                                       UNINSTALL_ANNOTATION, UNINSTALL_STATE_ANNOTATION};
+                                       UNINSTALL_ANNOTATION, UNINSTALL_STATE_ANNOTATION,
+                                       KEY_RESERVED};
     const char *name = json_string_at(node, "metadata.name");
     CLEANUP_FREE char *selector = xasprintf("spec.nodeName=%s,spec.driver=" DRIVER_NAME, name);
     CLEANUP_FREE char *path = kube_path("/api/v1/nodes/%s", name);
     json_auto_t *annotations = json_object();
+    const char *key;
+    json_t *value;
 
+    json_object_foreach(json_at(node, "metadata.annotations"), key, value)
+        if (after_prefix(key, EVICTION_PLAN_PREFIX))
+            json_object_set_new(annotations, key, json_null());
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         json_object_set_new(annotations, keys[i], json_null());
     if (delete_all(kube, &resource_slices, "fieldSelector", selector, err) < 0 ||

@@ -2,11 +2,16 @@
 
 #include "base/format.h"
 #include "cli/cluster_client.h"
+#include "cli/eviction_policy.h"
 #include "cli/terminal.h"
 #include "core/cluster/node_filter.h"
 #include "core/cluster/trimmed_objects.h"
+#include "core/reconcile/cached_objects.h"
 
 #include <stdio.h>
+#include <time.h>
+
+#define BLOCKERS_READ_MAX 64
 
 static struct cluster_options connection;
 static const char *namespace, *output = "text";
@@ -115,6 +120,50 @@ static int get_snapshot(const struct cluster_client *client, struct why_input *i
     return 0;
 }
 
+/* Adds an object to those by key. Takes over `path`. */
+static bool get_trimmed(struct kube *kube, char *path, json_t *(*trim)(json_t *object), json_t *trimmed)
+{
+    CLEANUP_FREE char *owned = path;
+    json_auto_t *reply = NULL, *items = json_array(), *by_key = NULL;
+    ERROR(ignored);
+
+    if (kube_call_now(kube, KUBE_GET, owned, NULL, &reply, &ignored) < 0)
+        return false;
+    if (!json_at(reply, "items"))
+        json_array_append_new(items, trim(reply));
+    JSON_FOREACH(item, json_at(reply, "items"))
+        json_array_append_new(items, trim(item));
+    by_key = objects_by_key(items);
+    return json_object_update(trimmed, by_key) == 0;
+}
+
+/* This only adds detail, so it leaves out a pod of which the user may not read everything. */
+static void add_obstacles(struct kube *kube, json_t *pod, struct why_answer *answer)
+{
+    json_auto_t *pods = json_object(), *namespaces = json_object(), *budgets = json_object();
+    json_auto_t *waiting = cached_pod(pod);
+    CLEANUP(eviction_view_clear)
+    struct eviction_view view = {.pods = pods, .namespaces = namespaces, .now_s = time(NULL)};
+    ERROR(ignored);
+
+    if (!json_array_size(answer->waits_for) || !json_at(waiting, "unscheduled") ||
+        eviction_policy_fetch(kube, &view.policy, &ignored) < 0)
+        return;
+    JSON_FOREACH(entry, answer->waits_for) {
+        const char *home = json_string_at(entry, "namespace");
+
+        if (entry_index < BLOCKERS_READ_MAX &&
+            (json_object_get(namespaces, home) ||
+             (get_trimmed(kube, kube_path("/apis/policy/v1/namespaces/%s/poddisruptionbudgets", home),
+                          trim_disruption_budget, budgets) &&
+              get_trimmed(kube, kube_path("/api/v1/namespaces/%s", home), cached_namespace, namespaces))))
+            get_trimmed(kube, kube_path("/api/v1/namespaces/%s/pods/%s", home, json_string_at(entry, "pod")),
+                        cached_pod, pods);
+    }
+    eviction_view_index(&view, budgets, &(stored_plans){0});
+    why_add_obstacles(&view, waiting, answer);
+}
+
 static int run(const strings *operands, struct error *err)
 {
     CLEANUP(cluster_client_close) struct cluster_client client = {0};
@@ -134,6 +183,9 @@ static int run(const strings *operands, struct error *err)
         return -1;
 
     CLEANUP(why_answer_clear) struct why_answer answer = why_explain(&input);
+
+    add_obstacles(client.kube, pod, &answer);
+
     CLEANUP(text_clear) struct text lines = {0};
     json_auto_t *json = why_answer_to_json(&answer, pod);
 

@@ -89,9 +89,7 @@ static kind_set watched_kinds(const struct controller_options *options)
 {
     kind_set watched = loop_runner_reads(control_loops, options) | WEBHOOK_READS;
 
-    watched |= INSTALLATION_READS;
-    /* Namespaces matter only for their labels. */
-    return options->namespace_selector ? watched : watched & ~KIND_BIT(KIND_NAMESPACE);
+    return watched | INSTALLATION_READS;
 }
 
 int controller_run(const struct controller_options *options, struct error *err)

@@ -242,6 +242,8 @@ struct why_answer why_explain(const struct why_input *input)
     note_model_constraints(input, &pod_request);
     text_add(&answer.text, "%s", json_string_at(input->pod, "metadata.name"));
     explain(input, &pod_request, &answer);
+    if (!json_at(input->pod, "spec.nodeName"))
+        why_add_planner_news(input, &answer);
 
     CLEANUP_FREE char *line = one_line(answer.text.data), *clean = printable(line);
 

@@ -3,6 +3,7 @@
 
 #include "core/cluster/request_text.h"
 #include "core/cluster/snapshot.h"
+#include "core/eviction/view.h"
 
 enum why_verdict {
     VERDICT_NO_REQUEST,
@@ -35,6 +36,8 @@ struct why_answer {
 };
 
 struct why_answer why_explain(const struct why_input *input);
+/* Adds what keeps each pod of `waits_for` that the view has. `waiting` is the pod, as cached_pod trims it. */
+void why_add_obstacles(const struct eviction_view *view, const json_t *waiting, struct why_answer *answer);
 void why_answer_clear(struct why_answer *answer);
 json_t *why_answer_to_json(const struct why_answer *answer, const json_t *pod);
 
@@ -49,3 +52,5 @@ void why_granted(const struct why_input *input, const struct pod_request *pod_re
 void why_waiting(const struct why_input *input, const struct fit_pod *pod, struct why_answer *answer);
 /* Adds what the scheduler last said of the pod. */
 void why_quote_scheduler(const struct why_input *input, struct why_answer *answer);
+/* Adds what the planner last said about making room for it. */
+void why_add_planner_news(const struct why_input *input, struct why_answer *answer);

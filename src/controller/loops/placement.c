@@ -6,19 +6,12 @@
 #define READS                                                                                                \
     (KIND_BIT(KIND_POD) | KIND_BIT(KIND_NODE) | KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE))
 
-static const struct snapshot *current_snapshot(void *cache)
-{
-    unsigned generation;
-
-    return cluster_cache_snapshot(cache, true, &generation);
-}
-
 static void run(struct control_loop *loop, struct actions *actions)
 {
     json_auto_t *failed_writes = api_writer_failed_writes(loop->writer);
     const struct placement_inputs inputs = {
         .objects = loop->objects,
-        .snapshot = current_snapshot,
+        .snapshot = cluster_cache_current_snapshot,
         .snapshot_context = loop->cache,
         .mode = loop->options->placement,
         .claims = *loop->claim_options,

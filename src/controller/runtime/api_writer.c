@@ -192,6 +192,7 @@ static struct queued_call call_of(const struct api_write *write)
         [WRITE_REPLACE] = {KUBE_PUT, ""},
         [WRITE_PATCH] = {KUBE_MERGE_PATCH, ""},
         [WRITE_PATCH_STATUS] = {KUBE_MERGE_PATCH, "/status"},
+        [WRITE_MERGE] = {KUBE_STRATEGIC_PATCH, ""},
         [WRITE_MERGE_CONDITIONS] = {KUBE_STRATEGIC_PATCH, "/status"},
         [WRITE_DELETE] = {KUBE_DELETE, ""},
         [WRITE_EVICT] = {KUBE_POST, "/eviction"},
@@ -293,6 +294,14 @@ json_t *api_writer_failed_writes(const struct api_writer *writer)
 int api_writer_take_failure(struct api_writer *writer)
 {
     return TAKE(writer->last_failure);
+}
+
+int64_t api_time_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 char *api_time(bool micro)

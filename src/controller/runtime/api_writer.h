@@ -26,3 +26,5 @@ int api_writer_take_failure(struct api_writer *writer);
 
 /* Now, as the API spells times: with microseconds, or without. */
 char *api_time(bool micro);
+/* The same, in milliseconds since 1970. */
+int64_t api_time_ms(void);

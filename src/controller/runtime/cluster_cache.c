@@ -22,6 +22,7 @@ static const struct watch watches[KIND_COUNT] = {
     [KIND_NODE] = {"?limit=20", cached_node},
     [KIND_NAMESPACE] = {"", cached_namespace},
     [KIND_LIMIT_RANGE] = {"", trim_limit_range},
+    [KIND_DISRUPTION_BUDGET] = {"", trim_disruption_budget},
     [KIND_CLAIM] = {"", cached_claim},
     [KIND_TEMPLATE] = {MANAGED_ONLY, cached_template},
     /* The pages are small, as one parsed ResourceSlice can take a megabyte. */
@@ -158,4 +159,11 @@ const struct snapshot *cluster_cache_snapshot(struct cluster_cache *cache, bool 
     }
     *generation = cache->generation;
     return &cache->snapshot;
+}
+
+const struct snapshot *cluster_cache_current_snapshot(void *cache)
+{
+    unsigned generation;
+
+    return cluster_cache_snapshot(cache, true, &generation);
 }

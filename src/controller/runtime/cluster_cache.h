@@ -32,3 +32,5 @@ int64_t cluster_cache_stale_ms(const struct cluster_cache *cache, kind_set kinds
  * changes whenever the snapshot does. */
 const struct snapshot *cluster_cache_snapshot(struct cluster_cache *cache, bool current,
                                               unsigned *generation);
+/* The same with `current`, as a callback. */
+const struct snapshot *cluster_cache_current_snapshot(void *cache);

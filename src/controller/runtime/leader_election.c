@@ -16,6 +16,7 @@ struct leader {
     char *collection, *path, *identity;
     int64_t duration_ms;
     const struct owner *owner;
+    char *policy; /* the value of KEY_EVICTION_POLICY */
     struct leader_handlers handlers;
     struct timer *poll, *expiry;
 
@@ -102,6 +103,8 @@ static void acquire_or_renew(struct leader *leader)
     json_t *spec = json_ensure(lease, "spec", json_object());
 
     json_object_set(json_at(lease, "metadata"), "ownerReferences", owner_references(leader->owner));
+    json_object_set_new(json_ensure(json_at(lease, "metadata"), "annotations", json_object()),
+                        KEY_EVICTION_POLICY, json_string(leader->policy));
     if (!streq(json_string_at(spec, "holderIdentity"), leader->identity))
         json_object_update_new(spec, json_build("{s:s,s:I}", "acquireTime", now, "leaseTransitions",
                                                 json_integer_at(spec, "leaseTransitions") + 1));
@@ -161,7 +164,7 @@ struct leader *leader_new(struct event_base *loop, struct kube *kube,
         NEW(struct leader, .kube = kube, .collection = kube_path(LEASES, options->namespace),
             .path = kube_path(LEASES "/" LEASE_NAME, options->namespace),
             .identity = xasprintf("%s/%s", host, options->listen), .duration_ms = options->lease_ms,
-            .owner = owner, .handlers = *handlers);
+            .owner = owner, .policy = eviction_policy_print(&options->eviction), .handlers = *handlers);
 
     leader->poll = timer_new(loop, poll_lease, leader);
     leader->expiry = timer_new(loop, announce, leader);
@@ -197,6 +200,7 @@ void leader_free(struct leader *leader)
     free(leader->collection);
     free(leader->path);
     free(leader->identity);
+    free(leader->policy);
     free(leader->last_error);
     free(leader);
 }

@@ -33,6 +33,16 @@ void fit_card_hold(struct fit_card *card, const struct offer *offer, const struc
     usage_add(&card->used, &offer->usage);
 }
 
+void fit_card_release(struct fit_card *card, const struct offer *offer)
+{
+    VEC_FOREACH(hold, &card->holds)
+        if (hold->offer == offer) {
+            fit_usage_subtract(&card->used, &offer->usage);
+            VEC_REMOVE(&card->holds, hold);
+            return;
+        }
+}
+
 void fit_usage_subtract(struct usage *sum, const struct usage *part)
 {
     for (unsigned i = 0; i < COUNTERS_MAX; i++)
@@ -123,6 +133,18 @@ void exact_offers_clear(exact_offers *offers)
     VEC_FOREACH(offer, offers)
         free((*offer)->name);
     VEC_CLEAR(offers, free_indirect);
+}
+
+bool fit_find_hold(const struct fit_node *node, const char *device, struct fit_placement *out)
+{
+    VEC_FOREACH(card, &node->cards)
+        VEC_FOREACH(hold, &card->holds)
+            if (streq(hold->offer->name, device)) {
+                *out =
+                    (struct fit_placement){.card = (size_t)(card - node->cards.items), .offer = hold->offer};
+                return true;
+            }
+    return false;
 }
 
 void fit_release(struct fit_node *node, const struct fit_holder *holder)

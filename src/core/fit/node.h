@@ -50,6 +50,8 @@ struct fit_card fit_card_of(const struct offers *offers);
 struct fit_card fit_card_idle(const struct fit_card *card);
 void fit_card_clear(struct fit_card *card);
 void fit_card_hold(struct fit_card *card, const struct offer *offer, const struct fit_holder *holder);
+/* Undoes one such hold, if there is any. */
+void fit_card_release(struct fit_card *card, const struct offer *offer);
 /* Undoes usage_add. */
 void fit_usage_subtract(struct usage *sum, const struct usage *part);
 
@@ -74,6 +76,8 @@ typedef VEC(struct offer *) exact_offers;
 bool fit_hold_device(struct fit_node *node, const char *device, const struct fit_holder *holder,
                      exact_offers *made);
 void exact_offers_clear(exact_offers *offers);
+/* Returns false if the device of that name is not held. */
+bool fit_find_hold(const struct fit_node *node, const char *device, struct fit_placement *out);
 
 /* Frees every offer that `holder` has on the node. */
 void fit_release(struct fit_node *node, const struct fit_holder *holder);

@@ -11,7 +11,8 @@ struct planned_pod {
     struct fit_pod gpus;
     struct host_amounts host;
     enum placement_mode mode;
-    strings refused; /* nodes that failed it, for a reason that the planner does not see */
+    strings refused;                    /* nodes that failed it, for a reason that the planner does not see */
+    const struct model_node *only_node; /* or NULL */
     bool own_claims; /* else it shares a template, and the scheduler picks its pieces on the chosen node */
     bool one_model;  /* the cards of each request must be of one model */
 };

@@ -51,25 +51,27 @@ bool card_options_visit(const struct fit_card *card, const struct offer_filter *
     return unsliced && visit(unsliced, context);
 }
 
-double card_free_part(const struct fit_card *card)
+double offer_card_part(const struct fit_card *card, const struct offer *offer)
 {
     uint64_t card_mib = 1;
+
+    if (offer->sized)
+        return (double)offer->fit.up_to.of[MEASURE_FRACTION] / WHOLE_PPM;
+    if (offer->replicas && !offer->profile)
+        return (double)offer->shares / offer->replicas;
+    VEC_FOREACH(each, &card->offers->list)
+        card_mib = MAX(card_mib, each->memory_mib);
+    return offer_is_whole_card(offer) ? 1 : (double)offer_part_mib(offer) / (double)card_mib;
+}
+
+double card_free_part(const struct fit_card *card)
+{
     bool open = false;
     double held = 0;
 
-    VEC_FOREACH(offer, &card->offers->list) {
-        card_mib = MAX(card_mib, offer->memory_mib);
+    VEC_FOREACH(offer, &card->offers->list)
         open |= !offer->closed;
-    }
-    VEC_FOREACH(hold, &card->holds) {
-        const struct offer *offer = hold->offer;
-
-        if (offer->sized)
-            held += (double)offer->fit.up_to.of[MEASURE_FRACTION] / WHOLE_PPM;
-        else if (offer->replicas && !offer->profile)
-            held += (double)offer->shares / offer->replicas;
-        else
-            held += offer_is_whole_card(offer) ? 1 : (double)offer_part_mib(offer) / (double)card_mib;
-    }
+    VEC_FOREACH(hold, &card->holds)
+        held += offer_card_part(card, hold->offer);
     return open ? MAX(1 - held, 0) : 0;
 }

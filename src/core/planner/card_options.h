@@ -8,5 +8,7 @@
 bool card_options_visit(const struct fit_card *card, const struct offer_filter *filter,
                         bool (*visit)(const struct offer *offer, void *context), void *context);
 
+/* The part of the card that one of its offers takes, from 0 to 1. */
+double offer_card_part(const struct fit_card *card, const struct offer *offer);
 /* The part of the card that no claim holds, from 0 to 1. A card whose offers are all closed has none. */
 double card_free_part(const struct fit_card *card);

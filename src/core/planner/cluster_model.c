@@ -43,6 +43,15 @@ struct cluster_model cluster_model_make(const struct snapshot *snapshot, json_t 
     return model;
 }
 
+struct cluster_model cluster_model_of_node(const struct snapshot *snapshot, const char *name,
+                                           const json_t *object)
+{
+    struct cluster_model model = {0};
+
+    VEC_PUSH(&model.nodes, read_node(name, object, snapshot_node(snapshot, name)));
+    return model;
+}
+
 static void model_node_clear(struct model_node *node)
 {
     fit_node_clear(&node->gpus);
@@ -55,6 +64,9 @@ void cluster_model_clear(struct cluster_model *model)
     VEC_CLEAR(&model->nodes, model_node_clear);
     VEC_FREE(&model->residents);
     exact_offers_clear(&model->exact_offers);
+    VEC_FOREACH(offers, &model->reopened)
+        VEC_FREE(&(*offers)->list);
+    VEC_CLEAR(&model->reopened, free_indirect);
     forecast_clear(&model->forecast);
 }
 
@@ -74,28 +86,92 @@ void cluster_model_hold(struct cluster_model *model, struct model_node *node, co
     node->measured = false;
 }
 
-void cluster_model_add_pod(struct cluster_model *model, struct model_node *node, const json_t *pod)
+static bool has_offer_closed_for(const struct fit_card *card, const char *reason)
+{
+    VEC_FOREACH(offer, &card->offers->list)
+        if (offer->closed && streq(offer->closed, reason))
+            return true;
+    return false;
+}
+
+void cluster_model_reopen(struct cluster_model *model, const char *reason)
+{
+    VEC_FOREACH(node, &model->nodes)
+        VEC_FOREACH(card, &node->gpus.cards) {
+            if (!has_offer_closed_for(card, reason))
+                continue;
+
+            struct offers *copy =
+                *VEC_PUSH(&model->reopened, NEW(struct offers, .counters = card->offers->counters,
+                                                .family = card->offers->family));
+
+            VEC_FOREACH(offer, &card->offers->list)
+                VEC_PUSH(&copy->list, *offer)->closed = streq(offer->closed, reason) ? NULL : offer->closed;
+            card->offers = copy;
+        }
+}
+
+void model_node_release(struct model_node *node, const char *device)
+{
+    struct fit_placement held;
+
+    if (fit_find_hold(&node->gpus, device, &held))
+        fit_card_release(&node->gpus.cards.items[held.card], held.offer);
+    node->measured = false;
+}
+
+void model_node_count_pod(struct model_node *node, const json_t *pod, int times)
+{
+    struct host_amounts host = pod_host_amounts(pod);
+    const char *name;
+    json_t *amount;
+
+    host_amounts_add(&node->host_free, &host, -times);
+    node->pods += (unsigned)times;
+    node->measured = false;
+    json_object_foreach(json_object_get(pod_needs(pod), "other"), name, amount) {
+        double used = resource_amount(json_object_get(node->other_used, name));
+
+        node->other_used = node->other_used ? node->other_used : json_object();
+        json_object_set_new(node->other_used, name, json_real(used + times * resource_amount(amount)));
+    }
+}
+
+static void count_pod(struct cluster_model *model, struct model_node *node, const json_t *pod, int times)
 {
     const json_t *needs = pod_needs(pod);
     struct host_amounts host = pod_host_amounts(pod);
 
-    if (!node)
-        return;
-    VEC_PUSH(&model->residents, {pod, node});
-    host_amounts_add(&node->host_free, &host, -1);
-    node->pods++;
-    node->measured = false;
-    if (json_at(needs, "other")) {
-        node->other_used = node->other_used ? node->other_used : json_object();
-        resources_add(node->other_used, json_at(needs, "other"));
-    }
+    model_node_count_pod(node, pod, times);
     if (json_true_at(needs, "daemon"))
         return;
     node->in_use = true;
     if (node->gpus.cards.count && json_true_at(needs, "gpu"))
-        host_amounts_add(&model->of_gpu_pods, &host, 1);
+        host_amounts_add(&model->of_gpu_pods, &host, times);
     else if (node->gpus.cards.count && !json_true_at(needs, "managed"))
-        host_amounts_add(&model->of_unplanned_pods, &host, 1);
+        host_amounts_add(&model->of_unplanned_pods, &host, times);
+}
+
+void cluster_model_add_pod(struct cluster_model *model, struct model_node *node, const json_t *pod)
+{
+    if (!node)
+        return;
+    VEC_PUSH(&model->residents, {pod, node});
+    model->has_exclusions |= json_object_get(pod_needs(pod), "excludes") != NULL;
+    count_pod(model, node, pod, 1);
+}
+
+void cluster_model_remove_pod(struct cluster_model *model, struct model_node *node, const json_t *pod)
+{
+    for (size_t i = model->residents.count; i-- > 0;) {
+        struct resident *resident = &model->residents.items[i];
+
+        if (resident->pod == pod && resident->node == node) {
+            VEC_REMOVE(&model->residents, resident);
+            count_pod(model, node, pod, -1);
+            return;
+        }
+    }
 }
 
 bool model_node_has_host_room(const struct model_node *node, const struct host_amounts *host, json_t *other)

@@ -31,7 +31,9 @@ struct resident {
 struct cluster_model {
     VEC(struct model_node) nodes; /* by name */
     VEC(struct resident) residents;
+    bool has_exclusions; /* some resident has a required anti-affinity */
     exact_offers exact_offers;
+    VEC(struct offers *) reopened; /* shallow copies, which cluster_model_reopen has made */
     bool has_attachable_cards;
     struct forecast forecast;
 
@@ -46,6 +48,9 @@ struct cluster_model {
 
 /* It copies any holds of the snapshot. `nodes` are trimmed Nodes by name. */
 struct cluster_model cluster_model_make(const struct snapshot *snapshot, json_t *nodes);
+/* A model that has only one node. `object` is its trimmed Node. */
+struct cluster_model cluster_model_of_node(const struct snapshot *snapshot, const char *name,
+                                           const json_t *object);
 void cluster_model_clear(struct cluster_model *model);
 /* NULL if there is none, or if `name` is NULL. */
 struct model_node *cluster_model_node(const struct cluster_model *model, const char *name);
@@ -53,6 +58,14 @@ struct model_node *cluster_model_node(const struct cluster_model *model, const c
 /* Each takes NULL for the node, and then does nothing. */
 void cluster_model_hold(struct cluster_model *model, struct model_node *node, const char *device);
 void cluster_model_add_pod(struct cluster_model *model, struct model_node *node, const json_t *pod);
+/* Undoes the last cluster_model_add_pod of that pod, except that the node stays in use. */
+void cluster_model_remove_pod(struct cluster_model *model, struct model_node *node, const json_t *pod);
+/* Treats the offers that are closed for that reason as open. Call it before anything is held. */
+void cluster_model_reopen(struct cluster_model *model, const char *reason);
+
+/* Adds `times` the pod's CPU, memory and other resources to those that are used. It may be negative. */
+void model_node_count_pod(struct model_node *node, const json_t *pod, int times);
+void model_node_release(struct model_node *node, const char *device);
 
 /* Whether the pod's CPU, memory and other resources fit. `host` is its pod_host_amounts. */
 bool model_node_has_host_room(const struct model_node *node, const struct host_amounts *host, json_t *other);

@@ -1,6 +1,8 @@
 #include "core/planner/objects.h"
 
 #include "core/admission/claim_template.h"
+#include "core/admission/pod_edit.h"
+#include "core/api/pod.h"
 #include "core/cluster/node_filter.h"
 #include "core/cluster/trimmed_objects.h"
 
@@ -35,12 +37,13 @@ static json_t *needs_of(const json_t *pod)
     json_object_del(resources, "cpu");
     json_object_del(resources, "memory");
     json_object_del(resources, "pods");
-    return json_build("{s:I,s:I,s:O*,s:s*,s:b,s:b,s:b}", "cpu", (json_int_t)host.of[HOST_CPU], "memory",
+    return json_build("{s:I,s:I,s:O*,s:s*,s:b,s:b,s:b,s:O*}", "cpu", (json_int_t)host.of[HOST_CPU], "memory",
                       (json_int_t)host.of[HOST_MEMORY], "other",
                       json_object_size(resources) ? resources : NULL, "request",
                       managed ? pod_request_text(pod) : NULL, "gpu",
                       json_at(pod, "spec.resourceClaims") || pod_gpu_limit(pod), "managed", managed, "daemon",
-                      belongs_to_its_node(pod));
+                      belongs_to_its_node(pod), "excludes",
+                      json_at(pod, "spec.affinity.podAntiAffinity." AFFINITY_REQUIRED));
 }
 
 json_t *planner_trim_pod(json_t *pod)
@@ -55,12 +58,16 @@ json_t *planner_trim_pod(json_t *pod)
 json_t *planner_trim_unbound_pod(json_t *pod)
 {
     const json_t *spec = json_at(pod, "spec");
+    json_auto_t *affinity = json_deep_copy(json_at(spec, "affinity"));
 
+    /* That preference is the planner's own, and must not sway its next plan. */
+    if (pod_planned_node(pod))
+        json_object_del(json_at(affinity, "nodeAffinity"), AFFINITY_PREFERRED);
     return json_build(
         "{s:I,s:O*,s:s*,s:{s:O*,s:O*,s:O*,s:O*}}", "priority", json_integer_at(spec, "priority"), "created",
         json_at(pod, "metadata.creationTimestamp"), "placement", object_annotation(pod, KEY_PLACEMENT),
-        "spec", "nodeSelector", json_at(spec, "nodeSelector"), "affinity", json_at(spec, "affinity"),
-        "tolerations", json_at(spec, "tolerations"), "topologySpreadConstraints",
+        "spec", "nodeSelector", json_at(spec, "nodeSelector"), "affinity", affinity, "tolerations",
+        json_at(spec, "tolerations"), "topologySpreadConstraints",
         json_at(spec, "topologySpreadConstraints"));
 }
 

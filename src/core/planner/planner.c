@@ -138,7 +138,8 @@ struct plan planner_choose(struct cluster_model *model, struct planned_pod *pod)
                                       .wastes_node = spares && !node->in_use && node->gpus.cards.count};
         bool has_rules = selects || node->tainted;
 
-        if (!model_node_has_host_room(node, &pod->host, other) ||
+        if ((pod->only_node && node != pod->only_node) ||
+            !model_node_has_host_room(node, &pod->host, other) ||
             strings_contain(&pod->refused, node->name) ||
             (has_rules && !pod_may_use_node(pod->object, node->object)) ||
             !pod_rules_allow(&rules, node, &candidate.preference))

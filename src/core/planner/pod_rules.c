@@ -99,6 +99,37 @@ static void add_affinity(struct pod_rules *rules, const struct cluster_model *mo
         add_rule(rules, model, pod, json_at(term, "podAffinityTerm"), kind, json_integer_at(term, "weight"));
 }
 
+/* A pod that runs keeps out those that its own required anti-affinity selects. */
+static void add_exclusions(struct pod_rules *rules, const struct resident *resident, const json_t *pod)
+{
+    JSON_FOREACH(term, json_object_get(pod_needs(resident->pod), "excludes")) {
+        struct pod_rule rule = {.kind = RULE_ANTI_AFFINITY,
+                                .topology_key = json_string_at(term, "topologyKey")};
+        const char *domain = domain_of(&rule, resident->node);
+        struct pod_rule *shared = NULL;
+
+        if (!domain || !term_matches(term, resident->pod, pod))
+            continue;
+        VEC_FOREACH(earlier, &rules->list)
+            if (earlier->kind == rule.kind && !earlier->weight &&
+                streq(earlier->topology_key, rule.topology_key))
+                shared = earlier;
+        if (!shared) {
+            rule.counts = json_object();
+            shared = VEC_PUSH(&rules->list, rule);
+        }
+        json_object_set_new(shared->counts, domain, json_integer(1));
+    }
+}
+
+bool pod_needs_neighbour(const json_t *pod, const json_t *other)
+{
+    JSON_FOREACH(term, json_at(pod, "spec.affinity.podAffinity." AFFINITY_REQUIRED))
+        if (term_matches(term, pod, other))
+            return true;
+    return false;
+}
+
 struct pod_rules pod_rules_make(const struct cluster_model *model, const json_t *pod)
 {
     struct pod_rules rules = {0};
@@ -107,6 +138,8 @@ struct pod_rules pod_rules_make(const struct cluster_model *model, const json_t 
     add_affinity(&rules, model, pod, json_at(pod, "spec.affinity.podAntiAffinity"), RULE_ANTI_AFFINITY);
     JSON_FOREACH(constraint, json_at(pod, "spec.topologySpreadConstraints"))
         add_spread(&rules, model, pod, constraint);
+    for (size_t i = 0; model->has_exclusions && i < model->residents.count; i++)
+        add_exclusions(&rules, &model->residents.items[i], pod);
     return rules;
 }
 

@@ -29,5 +29,8 @@ struct pod_rules {
 struct pod_rules pod_rules_make(const struct cluster_model *model, const json_t *pod);
 void pod_rules_clear(struct pod_rules *rules);
 
+/* Whether `other` is among the pods that the required affinity of `pod` asks for. */
+bool pod_needs_neighbour(const json_t *pod, const json_t *other);
+
 /* Whether the required rules allow the node. If so, it adds the weights of the preferred ones. */
 bool pod_rules_allow(const struct pod_rules *rules, const struct model_node *node, int64_t *preference);

@@ -20,7 +20,11 @@ static PRINTF(5, 0) void add_event(struct actions *actions, const json_t *pod, c
     struct text message = {0};
 
     text_vadd(&message, format, args);
-    VEC_PUSH(&actions->events, {pod, reason, text_take(&message), normal});
+    actions->subjects = actions->subjects ? actions->subjects : json_array();
+    json_array_append_new(actions->subjects, json_build("{s:O?,s:O?}", "metadata", json_at(pod, "metadata"),
+                                                        "uid", json_at(pod, "uid")));
+    VEC_PUSH(&actions->events, {json_array_get(actions->subjects, json_array_size(actions->subjects) - 1),
+                                reason, text_take(&message), normal});
 }
 
 void actions_warn(struct actions *actions, const json_t *pod, const char *reason, const char *format, ...)
@@ -54,6 +58,7 @@ void actions_clear(struct actions *actions)
     VEC_FREE(&actions->writes);
     VEC_FREE(&actions->events);
     strings_clear(&actions->log_warnings);
+    json_decref(TAKE(actions->subjects));
 }
 
 char *api_write_key(const struct api_write *write)

@@ -8,7 +8,8 @@ enum write_verb {
     WRITE_REPLACE,
     WRITE_PATCH, /* a JSON merge patch */
     WRITE_PATCH_STATUS,
-    WRITE_MERGE_CONDITIONS, /* a strategic merge patch of the status */
+    WRITE_MERGE,            /* a strategic merge patch, which adds to lists */
+    WRITE_MERGE_CONDITIONS, /* the same, of the status */
     WRITE_DELETE,
     WRITE_EVICT, /* through the Eviction API, so disruption budgets hold */
 };
@@ -44,6 +45,7 @@ struct actions {
     VEC(struct api_write) writes;
     VEC(struct pod_event) events;
     strings log_warnings;
+    json_t *subjects; /* keeps the pods of the events that actions_warn and actions_tell add */
 };
 
 /* Takes a reference to `object`, and takes over `body`. The result is valid until the next write is added. */

@@ -4,15 +4,43 @@
 #include "core/admission/pod_edit.h"
 #include "core/api/plan.h"
 #include "core/api/pod.h"
+#include "core/api/reservation.h"
 #include "core/cluster/placeholder_count.h"
 #include "core/cluster/placeholder_pod.h"
 #include "core/cluster/trimmed_objects.h"
+#include "core/eviction/written_claims.h"
 #include "core/fabric/resource_slices.h"
 #include "core/fabric/state_machine.h"
 #include "core/planner/objects.h"
 #include "core/policy/labels.h"
 #include "core/reconcile/groups.h"
 #include "core/request/resource_names.h"
+
+json_t *objects_by_key(json_t *objects)
+{
+    json_t *by_key = json_object();
+
+    JSON_FOREACH(object, objects) {
+        const char *namespace = json_string_at(object, "metadata.namespace");
+        CLEANUP_FREE char *key = xasprintf("%s%s%s", namespace ? namespace : "", namespace ? "/" : "",
+                                           json_string_at(object, "metadata.name"));
+
+        json_object_set(by_key, key, object);
+    }
+    return by_key;
+}
+
+struct eviction_view cached_objects_view(const struct cached_objects *objects, struct eviction_policy policy,
+                                         int64_t now_s, bool flat)
+{
+    return (struct eviction_view){.pods = objects->of[KIND_POD],
+                                  .claims = objects->of[KIND_CLAIM],
+                                  .nodes = objects->of[KIND_NODE],
+                                  .namespaces = objects->of[KIND_NAMESPACE],
+                                  .policy = policy,
+                                  .now_s = now_s,
+                                  .flat = flat};
+}
 
 /* An object with the metadata that a write needs. */
 static json_t *writable(const json_t *object)
@@ -140,15 +168,7 @@ static void add_planner_members(json_t *kept, json_t *pod)
     if (!json_at(kept, "unbound") || !(json_at(kept, "ownClaims") || pod_has_gate(pod, PLANNER_GATE) ||
                                        json_string_at(pod, "status.nominatedNodeName")))
         return;
-    json_object_update_new(kept, planner_trim_unbound_pod(pod));
     json_object_set_new(kept, "planning", planning_part(pod));
-    if (pod_planned_node(pod)) {
-        json_t *affinity = json_deep_copy(json_at(pod, "spec.affinity"));
-
-        /* That preference is the planner's own, and must not sway its next plan. */
-        json_object_del(json_at(affinity, "nodeAffinity"), AFFINITY_PREFERRED);
-        json_object_set_new(json_at(kept, "spec"), "affinity", affinity);
-    }
 }
 
 static json_t *cached_placeholder(json_t *pod)
@@ -165,15 +185,36 @@ static json_t *cached_placeholder(json_t *pod)
 json_t *cached_pod(json_t *pod)
 {
     json_t *kept = cached_managed_pod(pod);
+    bool is_bound = json_string_at(pod, "spec.nodeName");
 
     if (!kept && label_of(pod, PLACEHOLDER_LABEL))
         return cached_placeholder(pod);
-    if (!kept)
-        return json_string_at(pod, "spec.nodeName") && !pod_has_ended(pod) ? planner_trim_pod(pod) : NULL;
+    if (pod_has_ended(pod) || !(kept || is_bound || json_at(pod, "spec.resourceClaims")))
+        return NULL;
+    if (kept) {
+        add_planner_members(kept, pod);
+        json_object_update_missing_new(kept, placeholder_trim_pod(pod));
+    } else {
+        kept = is_bound ? json_object() : writable(pod);
+    }
     json_object_update_missing_new(kept, planner_trim_pod(pod));
-    add_planner_members(kept, pod);
-    json_object_update_missing_new(kept, placeholder_trim_pod(pod));
+    json_object_update_missing_new(kept, eviction_trim_pod(pod));
+    if (!is_bound)
+        json_object_update_new(kept, planner_trim_unbound_pod(pod));
     return kept;
+}
+
+static void add_reservation(json_t *kept, json_t *node)
+{
+    json_t *taints = json_at(node, "spec.taints");
+    json_auto_t *others = taints_without(taints, RESERVED_TAINT);
+
+    json_object_set_new(kept, "evictionPlans", eviction_plans_of_node(node));
+    json_object_set_new(kept, "reserved", annotation_object(object_annotation(node, KEY_RESERVED)));
+    if (json_array_size(others) == json_array_size(taints))
+        return;
+    json_object_set(kept, "taints", others);
+    set_flag(kept, "reservedTaint", true);
 }
 
 json_t *cached_node(json_t *node)
@@ -189,13 +230,15 @@ json_t *cached_node(json_t *node)
     JSON_FOREACH(taint, json_at(node, "spec.taints"))
         started &= !streq(json_string_at(taint, "key"), STARTUP_TAINT);
     set_flag(kept, "started", started);
+    add_reservation(kept, node);
     return kept;
 }
 
 json_t *cached_namespace(json_t *namespace)
 {
-    return json_build("{s:o,s:O*}", "metadata", trim_metadata(namespace), "labels",
-                      json_at(namespace, "metadata.labels"));
+    return json_build("{s:o,s:O*,s:o*}", "metadata", trim_metadata(namespace), "labels",
+                      json_at(namespace, "metadata.labels"), "movable",
+                      json_printable(object_annotation(namespace, KEY_MOVABLE)));
 }
 
 json_t *cached_claim(json_t *claim)
@@ -211,11 +254,17 @@ json_t *cached_claim(json_t *claim)
         json_object_set_new(kept, "groupTerms", json_string(claim_template_terms(claim)));
         set_flag(kept, "marked", object_annotation(claim, KEY_UNUSED));
         set_flag(kept, "reserved", json_array_size(json_at(claim, "status.reservedFor")));
-        set_flag(kept, "leaving", is_being_deleted(claim));
     } else if (!allocation && is_own_claim(name)) {
         json_object_set_new(kept, "plan", claim_plan(claim));
     }
-    return is_of_group || allocation || is_own_claim(name) || json_at(kept, "results") ? TAKE(kept) : NULL;
+    set_flag(kept, "leaving", is_being_deleted(claim));
+    if (allocation ||
+        (!json_at(claim, "status.allocation") && claim_wants_gpus(json_at(claim, "spec.devices"))))
+        json_object_update_missing_new(kept, eviction_trim_claim(claim));
+    return is_of_group || allocation || is_own_claim(name) || json_at(kept, "results") ||
+                   json_at(kept, "wanted")
+               ? TAKE(kept)
+               : NULL;
 }
 
 json_t *cached_template(json_t *template)

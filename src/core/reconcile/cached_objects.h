@@ -4,7 +4,7 @@
  * needs. A loop that needs another field adds it here. */
 #pragma once
 
-#include "base/json.h"
+#include "core/eviction/view.h"
 
 /* The annotation by which the controller makes Kubernetes look at a pod again. Its value is the pod's UID. It
  * is not under gpucarve.io/, where admission would refuse it on a copy of the pod. */
@@ -15,6 +15,7 @@ enum api_kind {
     KIND_NODE,
     KIND_NAMESPACE,
     KIND_LIMIT_RANGE,
+    KIND_DISRUPTION_BUDGET,
     KIND_CLAIM,
     KIND_TEMPLATE,
     KIND_RESOURCE_SLICE,
@@ -31,6 +32,12 @@ struct cached_objects {
     json_t *of[KIND_COUNT];
 };
 
+/* The trimmed objects of a list, by cache key. */
+json_t *objects_by_key(json_t *objects);
+/* It is not indexed yet. */
+struct eviction_view cached_objects_view(const struct cached_objects *objects, struct eviction_policy policy,
+                                         int64_t now_s, bool flat);
+
 /* A pod with gpucarve's label that has not ended:
  *   "uses"              the cache keys of the templates and group claims that it names
  *   "node"              once it is bound
@@ -40,27 +47,30 @@ struct cached_objects {
  * "uses"), "lacksClaim" while a claim has yet to be made from a template, "woken", and "gates" while the pod
  * has GROUP_GATE. */
 json_t *cached_managed_pod(json_t *pod);
-/* Any pod that has a node, as planner_trim_pod gives it. One with gpucarve's label also has the members
- * above, those of placeholder_trim_pod, and "ownClaims": the cache keys of the claims that the planner makes
- * for it, by its names for them.
+/* Any pod that has a node or claims, as planner_trim_pod and eviction_trim_pod give it. One with gpucarve's
+ * label also has the members above, those of placeholder_trim_pod, and "ownClaims": the cache keys of the
+ * claims that the planner makes for it, by its names for them.
  *
- * While it is the planner's to place, it has the members of planner_trim_unbound_pod, and "planning". That
- * has "nominated", the "firstNode" that was planned, and the flags "gated", "otherGates", "damaged",
- * "unschedulable", "preempting" and "neverPreempts".
+ * Until it is bound, it has the members of planner_trim_unbound_pod. While it is the planner's to place, it
+ * also has "planning". That has "nominated", the "firstNode" that was planned, and the flags "gated",
+ * "otherGates", "damaged", "unschedulable", "preempting" and "neverPreempts".
  *
  * A placeholder has only "placeholder" (its kind of node), "node", "ended" and "leaving". */
 json_t *cached_pod(json_t *pod);
 
 /* As planner_trim_node and fabric_node_trim, with "serves": the GPU resource names that a device plugin
- * serves there, and "started" once the node daemon has published its offers. */
+ * serves there, and "started" once the node daemon has published its offers. It has its "evictionPlans", and
+ * the value of KEY_RESERVED as "reserved". RESERVED_TAINT is not among its "taints": the flag "reservedTaint"
+ * stands for it. */
 json_t *cached_node(json_t *node);
 
-/* Has "labels". */
+/* Has "labels", and the value of KEY_MOVABLE as "movable". */
 json_t *cached_namespace(json_t *namespace);
 
 /* A ResourceClaim that holds our devices has them in "held", as trim_claim lists them, and the members of
  * fabric_claim_trim. A group's has "groupTerms", "marked" (see KEY_UNUSED), "reserved" and "leaving". One
- * that the planner made has its "plan" until it is allocated. */
+ * that the planner made has its "plan" until it is allocated. Those, and any that asks for our devices, have
+ * the members of eviction_trim_claim. */
 json_t *cached_claim(json_t *claim);
 /* Has "leaving". */
 json_t *cached_template(json_t *template);

@@ -31,7 +31,8 @@ static int compare_pods(const void *left, const void *right)
     return order ? order : COMPARE(a->arrival, b->arrival);
 }
 
-pending_pods pending_pods_read(const struct cached_objects *objects, const json_t *decisions)
+pending_pods pending_pods_read(const struct cached_objects *objects, const json_t *decisions,
+                               const json_t *with_room)
 {
     pending_pods pods = {0};
     const char *key;
@@ -45,6 +46,7 @@ pending_pods pending_pods_read(const struct cached_objects *objects, const json_
 
         struct pending_pod *pod = VEC_PUSH(&pods, read_pod(objects, object, pods.count));
 
+        pod->has_room = json_object_get(with_room, pod->uid);
         if (!pod->allocated)
             pod->decision = json_incref(json_object_get(decisions, pod->uid));
     }

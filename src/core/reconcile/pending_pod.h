@@ -10,6 +10,7 @@ struct pending_pod {
     const char *created; /* or NULL */
     size_t arrival;      /* its position in the cache */
     bool gated;
+    bool has_room; /* an eviction plan keeps one for it */
 
     bool lacks_claims;  /* one of its own claims does not exist */
     bool allocated;     /* the scheduler has taken one of them */
@@ -22,8 +23,9 @@ struct pending_pod {
 typedef VEC(struct pending_pod) pending_pods;
 
 /* The pods that have no other gate than the planner's: the highest priority first, and then the oldest.
- * `decisions` are by UID. */
-pending_pods pending_pods_read(const struct cached_objects *objects, const json_t *decisions);
+ * `decisions` and `with_room` are by UID. */
+pending_pods pending_pods_read(const struct cached_objects *objects, const json_t *decisions,
+                               const json_t *with_room);
 void pending_pods_clear(pending_pods *pods);
 
 bool has_own_claims(const struct pending_pod *pod);

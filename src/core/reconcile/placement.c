@@ -32,6 +32,7 @@ struct run {
     const struct placement_inputs *in;
     struct placement_memory *memory;
     struct placement_writes writes;
+    struct running_plans plans;
     pending_pods pods;
 
     bool reviews; /* this run also acts for the pods that need room or quota */
@@ -62,6 +63,8 @@ static enum need need_of(struct run *run, const struct pending_pod *pod)
         return NEED_QUOTA;
     if (pod->decision || pod->allocated)
         return NEED_NOTHING;
+    if (pod->has_room)
+        return pod->lacks_claims ? NEED_PLAN : NEED_NOTHING;
     if (!has_own_claims(pod))
         return pod->gated && !pending_pod_node(pod) ? NEED_PLAN : NEED_NOTHING;
     if (pod->lacks_claims)
@@ -199,7 +202,7 @@ static void plan_pods(struct run *run, const enum need *needs)
     unsigned new_plans = 0;
 
     run->reservations = reservations_make(run->in->objects, run->in->snapshot(run->in->snapshot_context),
-                                          &run->pods, run->in->claims.flat);
+                                          &run->pods, &run->plans, run->in->claims.flat);
     for (size_t i = 0; i < run->pods.count; i++) {
         struct pending_pod *pod = &run->pods.items[i];
 
@@ -213,6 +216,9 @@ static void plan_pods(struct run *run, const enum need *needs)
             timeline_run_within(run->in->timeline, 1);
             run->reviews = false;
             return;
+        } else if (pod->has_room) {
+            leave_to_scheduler(run, pod,
+                               "Gave it the room that was kept for it when its predecessor was moved");
         } else if (!run->in->mode && !json_at(pod->object, "placement")) {
             leave_to_scheduler(run, pod, "Left the choice to the scheduler, since placement is off");
         } else if (!joins_group(run, pod)) {
@@ -292,11 +298,12 @@ void placement_decide(const struct placement_inputs *inputs, struct placement_me
                    .may_plan = inputs->may_plan,
                    .timeline = inputs->timeline,
                    .out = out},
-        .pods = pending_pods_read(inputs->objects, memory->decisions),
+        .plans = running_plans_read(inputs->objects, NULL),
         .found_room = json_object(),
         .without_room = json_object(),
     };
 
+    run.pods = pending_pods_read(inputs->objects, memory->decisions, run.plans.served);
     VEC_FOREACH(pod, &run.pods)
         give_up_if_damaged(&run, pod);
     (inputs->may_plan ? lead : stand_by)(&run);
@@ -305,6 +312,7 @@ void placement_decide(const struct placement_inputs *inputs, struct placement_me
     VEC_FOREACH(pod, &run.pods)
         json_object_set(memory->decisions, pod->uid, pod->decision);
     pending_pods_clear(&run.pods);
+    running_plans_clear(&run.plans);
     placement_writes_clear(&run.writes);
     reservations_clear(&run.reservations);
     json_decref(run.found_room);

@@ -4,6 +4,7 @@
 #include "core/api/plan.h"
 #include "core/api/pod.h"
 #include "core/offer/exact_share.h"
+#include "core/reconcile/running_plans.h"
 
 /* How long a pod waits for its node to publish an exact share. After that, its claim falls back to a standing
  * one. */
@@ -162,8 +163,23 @@ static void lift_gate(struct placement_writes *writes, const struct pending_pod 
     actions_write(writes->out, WRITE_PATCH, KIND_POD, pod->object, json_build("{s:o}", "spec", spec));
 }
 
+/* The gate stays until the pod has its room, or the scheduler could give it another. */
+static void write_for_room(struct placement_writes *writes, struct pending_pod *pod)
+{
+    if (pod->decision && write_claims(writes, pod))
+        json_decref(TAKE(pod->decision));
+    if (pod->gated && pod_has_devices(writes->objects, pod->object))
+        actions_write(writes->out, WRITE_PATCH, KIND_POD, pod->object,
+                      json_build("{s:{s:n}}", "spec", "schedulingGates"));
+}
+
 void placement_write(struct placement_writes *writes, struct pending_pod *pod)
 {
+    if (pod->has_room && writes->may_plan) {
+        write_for_room(writes, pod);
+        return;
+    }
+
     const char *node = pending_pod_node(pod);
     bool decided = pod->decision || (has_own_claims(pod) ? !pod->lacks_claims : node != NULL);
     bool has_claims = pod->decision ? write_claims(writes, pod) : !pod->lacks_claims;

@@ -1,5 +1,8 @@
 #include "core/reconcile/reservations.h"
 
+#include "core/api/reservation.h"
+#include "core/eviction/rooms.h"
+
 static char *group_key(const json_t *pod)
 {
     const char *group = json_string_value(json_object_get(pod, "group"));
@@ -79,10 +82,25 @@ static void reserve(struct reservations *reservations, const struct cached_objec
     reservations_note_group(reservations, pod->object, node->name);
 }
 
-struct reservations reservations_make(const struct cached_objects *objects, const struct snapshot *snapshot,
-                                      const pending_pods *pending, bool flat)
+static void reserve_rooms(struct cluster_model *model, const struct cached_objects *objects,
+                          const struct running_plans *plans)
 {
-    struct reservations made = {cluster_model_make(snapshot, objects->of[KIND_NODE]), json_object()};
+    VEC_FOREACH(stored, &plans->list)
+        JSON_FOREACH(room, json_at(stored->plan, "rooms")) {
+            const json_t *pod = running_plans_beneficiary(plans, stored, room);
+
+            if (!pod_has_devices(objects, pod))
+                room_hold(model, room, pod ? pod : room_moved_pod(stored->plan, room, objects->of[KIND_POD]));
+            else if (!json_at(pod, "node"))
+                cluster_model_add_pod(model, cluster_model_node(model, json_string_at(room, "node")), pod);
+        }
+}
+
+/* Takes over the model, on which nothing is held yet. */
+static struct reservations fill(struct cluster_model empty, const struct cached_objects *objects,
+                                const pending_pods *pending, const struct running_plans *plans, bool flat)
+{
+    struct reservations made = {empty, json_object()};
     struct cluster_model *model = &made.model;
     const char *key;
     json_t *object;
@@ -102,7 +120,39 @@ struct reservations reservations_make(const struct cached_objects *objects, cons
         reservations_note_group(&made, object, node);
     }
     VEC_FOREACH(pod, pending)
-        reserve(&made, objects, pod, flat);
+        if (!pod->has_room)
+            reserve(&made, objects, pod, flat);
+    reserve_rooms(model, objects, plans);
+    return made;
+}
+
+struct reservations reservations_make(const struct cached_objects *objects, const struct snapshot *snapshot,
+                                      const pending_pods *pending, const struct running_plans *plans,
+                                      bool flat)
+{
+    struct cluster_model model = cluster_model_make(snapshot, objects->of[KIND_NODE]);
+
+    VEC_FOREACH(node, &model.nodes)
+        if (json_object_get(node->object, "reservedTaint"))
+            node->pods_max = 0;
+    return fill(model, objects, pending, plans, flat);
+}
+
+struct reservations reservations_after_evictions(const struct cached_objects *objects,
+                                                 const struct snapshot *snapshot,
+                                                 const struct running_plans *plans,
+                                                 const struct eviction_view *view)
+{
+    CLEANUP(pending_pods_clear) pending_pods pending = pending_pods_read(objects, NULL, plans->served);
+    struct cluster_model model = cluster_model_make(snapshot, objects->of[KIND_NODE]);
+
+    cluster_model_reopen(&model, CLOSED_FOR_RESERVATION);
+
+    struct reservations made = fill(model, objects, &pending, plans, view->flat);
+
+    VEC_FOREACH(node, &made.model.nodes)
+        release_leaving(view, node);
+    spend_budgets_of_doomed(view);
     return made;
 }
 

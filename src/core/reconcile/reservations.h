@@ -3,6 +3,7 @@
 
 #include "core/planner/planner.h"
 #include "core/reconcile/pending_pod.h"
+#include "core/reconcile/running_plans.h"
 
 struct reservations {
     struct cluster_model model;
@@ -10,7 +11,14 @@ struct reservations {
 };
 
 struct reservations reservations_make(const struct cached_objects *objects, const struct snapshot *snapshot,
-                                      const pending_pods *pending, bool flat);
+                                      const pending_pods *pending, const struct running_plans *plans,
+                                      bool flat);
+/* The cluster as it will be once the running plans are done, and the pods that are leaving have left. It also
+ * counts those plans against the view's budgets. */
+struct reservations reservations_after_evictions(const struct cached_objects *objects,
+                                                 const struct snapshot *snapshot,
+                                                 const struct running_plans *plans,
+                                                 const struct eviction_view *view);
 void reservations_clear(struct reservations *reservations);
 
 /* The node of the pod's group, or NULL if it is in none or is the first member. */

@@ -24,10 +24,16 @@ rules:
 # It patches a pod to lift its scheduling gates, to name its node, and to make Kubernetes notice a late template.
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-- {apiGroups: [""], resources: [nodes, limitranges], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes, namespaces, limitranges], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
-{{- if .Values.webhook.namespaceSelector }}
-- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+# To make room it reserves devices on a node, and later writes a claim's allocation. It keeps these rights when
+# that is turned off, so that it can end the plans that are under way.
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+{{- if ne (toString .Values.preemption) "false" }}
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,0 +1,309 @@
+#include "core/reconcile/make_room.h"
+
+#include "core/eviction/obstacles.h"
+#include "core/eviction/room_search.h"
+#include "core/eviction/rooms.h"
+#include "core/reconcile/node_reservations.h"
+#include "core/reconcile/plan_steps.h"
+#include "core/reconcile/reservations.h"
+
+#include <sys/param.h>
+
+/* The webhook shares the thread. */
+#define SEARCHES_PER_RUN 16
+#define MINUTE_MS 60000
+#define BACKOFF_DOUBLINGS_MAX 5
+/* Marks and budgets can run out with no change to any object. */
+#define RECHECK_MS 30000
+
+typedef VEC(json_t *) pod_list;
+
+struct run {
+    const struct make_room_inputs *in;
+    struct make_room_memory *memory;
+    struct actions *out;
+    struct eviction_view view;
+    struct running_plans plans;
+    unsigned moves_left;
+    struct make_room_result result;
+};
+
+void make_room_memory_clear(struct make_room_memory *memory)
+{
+    json_decref(TAKE(memory->unsaved));
+    json_decref(TAKE(memory->backoffs));
+    VEC_FREE(&memory->moves);
+}
+
+static void save_plan(struct run *run, const char *node, const char *id, json_t *plan)
+{
+    json_object_set_new(json_ensure(run->memory->unsaved, node, json_object()), id, plan);
+}
+
+/* A plan that cannot be written is forgotten too, so that it holds no room for ever. */
+static void forget_saved_plans(struct run *run)
+{
+    const char *name, *id;
+    json_t *plans, *plan;
+    void *next_node, *next_plan;
+
+    json_object_foreach_safe(run->memory->unsaved, next_node, name, plans) {
+        const json_t *node = json_object_get(run->in->objects->of[KIND_NODE], name);
+
+        json_object_foreach_safe(plans, next_plan, id, plan) {
+            const json_t *stored = json_object_get(json_at(node, "evictionPlans"), id);
+            /* A plan that was ended before it showed may still be on its way. It is then ended again. */
+            bool is_saved = json_is_null(plan) ? !stored : json_equal(plan, stored);
+
+            if (is_saved || timeline_has_lasted(run->in->timeline, "unsaved", id, run->in->policy.timeout_ms))
+                json_object_del(plans, id);
+        }
+        if (!json_object_size(plans))
+            json_object_del(run->memory->unsaved, name);
+    }
+}
+
+static void back_off(struct run *run, const char *uid)
+{
+    json_int_t failures = json_integer_at(json_object_get(run->memory->backoffs, uid), "failures");
+    int64_t wait_ms = run->in->policy.timeout_ms << MIN(failures, BACKOFF_DOUBLINGS_MAX);
+
+    json_object_set_new(run->memory->backoffs, uid,
+                        json_build("{s:I,s:I}", "failures", failures + 1, "until",
+                                   (json_int_t)(run->in->timeline->now_ms + wait_ms)));
+}
+
+static void forget_old_records(struct run *run)
+{
+    struct make_room_memory *memory = run->memory;
+    int64_t now_ms = run->in->timeline->now_ms;
+    const char *uid;
+    json_t *backoff;
+    void *next;
+
+    json_object_foreach_safe(memory->backoffs, next, uid, backoff)
+        if (now_ms >
+            json_integer_at(backoff, "until") + (run->in->policy.timeout_ms << BACKOFF_DOUBLINGS_MAX))
+            json_object_del(memory->backoffs, uid);
+    while (memory->moves.count && memory->moves.items[0] <= now_ms - MINUTE_MS)
+        VEC_REMOVE(&memory->moves, memory->moves.items);
+    run->moves_left = run->in->policy.moves_per_minute - (unsigned)memory->moves.count;
+}
+
+static void advance_plans(struct run *run)
+{
+    const struct make_room_inputs *in = run->in;
+    json_auto_t *gave_up = json_object();
+    struct plan_steps steps = {
+        .objects = in->objects,
+        .view = &run->view,
+        .plans = &run->plans,
+        .checker = {.view = &run->view,
+                    .snapshot = in->snapshot(in->snapshot_context),
+                    .resource_slices = in->objects->of[KIND_RESOURCE_SLICE]},
+        .failed_writes = in->failed_writes,
+        .now = in->now,
+        .timeline = in->timeline,
+        .out = run->out,
+        .moves_left = run->moves_left,
+        .gave_up = gave_up,
+    };
+    const char *uid;
+    json_t *value;
+
+    VEC_FOREACH(stored, &run->plans.list) {
+        bool is_stored = !json_object_get(json_object_get(run->memory->unsaved, stored->node), stored->id);
+        json_auto_t *next = plan_advance(&steps, stored, is_stored);
+
+        if (!json_equal(next, stored->plan))
+            save_plan(run, stored->node, stored->id, TAKE(next));
+    }
+    room_checker_clear(&steps.checker);
+    for (; run->moves_left > steps.moves_left; run->moves_left--)
+        VEC_PUSH(&run->memory->moves, in->timeline->now_ms);
+    json_object_foreach(gave_up, uid, value)
+        back_off(run, uid);
+}
+
+static int compare_waiting(const void *left, const void *right)
+{
+    const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
+    int order = COMPARE(pod_priority(b), pod_priority(a));
+
+    order = order ? order : COMPARE(json_integer_at(a, "createdAt"), json_integer_at(b, "createdAt"));
+    return order ? order : strcmp(json_string_at(a, "metadata.name"), json_string_at(b, "metadata.name"));
+}
+
+static bool is_backing_off(const struct run *run, const json_t *pod)
+{
+    struct timeline *timeline = run->in->timeline;
+    const json_t *backoff = json_object_get(run->memory->backoffs, json_string_at(pod, "uid"));
+    int64_t left_ms = json_integer_at(backoff, "until") - timeline->now_ms;
+
+    if (backoff && left_ms > 0)
+        timeline_run_within(timeline, left_ms);
+    return backoff && left_ms > 0;
+}
+
+/* The pods that wait and that some running pod might make way for, in the order in which they are served. */
+static pod_list find_waiting(const struct run *run)
+{
+    const struct eviction_view *view = &run->view;
+    int64_t lowest = INT64_MAX, lowest_movable = INT64_MAX;
+    pod_list waiting = {0};
+    const char *key;
+    json_t *pod;
+
+    json_object_foreach(view->pods, key, pod)
+        if (pod_waits_for_room(view, pod) &&
+            !json_object_get(run->plans.served, json_string_at(pod, "uid")) && !is_backing_off(run, pod))
+            VEC_PUSH(&waiting, pod);
+    json_object_foreach(waiting.count ? view->pods : NULL, key, pod) {
+        if (!json_object_get(pod, "node") || !json_true_at(pod_needs(pod), "gpu"))
+            continue;
+        lowest = view->policy.preemption ? MIN(lowest, pod_priority(pod)) : lowest;
+        if (pod_priority(pod) < lowest_movable && is_marked_movable(view, pod))
+            lowest_movable = pod_priority(pod);
+    }
+    VEC_SORT(&waiting, compare_waiting);
+    while (waiting.count && pod_priority(waiting.items[waiting.count - 1]) <= lowest &&
+           pod_priority(waiting.items[waiting.count - 1]) < lowest_movable)
+        waiting.count--;
+    return waiting;
+}
+
+/* Adds the pod's claims to the set. Returns false if another pod, such as one of its group, has added one. */
+static bool claims_are_new(json_t *seen, const json_t *pod)
+{
+    bool all_new = true;
+    const char *name;
+    json_t *key;
+
+    json_object_foreach(json_at(pod, "unscheduled.claims"), name, key) {
+        all_new &= !json_object_get(seen, json_string_value(key));
+        json_object_set_new(seen, json_string_value(key), json_true());
+    }
+    return all_new;
+}
+
+/* Pods of one kind get the same answer. */
+static char *kind_of(const struct eviction_view *view, const json_t *pod)
+{
+    json_auto_t *kind =
+        json_build("[O?,O?,O?,O?,O?]", json_at(pod, "needs"), json_at(pod, "traits"), json_at(pod, "labels"),
+                   json_at(pod, "metadata.namespace"), json_at(pod, "unscheduled.neverPreempts"));
+    const char *name;
+    json_t *key;
+
+    json_object_foreach(json_at(pod, "unscheduled.claims"), name, key) {
+        const json_t *claim = json_object_get(view->claims, json_string_value(key));
+
+        json_array_append(kind, json_array_get(json_at(claim, "wanted"), 0));
+        json_array_append(kind, json_at(claim, "plan.refused"));
+    }
+
+    json_auto_t *fingerprint = json_fingerprint(kind);
+
+    return allocated(json_dumps(fingerprint, JSON_ENCODE_ANY));
+}
+
+/* Returns whether the pod has a place now. */
+static bool serve(struct run *run, struct cluster_model *model, json_t *object, json_t *kept)
+{
+    CLEANUP(waiting_pod_clear) struct waiting_pod pod;
+    ERROR(doubt);
+
+    if (waiting_pod_read(&run->view, model, object, &pod, &doubt) < 0) {
+        actions_warn(run->out, object, "NoRoomMade", "Evicts nobody for this pod, since %s", doubt.message);
+        return false;
+    }
+
+    struct room_found found = room_search(&run->view, model, &pod, run->in->now_ms);
+    size_t evictions = json_array_size(json_at(found.plan, "evict"));
+
+    json_array_append_new(kept, found.plan);
+    if (!found.node && pod.written.unknown_selector)
+        actions_warn(run->out, object, "NoRoomMade",
+                     "Evicts nobody for this pod, since the planner cannot evaluate its selector %.300s",
+                     pod.written.unknown_selector);
+    if (!found.node)
+        return false;
+    /* The pod waits for its turn, rather than preempt. */
+    if (json_true_at(found.plan, "moves") &&
+        run->moves_left < MIN(evictions, run->in->policy.moves_per_minute)) {
+        timeline_run_within(run->in->timeline, 1000);
+        return false;
+    }
+    run->moves_left -= json_true_at(found.plan, "moves") ? (unsigned)MIN(evictions, run->moves_left) : 0;
+    apply_plan(&run->view, model, found.node, found.plan);
+    if (evictions)
+        save_plan(run, found.node->name, json_string_at(object, "uid"), json_incref(found.plan));
+    return true;
+}
+
+/* When there are too many kinds of pod for one run, those that found no room take turns. */
+static void serve_all(struct run *run, const pod_list *waiting)
+{
+    const struct make_room_inputs *in = run->in;
+    CLEANUP(reservations_clear)
+    struct reservations future = reservations_after_evictions(in->objects, in->snapshot(in->snapshot_context),
+                                                              &run->plans, &run->view);
+    json_auto_t *claims = json_object(), *without_room = json_object(), *kept = json_array();
+    size_t searches = 0, skipped = TAKE(run->memory->first_search);
+    const char *key;
+    json_t *pod;
+
+    json_object_foreach(run->plans.beneficiaries, key, pod)
+        claims_are_new(claims, pod);
+    VEC_FOREACH(each, waiting) {
+        CLEANUP_FREE char *kind = kind_of(&run->view, *each);
+
+        if (!claims_are_new(claims, *each) || json_object_get(without_room, kind))
+            continue;
+        if (json_object_size(without_room) >= skipped && searches++ == SEARCHES_PER_RUN) {
+            run->memory->first_search = json_object_size(without_room);
+            run->result.wants_search = true;
+            return;
+        }
+        if (json_object_size(without_room) < skipped || !serve(run, &future.model, *each, kept))
+            json_object_set_new(without_room, kind, json_true());
+    }
+    timeline_run_within(in->timeline, RECHECK_MS);
+}
+
+struct make_room_result make_room_decide(const struct make_room_inputs *inputs,
+                                         struct make_room_memory *memory, struct actions *out)
+{
+    struct run run = {
+        .in = inputs,
+        .memory = memory,
+        .out = out,
+        .view = cached_objects_view(inputs->objects, inputs->policy, inputs->now_ms / 1000, inputs->flat)};
+
+    memory->unsaved = memory->unsaved ? memory->unsaved : json_object();
+    memory->backoffs = memory->backoffs ? memory->backoffs : json_object();
+    forget_saved_plans(&run);
+    forget_old_records(&run);
+    run.plans = running_plans_read(inputs->objects, memory->unsaved);
+
+    pod_list waiting = inputs->may_search ? find_waiting(&run) : (pod_list){0};
+
+    if (run.plans.list.count || waiting.count)
+        eviction_view_index(&run.view, inputs->objects->of[KIND_DISRUPTION_BUDGET], &run.plans.list);
+    if (run.plans.list.count)
+        advance_plans(&run);
+    if (waiting.count)
+        serve_all(&run, &waiting);
+
+    CLEANUP(running_plans_clear)
+    struct running_plans next = running_plans_read(inputs->objects, memory->unsaved);
+
+    node_reservations_write(inputs->objects, &next, run.view.now_s, inputs->policy.timeout_ms,
+                            inputs->timeline, out);
+    run.result.searched = waiting.count;
+    run.result.has_plans = next.list.count;
+    VEC_FREE(&waiting);
+    eviction_view_clear(&run.view);
+    running_plans_clear(&run.plans);
+    return run.result;
+}

@@ -1,0 +1,258 @@
+"""A pod that fits nowhere takes the room of pods of lower priority."""
+
+import pytest
+
+from .claims import config, create_claim, request
+from .evictions import (
+    GPU,
+    MEMORY,
+    assert_evicts_nobody,
+    create_priority_classes,
+    deploy,
+    end,
+    ending_pods,
+    leaving,
+    live_pods,
+    placed,
+    protect,
+    wait_leaving,
+    wait_open,
+    with_cpu,
+)
+from .hardware import can_allocate, wait_pod_event
+from .harness import container, wait_for
+from .kubelet import Claim, Kubelet
+from .tool import gpucarve_json
+
+FRACTION, GROUP = "gpucarve.io/fraction", "gpucarve.io/group"
+
+
+@pytest.fixture(autouse=True)
+def priorities(cluster):
+    create_priority_classes(cluster)
+
+
+@pytest.fixture
+def boot(new_fake_node):
+    def boot_node(gpus):
+        node = new_fake_node()
+        node.boot(gpus)
+        return node
+
+    return boot_node
+
+
+def assert_prepares(node, ns, pod):
+    for claim in pod.claims():
+        assert (
+            Kubelet(node, ns).prepare(Claim(ns.name, claim["metadata"]["uid"], claim["metadata"]["name"]))
+            == ""
+        )
+
+
+def test_an_urgent_pod_runs_in_an_exact_share_that_a_real_victim_has_left(node, ns):
+    node.boot("l4:1")
+    kept = ns.run(annotations={FRACTION: "0.3"}, priorityClassName="mid")
+    victim = ns.run(annotations={FRACTION: "0.6"}, priorityClassName="low")
+    urgent = ns.run(annotations={FRACTION: "0.65"}, priorityClassName="high")
+
+    victim.wait_gone()
+    assert urgent.offers()[0].startswith("gpu-0-mps-650000ppm-") and kept.phase == "Running"
+    assert can_allocate(urgent, 13000) and not can_allocate(urgent, 16000)
+    wait_open(node)
+
+
+def test_it_follows_the_schedulers_conventions_and_the_replacement_gets_nothing(cluster, release, boot, ns):
+    node = boot("h100-80gb:2")
+    placed(ns, {GPU: 1}, priorityClassName="mid")
+    (victim,) = deploy(ns, "batch", {MEMORY: "10Gi"}, priorityClassName="low")
+    before = release.controller_metrics()['evictions_total{reason="preemption"}']
+    urgent = ns.create({GPU: 1}, priorityClassName="high")
+
+    wait_leaving(ns, victim)
+    assert victim.get()["metadata"]["deletionGracePeriodSeconds"] == 600
+    assert victim.condition("DisruptionTarget")["reason"] == "PreemptionByScheduler"
+    assert victim.condition("PodScheduled")["status"] == "True"
+    assert wait_pod_event(victim, "Preempted") == f"Preempted by pod {urgent.name} on node {node.name}"
+    told = wait_pod_event(urgent, "Preempting")
+    assert told == f"Preempting 1 pod of lower priority on {node.name}"
+    assert told in gpucarve_json(cluster, "why", urgent.name, "-n", ns.name)["message"]
+
+    # It would fit beside the victim, on the card that is being emptied.
+    replacement = ns.pod(wait_for("a replacement", lambda: live_pods(ns, "batch"))[0]["metadata"]["name"])
+    replacement.wait_unschedulable()
+    assert not urgent.offers()
+    end(ns, victim)
+    assert urgent.wait_scheduled() == node.name
+    wait_open(node)
+    assert "nodeName" not in replacement.get()["spec"]
+    assert release.controller_metrics()['evictions_total{reason="preemption"}'] == before + 1
+    assert_prepares(node, ns, urgent)
+
+
+def test_victims_are_those_that_a_budget_allows_then_the_lowest_then_the_fewest(boot, ns):
+    boot("h100-80gb:4")
+
+    def fill(count, size, priority, **template):
+        return [placed(ns, {MEMORY: size}, priorityClassName=priority, **template) for _ in range(count)]
+
+    guarded = fill(1, "80Gi", "low", labels={"app": "guarded"})
+    protect(ns, "guarded", guarded, allowed=0)
+    middle, few, many = fill(1, "80Gi", "mid"), fill(2, "40Gi", "low"), fill(3, "20Gi", "low")
+    for victims in (few, many, middle, guarded):
+        urgent = ns.create({GPU: 1}, priorityClassName="high")
+        wait_leaving(ns, *victims)
+        end(ns, *victims)
+        urgent.wait_scheduled()
+
+
+def test_a_burst_of_urgent_pods_preempts_side_by_side_on_one_card(boot, ns):
+    node = boot("h100-80gb:1")
+    victims = [placed(ns, {MEMORY: "20Gi"}, priorityClassName="low") for _ in range(4)]
+    urgent = [ns.create({MEMORY: "20Gi"}, priorityClassName="high")]
+    wait_for("the first victim", lambda: leaving(ns))
+    urgent += [ns.create({MEMORY: "20Gi"}, priorityClassName="high") for _ in range(2)]
+    wait_for("three victims", lambda: len(leaving(ns)) == 3)
+    with ending_pods(ns) as ended:
+        for pod in urgent:
+            pod.wait_scheduled()
+        wait_open(node)
+    assert len(ended) == 3 and ended < {pod.name for pod in victims}
+    for pod in urgent:
+        assert_prepares(node, ns, pod)
+
+
+def test_nobody_is_evicted_for_a_pod_that_may_not_preempt_or_would_not_run(cluster, release, boot, ns):
+    boot("l4:2")
+    placed(ns, {GPU: 1}, priorityClassName="high")
+    placed(ns, {GPU: 1}, priorityClassName="mid", labels={"app": "victim"})
+    beside = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "victim"}}}
+    needs_victim = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [beside]}}
+    volume = {"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}
+    equal, never, *others, mounting = [
+        ns.create({GPU: 1}, priorityClassName="mid"),
+        ns.create({GPU: 1}, priorityClassName="high-never"),
+        ns.create({GPU: 2}, priorityClassName="high"),
+        ns.create({GPU: 1}, priorityClassName="high", nodeSelector={"no": "such"}),
+        ns.create(containers=with_cpu("65", {GPU: 1}), priorityClassName="high"),
+        ns.create({GPU: 1}, priorityClassName="high", affinity=needs_victim),
+        ns.create({GPU: 1}, priorityClassName="high", volumes=[volume]),
+    ]
+    assert "its volumes rule out some nodes" in wait_pod_event(mounting, "NoRoomMade")
+    assert_evicts_nobody(release, ns, equal, never, *others)
+
+    answer = gpucarve_json(cluster, "why", never.name, "-n", ns.name)
+    assert answer["verdict"] == "busy" and answer["waitsFor"][0]["keptBy"] in answer["message"]
+
+
+def test_the_chart_value_turns_it_off(release, controller, boot, ns):
+    controller.stop()
+    controller.start("--preemption=off")
+    boot("l4:1")
+    placed(ns, {GPU: 1}, priorityClassName="low")
+    assert_evicts_nobody(release, ns, ns.create({GPU: 1}, priorityClassName="high"))
+
+
+def test_it_frees_cpu_too_and_keeps_that_from_the_victims_replacements(boot, ns):
+    node, other = boot("l4:1"), boot("l4:1")
+    here = {"kubernetes.io/hostname": node.name}
+    placed(ns, {GPU: 1}, priorityClassName="high", nodeSelector={"kubernetes.io/hostname": other.name})
+    placed(ns, containers=with_cpu("4"), priorityClassName="low", nodeSelector=here)
+    trainer = placed(ns, containers=with_cpu("10", {GPU: 1}), priorityClassName="low")
+    (cruncher,) = deploy(
+        ns, "cpu", None, containers=with_cpu("40"), priorityClassName="low", nodeSelector=here
+    )
+    urgent = ns.create(containers=with_cpu("55", {GPU: 1}), priorityClassName="high")
+
+    wait_leaving(ns, trainer, cruncher)
+    end(ns, cruncher)
+    ns.pod(
+        wait_for("a replacement", lambda: live_pods(ns, "cpu"))[0]["metadata"]["name"]
+    ).wait_unschedulable()
+    end(ns, trainer)
+    assert urgent.wait_scheduled() == node.name
+    wait_open(node)
+    assert not leaving(ns) and "nodeName" not in live_pods(ns, "cpu")[0]["spec"]
+
+
+def test_a_group_leaves_as_a_whole_and_a_group_can_preempt(boot, ns):
+    node = boot("l4:1")
+    members = deploy(ns, "team", {MEMORY: "4Gi"}, 2, annotations={GROUP: "team"}, priorityClassName="low")
+    urgent = [
+        ns.create({MEMORY: "4Gi"}, annotations={GROUP: "rush"}, priorityClassName="high") for _ in range(2)
+    ]
+
+    wait_leaving(ns, *members)
+    wait_for("the replacements", lambda: len(live_pods(ns, "team")) == 2)
+    end(ns, *members)
+    assert [pod.wait_scheduled() for pod in urgent] == [node.name] * 2
+    assert_prepares(node, ns, urgent[0])
+    wait_open(node)
+    assert not leaving(ns) and not any("nodeName" in pod["spec"] for pod in live_pods(ns, "team"))
+
+
+def test_a_pod_of_many_pieces_and_a_pod_that_the_planner_does_not_place_preempt_too(controller, boot, ns):
+    node = boot("h100-80gb:6")
+    small = [placed(ns, {MEMORY: "40Gi"}, priorityClassName="low") for _ in range(3)]
+    wide = ns.create({GPU: 5, MEMORY: "80Gi"}, priorityClassName="mid", terminationGracePeriodSeconds=600)
+    wait_leaving(ns, small[2])
+    end(ns, small[2])
+    wide.wait_scheduled()
+    assert len(set(wide.offers())) == 5
+
+    controller.stop()
+    controller.start("--placement=off")
+    pair = [container({MEMORY: "20Gi"}, name=name) for name in ("a", "b")]
+    urgent = ns.create(containers=pair, priorityClassName="high")
+    with ending_pods(ns) as ended:
+        urgent.wait_scheduled()
+    assert len(ended) == 1 and ended < {pod.name for pod in small}
+    assert_prepares(node, ns, urgent)
+    assert_prepares(node, ns, wide)
+
+
+def pod_with_claim(ns, claim, priority):
+    main = container(resources={"claims": [{"name": "gpu"}]})
+    references = [{"name": "gpu", "resourceClaimName": claim}]
+    return ns.create(containers=[main], resourceClaims=references, priorityClassName=priority)
+
+
+def test_hand_written_claims_preempt_for_what_they_select_and_are_preempted(release, boot, ns):
+    node = boot("l4:1,h100-80gb:1")
+    placed(ns, {GPU: 1}, annotations={"gpucarve.io/product": "L4"}, priorityClassName="low")
+    create_claim(ns, "whole", request("gpu", "gpu.nvidia.com", "c.memory.compareTo(quantity('40Gi')) >= 0"))
+    victim = pod_with_claim(ns, "whole", "mid")
+    victim.wait_scheduled()
+
+    create_claim(ns, "odd", request("gpu", "mig.nvidia.com", "a.profile.split('.')[0] == '1g'"))
+    odd = pod_with_claim(ns, "odd", "high")
+    assert "cannot evaluate its selector" in wait_pod_event(odd, "NoRoomMade")
+    assert_evicts_nobody(release, ns, odd)
+    end(ns, odd)
+
+    create_claim(
+        ns,
+        "pair",
+        request("small", "mig.nvidia.com", "a.profile == '1g.10gb'", count=2),
+        request(
+            "large",
+            "mig.nvidia.com",
+            "a.profile in ['3g.40gb'] && a.productName.lowerAscii().matches('h1.0')",
+        ),
+        constraints=[{"matchAttribute": "gpu.nvidia.com/parentUUID"}],
+        config=[config("MigDeviceConfig", {"strategy": "MPS"}, "large")],
+    )
+    urgent = pod_with_claim(ns, "pair", "high")
+    with ending_pods(ns) as ended:
+        urgent.wait_scheduled()
+    assert ended == {victim.name}
+    assert [offer.split("-")[3] for offer in urgent.offers()] == ["1g10gb", "1g10gb", "3g40gb"]
+    (written,) = urgent.claims()[0]["status"]["allocation"]["devices"]["config"]
+    assert (written["source"], written["requests"]) == ("FromClaim", ["large"])
+    assert_prepares(node, ns, urgent)
+
+    end(ns, urgent)
+    wait_for(
+        "the claim to be freed", lambda: "allocation" not in ns.api.get("resourceclaims", "pair")["status"]
+    )
+    wait_open(node)
