@@ -35,7 +35,8 @@ soak: export GPUCARVE_SOAK_PODS ?= 2000
 soak:
 	@scripts/setup test
 	@scripts/build
-	@scripts/test -s tests/e2e/test_crashes.py tests/e2e/test_soak.py tests/e2e/test_planner_faults.py
+	@scripts/test -s tests/e2e/test_crashes.py tests/e2e/test_soak.py tests/e2e/test_planner_faults.py \
+		tests/e2e/test_eviction_faults.py
 
 bench:
 	@scripts/setup test

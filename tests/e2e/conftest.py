@@ -1,13 +1,17 @@
 """The fixtures of the end-to-end tests. docs/development.md introduces them."""
 
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 
 import pytest
 
+from .api_proxy import ApiProxy
+from .evictions import create_priority_classes
 from .harness import Cluster, FakeNode, KubeletNode, Namespace, Release
+from .mortal_leader import MortalLeader
+from .replicas import replicas_with
 
 KUBERNETES_LOGS = ("kubelet", "kube-scheduler")
 
@@ -165,6 +169,12 @@ def controller(release):
 
 
 @pytest.fixture
+def leader(cluster, release, tmp_path):
+    with closing(ApiProxy(cluster)) as proxy, replicas_with(release, tmp_path, "placeholders=on") as replicas:
+        yield MortalLeader(release, replicas, proxy, tmp_path)
+
+
+@pytest.fixture
 def placement_off(controller):
     """Pods then share claim templates, and the scheduler makes every choice."""
     controller.stop()
@@ -185,6 +195,19 @@ def new_fake_node(_test, release):
         return _test.nodes[-1]
 
     return make
+
+
+@pytest.fixture
+def boot_node(cluster, new_fake_node):
+    """Starts a fake node with those cards. Pods can have the priority classes low, mid and high."""
+    create_priority_classes(cluster)
+
+    def boot(gpus):
+        node = new_fake_node()
+        node.boot(gpus)
+        return node
+
+    return boot
 
 
 @pytest.fixture

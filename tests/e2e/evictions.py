@@ -4,6 +4,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 from .harness import ApiError, container, pod_template, wait_for
+from .kubelet import Claim, Kubelet
 
 GPU, MEMORY = "nvidia.com/gpu", "nvidia.com/gpu_memory"
 MOVABLE = {"gpucarve.io/movable": "true"}
@@ -120,7 +121,7 @@ def wait_open(*nodes):
         wait_for(f"{node.name} to have no reservation", lambda node=node: not reservations(node))
 
 
-def assert_evicts_nobody(release, ns, *waiting):
+def assert_evicts_nobody(release, ns, *waiting, but=()):
     """The loop pauses between runs, so of two more the second has seen those pods."""
     __tracebackhide__ = True
     for pod in waiting:
@@ -136,4 +137,34 @@ def assert_evicts_nobody(release, ns, *waiting):
     plans = [
         key for node in release.cluster.api.all("nodes") for key in node["metadata"].get("annotations", {})
     ]
-    assert not [key for key in plans if key.startswith("evictions.")] and not leaving(ns)
+    assert not [key for key in plans if key.startswith("evictions.")] and leaving(ns) == {
+        pod.name for pod in but
+    }
+
+
+def assert_prepares(node, ns, *pods):
+    """A node daemon refuses a piece that overlaps another, or that it does not offer."""
+    for claim in (claim["metadata"] for pod in pods for claim in pod.claims()):
+        assert Kubelet(node, ns).prepare(Claim(ns.name, claim["uid"], claim["name"])) == ""
+
+
+def scattered(ns, *names, **template):
+    """On a node with one H100 more than there are names, leaves a ReplicaSet's pod of 20Gi on each but the last,
+    and a bare pod there. Gives the ReplicaSets' pods."""
+    fillers, pods = [], []
+    for name in names:
+        pods += deploy(ns, name, {MEMORY: "20Gi"}, **template)
+        fillers += [placed(ns, {MEMORY: size}) for size in ("40Gi", "20Gi")]
+    placed(ns, {MEMORY: "20Gi"}, name="anchor")
+    free(ns, *fillers)
+    return pods
+
+
+def free(ns, *pods):
+    claims = [claim["metadata"]["name"] for pod in pods for claim in pod.claims()]
+    end(ns, *pods)
+    wait_for("their claims to go", lambda: not any(ns.api.find("resourceclaims", name) for name in claims))
+
+
+def card_of(pod):
+    return pod.offers()[0].split("-")[1]

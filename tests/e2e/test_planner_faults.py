@@ -7,22 +7,14 @@ import itertools
 import json
 import os
 import random
-import signal
-from contextlib import closing
 
-import pytest
-
-from .api_proxy import ApiProxy
 from .claims import create_claim, pod_using, request
 from .harness import wait_for
-from .harness.release import scrape
 from .kubelet import Claim, Kubelet
-from .replicas import LEASE, replicas_with
 
 PODS = int(os.environ.get("GPUCARVE_SOAK_PODS", "60"))
 SEED = os.environ.get("GPUCARVE_SEED", "1")
 FRACTION = "gpucarve.io/fraction"
-METRICS_PORT = 9446
 
 # The leader's writes for a pod: the method, the resource, and whether it is to the status.
 CREATE_CLAIM = ("POST", "resourceclaims", False)
@@ -40,53 +32,6 @@ def assert_nothing_is_left(ns, nodes):
     ns.api.delete("pods", gracePeriodSeconds="0")
     wait_for("the claims to go with their pods", lambda: not ns.api.all("resourceclaims"))
     wait_for("the exact shares to be withdrawn", lambda: not exact_shares(nodes))
-
-
-class MortalLeader:
-    """A leader that is killed at one of its writes for a pod, and is then replaced."""
-
-    def __init__(self, release, replicas, proxy, folder):
-        kubeconfig = folder / "kubeconfig"
-        kubeconfig.write_text(kubeconfig.read_text().replace(":6443", f":{proxy.port}"))
-        self.release, self.proxy = release, proxy
-        self.daemon = replicas.add(f"--metrics-listen=127.0.0.1:{METRICS_PORT}")
-        self.died = False
-        self.start()
-
-    def start(self):
-        self.release.api.delete("leases", LEASE)
-        self.daemon.start()
-        wait_for("it to lead", lambda: scrape(self.release.cluster, "127.0.0.1", METRICS_PORT)["leader"])
-
-    def die_at(self, write, namespace, delivered):
-        """The write at which it dies reaches the API server or not. Later ones never do."""
-        pid, self.died = self.daemon.pid, False
-
-        def rule(call):
-            _, in_namespace, rest = call.path.partition(f"/namespaces/{namespace}/")
-            if call.method == "GET" or not in_namespace:
-                return None
-            if self.died:
-                return 503
-            if (call.method, rest.split("/")[0], rest.endswith("/status")) != write:
-                return None
-            os.kill(pid, signal.SIGKILL)
-            self.died = True
-            return None if delivered else 503
-
-        self.proxy.rule = rule
-
-    def replace(self):
-        wait_for("the leader to die", lambda: self.died)
-        self.daemon.wait_exit()
-        self.proxy.rule = lambda call: None
-        self.start()
-
-
-@pytest.fixture
-def leader(cluster, release, tmp_path):
-    with closing(ApiProxy(cluster)) as proxy, replicas_with(release, tmp_path, "placeholders=on") as replicas:
-        yield MortalLeader(release, replicas, proxy, tmp_path)
 
 
 def test_a_leader_that_dies_at_any_write_strands_no_pod_and_leaks_nothing(leader, new_fake_node, ns):

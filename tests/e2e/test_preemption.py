@@ -1,12 +1,11 @@
 """A pod that fits nowhere takes the room of pods of lower priority."""
 
-import pytest
-
 from .claims import config, create_claim, request
 from .evictions import (
     GPU,
     MEMORY,
     assert_evicts_nobody,
+    assert_prepares,
     create_priority_classes,
     deploy,
     end,
@@ -21,36 +20,13 @@ from .evictions import (
 )
 from .hardware import can_allocate, wait_pod_event
 from .harness import container, wait_for
-from .kubelet import Claim, Kubelet
 from .tool import gpucarve_json
 
 FRACTION, GROUP = "gpucarve.io/fraction", "gpucarve.io/group"
 
 
-@pytest.fixture(autouse=True)
-def priorities(cluster):
+def test_an_urgent_pod_runs_in_an_exact_share_that_a_real_victim_has_left(cluster, node, ns):
     create_priority_classes(cluster)
-
-
-@pytest.fixture
-def boot(new_fake_node):
-    def boot_node(gpus):
-        node = new_fake_node()
-        node.boot(gpus)
-        return node
-
-    return boot_node
-
-
-def assert_prepares(node, ns, pod):
-    for claim in pod.claims():
-        assert (
-            Kubelet(node, ns).prepare(Claim(ns.name, claim["metadata"]["uid"], claim["metadata"]["name"]))
-            == ""
-        )
-
-
-def test_an_urgent_pod_runs_in_an_exact_share_that_a_real_victim_has_left(node, ns):
     node.boot("l4:1")
     kept = ns.run(annotations={FRACTION: "0.3"}, priorityClassName="mid")
     victim = ns.run(annotations={FRACTION: "0.6"}, priorityClassName="low")
@@ -62,8 +38,10 @@ def test_an_urgent_pod_runs_in_an_exact_share_that_a_real_victim_has_left(node, 
     wait_open(node)
 
 
-def test_it_follows_the_schedulers_conventions_and_the_replacement_gets_nothing(cluster, release, boot, ns):
-    node = boot("h100-80gb:2")
+def test_it_follows_the_schedulers_conventions_and_the_replacement_gets_nothing(
+    cluster, release, boot_node, ns
+):
+    node = boot_node("h100-80gb:2")
     placed(ns, {GPU: 1}, priorityClassName="mid")
     (victim,) = deploy(ns, "batch", {MEMORY: "10Gi"}, priorityClassName="low")
     before = release.controller_metrics()['evictions_total{reason="preemption"}']
@@ -90,8 +68,8 @@ def test_it_follows_the_schedulers_conventions_and_the_replacement_gets_nothing(
     assert_prepares(node, ns, urgent)
 
 
-def test_victims_are_those_that_a_budget_allows_then_the_lowest_then_the_fewest(boot, ns):
-    boot("h100-80gb:4")
+def test_victims_are_those_that_a_budget_allows_then_the_lowest_then_the_fewest(boot_node, ns):
+    boot_node("h100-80gb:4")
 
     def fill(count, size, priority, **template):
         return [placed(ns, {MEMORY: size}, priorityClassName=priority, **template) for _ in range(count)]
@@ -106,8 +84,8 @@ def test_victims_are_those_that_a_budget_allows_then_the_lowest_then_the_fewest(
         urgent.wait_scheduled()
 
 
-def test_a_burst_of_urgent_pods_preempts_side_by_side_on_one_card(boot, ns):
-    node = boot("h100-80gb:1")
+def test_a_burst_of_urgent_pods_preempts_side_by_side_on_one_card(boot_node, ns):
+    node = boot_node("h100-80gb:1")
     victims = [placed(ns, {MEMORY: "20Gi"}, priorityClassName="low") for _ in range(4)]
     urgent = [ns.create({MEMORY: "20Gi"}, priorityClassName="high")]
     wait_for("the first victim", lambda: leaving(ns))
@@ -122,8 +100,8 @@ def test_a_burst_of_urgent_pods_preempts_side_by_side_on_one_card(boot, ns):
         assert_prepares(node, ns, pod)
 
 
-def test_nobody_is_evicted_for_a_pod_that_may_not_preempt_or_would_not_run(cluster, release, boot, ns):
-    boot("l4:2")
+def test_nobody_is_evicted_for_a_pod_that_may_not_preempt_or_would_not_run(cluster, release, boot_node, ns):
+    boot_node("l4:2")
     placed(ns, {GPU: 1}, priorityClassName="high")
     placed(ns, {GPU: 1}, priorityClassName="mid", labels={"app": "victim"})
     beside = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "victim"}}}
@@ -145,16 +123,16 @@ def test_nobody_is_evicted_for_a_pod_that_may_not_preempt_or_would_not_run(clust
     assert answer["verdict"] == "busy" and answer["waitsFor"][0]["keptBy"] in answer["message"]
 
 
-def test_the_chart_value_turns_it_off(release, controller, boot, ns):
+def test_the_chart_value_turns_it_off(release, controller, boot_node, ns):
     controller.stop()
     controller.start("--preemption=off")
-    boot("l4:1")
+    boot_node("l4:1")
     placed(ns, {GPU: 1}, priorityClassName="low")
     assert_evicts_nobody(release, ns, ns.create({GPU: 1}, priorityClassName="high"))
 
 
-def test_it_frees_cpu_too_and_keeps_that_from_the_victims_replacements(boot, ns):
-    node, other = boot("l4:1"), boot("l4:1")
+def test_it_frees_cpu_too_and_keeps_that_from_the_victims_replacements(boot_node, ns):
+    node, other = boot_node("l4:1"), boot_node("l4:1")
     here = {"kubernetes.io/hostname": node.name}
     placed(ns, {GPU: 1}, priorityClassName="high", nodeSelector={"kubernetes.io/hostname": other.name})
     placed(ns, containers=with_cpu("4"), priorityClassName="low", nodeSelector=here)
@@ -175,8 +153,8 @@ def test_it_frees_cpu_too_and_keeps_that_from_the_victims_replacements(boot, ns)
     assert not leaving(ns) and "nodeName" not in live_pods(ns, "cpu")[0]["spec"]
 
 
-def test_a_group_leaves_as_a_whole_and_a_group_can_preempt(boot, ns):
-    node = boot("l4:1")
+def test_a_group_leaves_as_a_whole_and_a_group_can_preempt(boot_node, ns):
+    node = boot_node("l4:1")
     members = deploy(ns, "team", {MEMORY: "4Gi"}, 2, annotations={GROUP: "team"}, priorityClassName="low")
     urgent = [
         ns.create({MEMORY: "4Gi"}, annotations={GROUP: "rush"}, priorityClassName="high") for _ in range(2)
@@ -191,8 +169,10 @@ def test_a_group_leaves_as_a_whole_and_a_group_can_preempt(boot, ns):
     assert not leaving(ns) and not any("nodeName" in pod["spec"] for pod in live_pods(ns, "team"))
 
 
-def test_a_pod_of_many_pieces_and_a_pod_that_the_planner_does_not_place_preempt_too(controller, boot, ns):
-    node = boot("h100-80gb:6")
+def test_a_pod_of_many_pieces_and_a_pod_that_the_planner_does_not_place_preempt_too(
+    controller, boot_node, ns
+):
+    node = boot_node("h100-80gb:6")
     small = [placed(ns, {MEMORY: "40Gi"}, priorityClassName="low") for _ in range(3)]
     wide = ns.create({GPU: 5, MEMORY: "80Gi"}, priorityClassName="mid", terminationGracePeriodSeconds=600)
     wait_leaving(ns, small[2])
@@ -217,8 +197,8 @@ def pod_with_claim(ns, claim, priority):
     return ns.create(containers=[main], resourceClaims=references, priorityClassName=priority)
 
 
-def test_hand_written_claims_preempt_for_what_they_select_and_are_preempted(release, boot, ns):
-    node = boot("l4:1,h100-80gb:1")
+def test_hand_written_claims_preempt_for_what_they_select_and_are_preempted(release, boot_node, ns):
+    node = boot_node("l4:1,h100-80gb:1")
     placed(ns, {GPU: 1}, annotations={"gpucarve.io/product": "L4"}, priorityClassName="low")
     create_claim(ns, "whole", request("gpu", "gpu.nvidia.com", "c.memory.compareTo(quantity('40Gi')) >= 0"))
     victim = pod_with_claim(ns, "whole", "mid")
@@ -230,18 +210,24 @@ def test_hand_written_claims_preempt_for_what_they_select_and_are_preempted(rele
     assert_evicts_nobody(release, ns, odd)
     end(ns, odd)
 
-    create_claim(
-        ns,
-        "pair",
+    large = "a.profile in ['3g.40gb'] && a.productName.lowerAscii().matches('h1.0')"
+    requests = [
         request("small", "mig.nvidia.com", "a.profile == '1g.10gb'", count=2),
-        request(
-            "large",
-            "mig.nvidia.com",
-            "a.profile in ['3g.40gb'] && a.productName.lowerAscii().matches('h1.0')",
-        ),
-        constraints=[{"matchAttribute": "gpu.nvidia.com/parentUUID"}],
-        config=[config("MigDeviceConfig", {"strategy": "MPS"}, "large")],
-    )
+        request("large", "mig.nvidia.com", large),
+    ]
+    devices = {
+        "constraints": [{"matchAttribute": "gpu.nvidia.com/parentUUID"}],
+        "config": [config("MigDeviceConfig", {"strategy": "MPS"}, "large")],
+    }
+    create_claim(ns, "spaced", *requests, **devices)
+    spaced = pod_with_claim(ns, "spaced", "high")
+    assert "create it with kubectl" in wait_pod_event(spaced, "NoRoomMade")
+    wait_open(node)
+    assert not leaving(ns)
+    end(ns, spaced)
+
+    kind = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim"}
+    ns.apply({**kind, "metadata": {"name": "pair"}, "spec": {"devices": {"requests": requests, **devices}}})
     urgent = pod_with_claim(ns, "pair", "high")
     with ending_pods(ns) as ended:
         urgent.wait_scheduled()

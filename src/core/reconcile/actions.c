@@ -71,3 +71,10 @@ char *api_write_key(const struct api_write *write)
     return xasprintf("%d %d %s/%s %s", write->verb, write->kind, namespace ? namespace : "",
                      json_string_at(write->object, "metadata.name"), version ? version : "");
 }
+
+bool write_has_failed(const json_t *failed, enum write_verb verb, enum api_kind kind, json_t *object)
+{
+    CLEANUP_FREE char *key = api_write_key(&(struct api_write){.verb = verb, .kind = kind, .object = object});
+
+    return json_object_get(failed, key);
+}

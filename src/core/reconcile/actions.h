@@ -63,3 +63,5 @@ void actions_clear(struct actions *actions);
 
 /* Equal for two attempts at the same write. */
 char *api_write_key(const struct api_write *write);
+/* `failed` is a set of such keys. */
+bool write_has_failed(const json_t *failed, enum write_verb verb, enum api_kind kind, json_t *object);

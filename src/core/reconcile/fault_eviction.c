@@ -82,13 +82,12 @@ static void evict(const struct run *run, const json_t *claim, json_t *pod, const
     }
 
     struct api_write *write = actions_write(run->out, WRITE_EVICT, KIND_POD, pod, NULL);
-    CLEANUP_FREE char *key = api_write_key(write);
 
     write->evicts = EVICTED_FOR_FAULT;
     write->log = xasprintf("evicting pod %s/%s, since %s", json_string_at(pod, "metadata.namespace"),
                            json_string_at(pod, "metadata.name"), fault);
     actions_warn(run->out, pod, "GPULost", "%s. %s", fault,
-                 json_object_get(run->failed_writes, key)
+                 write_has_failed(run->failed_writes, WRITE_EVICT, KIND_POD, pod)
                      ? "Kubernetes refuses to evict the pod; see its disruption budget"
                      : "The pod is evicted, so that it starts elsewhere");
 }

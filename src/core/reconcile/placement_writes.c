@@ -17,14 +17,6 @@ void placement_writes_clear(struct placement_writes *writes)
     json_decref(TAKE(writes->published));
 }
 
-static bool has_failed(const struct placement_writes *writes, enum write_verb verb, enum api_kind kind,
-                       json_t *object)
-{
-    CLEANUP_FREE char *key = api_write_key(&(struct api_write){.verb = verb, .kind = kind, .object = object});
-
-    return json_object_get(writes->failed, key);
-}
-
 bool claims_were_refused(const struct placement_writes *writes, const struct pending_pod *pod)
 {
     const char *name;
@@ -38,7 +30,7 @@ bool claims_were_refused(const struct placement_writes *writes, const struct pen
                        "name", strchr(json_string_value(key), '/') + 1);
 
         if (!json_object_get(writes->objects->of[KIND_CLAIM], json_string_value(key)) &&
-            has_failed(writes, WRITE_CREATE, KIND_CLAIM, claim))
+            write_has_failed(writes->failed, WRITE_CREATE, KIND_CLAIM, claim))
             return true;
     }
     return false;
@@ -105,7 +97,7 @@ static bool write_nomination(struct placement_writes *writes, const struct pendi
         node = NULL;
     else if (!pod->gated && !(pod->decision && node))
         return true;
-    if (streq(node, nominated) || has_failed(writes, WRITE_PATCH_STATUS, KIND_POD, pod->object))
+    if (streq(node, nominated) || write_has_failed(writes->failed, WRITE_PATCH_STATUS, KIND_POD, pod->object))
         return true;
     actions_write(writes->out, WRITE_PATCH_STATUS, KIND_POD, pod->object,
                   json_build("{s:{s:s?}}", "status", "nominatedNodeName", node));
@@ -191,7 +183,7 @@ void placement_write(struct placement_writes *writes, struct pending_pod *pod)
         (node || !writes->placed_pod_is_gated))
         lift_gate(writes, pod, node);
     writes->placed_pod_is_gated |= pod->gated && node && !claims_were_refused(writes, pod) &&
-                                   !has_failed(writes, WRITE_PATCH, KIND_POD, pod->object);
+                                   !write_has_failed(writes->failed, WRITE_PATCH, KIND_POD, pod->object);
     if (!pod->gated && pod->decision && !has_claims && node)
         tell_reason(writes, pod, node);
     if (!pod->gated && has_claims && nominated)

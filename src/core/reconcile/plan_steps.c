@@ -164,6 +164,9 @@ static void advance_room(struct progress *plan, json_t *room)
     const char *lost = why_lost(plan, room, key, pod, &state);
     bool settled = is_settled(plan, room, key, state.closed), is_named = json_at(room, "uid");
 
+    if (!lost && plan->staying.count && handover_was_refused(&handover, steps->failed_writes))
+        lost = "the API server refuses to change the pod's claim. If the claim has opaque parameters, create "
+               "it with kubectl";
     if (lost) {
         lose_room(plan, room, pod, lost);
         return;
@@ -177,14 +180,6 @@ static void advance_room(struct progress *plan, json_t *room)
     json_array_append_new(plan->rooms, pod && !is_named ? naming(room, pod) : json_incref(room));
 }
 
-static bool has_failed(const struct progress *plan, enum write_verb verb, json_t *pod)
-{
-    CLEANUP_FREE char *key =
-        api_write_key(&(struct api_write){.verb = verb, .kind = KIND_POD, .object = pod});
-
-    return json_object_get(plan->steps->failed_writes, key);
-}
-
 /* The plan may be minutes old, or someone else's. A budget's status can show an eviction before the pod does,
  * so once one is sent, only the API server judges the budgets. */
 static void check_evictions(struct progress *plan)
@@ -193,7 +188,8 @@ static void check_evictions(struct progress *plan)
     json_t *next = plan->staying.items[0];
     bool is_sent = timeline_held_before(plan->steps->timeline, "moving", json_string_at(next, "uid"));
 
-    if (plan->moves ? has_failed(plan, WRITE_EVICT, next) : !plan->waiting)
+    if (plan->moves ? write_has_failed(plan->steps->failed_writes, WRITE_EVICT, KIND_POD, next)
+                    : !plan->waiting)
         fail(plan, plan->moves ? "Kubernetes has refused to evict a pod" : "its pod no longer waits");
     VEC_FOREACH(pod, &plan->staying) {
         CLEANUP_FREE char *obstacle =

@@ -73,6 +73,22 @@ static bool prepare_pod(const struct handover *handover)
     return true;
 }
 
+/* The server compares a claim's opaque parameters byte by byte, and any change through JSON removes the
+ * spaces that some clients put there. */
+bool handover_was_refused(const struct handover *handover, const json_t *failed)
+{
+    const char *name;
+    json_t *key;
+
+    json_object_foreach(json_at(handover->pod, "unscheduled.claims"), name, key) {
+        json_t *claim = json_object_get(handover->objects->of[KIND_CLAIM], json_string_value(key));
+
+        if (claim && write_has_failed(failed, WRITE_MERGE, KIND_CLAIM, claim))
+            return true;
+    }
+    return false;
+}
+
 bool handover_prepare(const struct handover *handover)
 {
     bool ready = prepare_pod(handover);

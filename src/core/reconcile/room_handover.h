@@ -13,6 +13,9 @@ struct handover {
     struct actions *out;
 };
 
+/* Whether the API server has refused to change one of the pod's claims. `failed` is a set of api_write_key.
+ */
+bool handover_was_refused(const struct handover *handover, const json_t *failed);
 /* Does what can be done before the room is free. Returns whether the caches show all of that. */
 bool handover_prepare(const struct handover *handover);
 /* Only for a room that is prepared, closed and free. */
