@@ -31,10 +31,10 @@ class Host(Protocol[Held]):
     def give_back(self, held: Held) -> None: ...
 
 
-def trace(count: int, seed: int) -> list[Job]:
+def trace(count: int, seed: int, nodes: int = 1) -> list[Job]:
     """Arrivals are a Poisson process, and durations are exponential."""
     choices = random.Random(seed)
-    rate = LOAD * CARDS * UNITS * sum(WEIGHTS.values()) / sum(size * w for size, w in WEIGHTS.items())
+    rate = LOAD * nodes * CARDS * UNITS * sum(WEIGHTS.values()) / sum(size * w for size, w in WEIGHTS.items())
     jobs, now = [], 0.0
     for _ in range(count):
         now += choices.expovariate(rate)
@@ -62,10 +62,10 @@ def percent_of_memory(jobs: list[Job], accepted: list[bool]) -> float:
 
 
 class Unfragmented:
-    """Any job fits while the node has that much memory free."""
+    """Any job fits while the nodes have that much memory free."""
 
-    def __init__(self) -> None:
-        self._free = CARDS * UNITS
+    def __init__(self, nodes: int = 1) -> None:
+        self._free = nodes * CARDS * UNITS
 
     def take(self, size: int) -> int | None:
         if size > self._free:
