@@ -50,11 +50,11 @@ def move(ns):
 
 @pytest.mark.parametrize("scene", [preemption, move])
 def test_a_leader_that_dies_at_any_write_evicts_nobody_in_vain(leader, boot_node, ns, scene):
-    """It dies at its first write of the scene, then at its second, and so on until it lives to the end."""
+    """It dies at its first write of the scene, then at its second, and so on until it lives to the end.
+    `make test` tries every third."""
     node = boot_node("h100-80gb:2")
-    for nth, delivered in (
-        (n, d) for n in itertools.count(1) for d in ((False, True) if EVERY_CASE else (n % 2,))
-    ):
+    every = itertools.product(range(1, 100), (False, True))
+    for nth, delivered in every if EVERY_CASE else ((nth, nth % 2) for nth in range(1, 100, 3)):
         doomed, create = scene(ns)
         leader.die_at_nth_write(nth, delivered)
         waiting = create()

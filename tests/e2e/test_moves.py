@@ -80,7 +80,8 @@ def test_exact_shares_move_to_another_node_and_do_not_move_back(cluster, release
     assert_prepares(home, ns, anchor, replacement)
 
     free(ns, large)
-    placed(ns, annotations={FRACTION: "0.5"}, name="z")
+    for _ in range(2):
+        placed(ns, annotations={FRACTION: "0.25"})
     free(ns, anchor)
     again = ns.create(annotations={FRACTION: "0.9"})
     assert_evicts_nobody(release, ns, again)

@@ -159,10 +159,36 @@ static unsigned count_idle(const struct cluster_model *model, bool whole_nodes)
     return idle;
 }
 
+static bool has_pod_that_stays(const struct run *run, const struct target *target)
+{
+    CLEANUP(occupancy_clear) struct occupancy occupancy = occupancy_of(run->view, target->node);
+
+    VEC_FOREACH(occupant, &occupancy.pods) {
+        CLEANUP_FREE char *obstacle =
+            is_on_target(occupant, target) ? move_obstacle(run->view, occupant->pod, NULL) : NULL;
+
+        if (obstacle)
+            return true;
+    }
+    return false;
+}
+
+/* A target that takes a pod can no longer be emptied. So the first pass fills only those that never could be.
+ */
 static void empty_all(struct run *run, bool whole_nodes)
 {
     targets all = list_targets(run->model, whole_nodes);
+    size_t hidden_before = run->hidden.count;
 
+    VEC_FOREACH(target, &all)
+        if (!has_pod_that_stays(run, target))
+            hide(run, target);
+    VEC_FOREACH(target, &all)
+        try_to_empty(run, target);
+    unhide(run, hidden_before);
+    VEC_FREE(&all);
+
+    all = list_targets(run->model, whole_nodes);
     VEC_FOREACH(target, &all)
         try_to_empty(run, target);
     VEC_FREE(&all);

@@ -18,6 +18,7 @@ struct progress {
     bool moves, is_stored;
 
     pod_list staying; /* those that it has yet to evict */
+    json_t *sent;     /* the one of them whose eviction awaits its answer, or NULL */
     bool ending;      /* one that it has evicted is within its grace period */
     json_t *waiting;  /* the pod that it makes room for, while that is unscheduled */
     json_t *rooms;    /* those that are still needed */
@@ -67,17 +68,33 @@ static void tell_moved(struct progress *plan, const json_t *reference)
                          json_string_at(room, "node"));
 }
 
+static void await_eviction(struct progress *plan, json_t *pod)
+{
+    struct plan_steps *steps = plan->steps;
+
+    if (write_has_failed(steps->failed_writes, WRITE_EVICT, KIND_POD, pod) ||
+        timeline_has_lasted(steps->timeline, "moving", json_string_at(pod, "uid"),
+                            steps->view->policy.timeout_ms))
+        fail(plan, "Kubernetes has refused to evict a pod");
+    else
+        plan->sent = pod;
+}
+
 static void sort_pods(struct progress *plan)
 {
     const struct eviction_view *view = plan->steps->view;
 
     JSON_FOREACH(reference, json_at(plan->stored->plan, "evict")) {
         json_t *pod = pod_referred_to(view->pods, reference);
+        bool is_sent =
+            timeline_held_before(plan->steps->timeline, "moving", json_string_at(reference, "uid"));
 
         if (pod && !json_at(pod, "leavingBy"))
             VEC_PUSH(&plan->staying, pod);
-        else if (timeline_held_before(plan->steps->timeline, "moving", json_string_at(reference, "uid")))
+        if (is_sent && (!pod || json_at(pod, "leavingBy")))
             tell_moved(plan, reference);
+        else if (is_sent)
+            await_eviction(plan, pod);
         if (pod_is_overdue(view, pod))
             fail(plan, "a pod on %s has not ended after its grace period", plan->stored->node);
         else
@@ -185,15 +202,12 @@ static void advance_room(struct progress *plan, json_t *room)
 static void check_evictions(struct progress *plan)
 {
     const struct eviction_view *view = plan->steps->view;
-    json_t *next = plan->staying.items[0];
-    bool is_sent = timeline_held_before(plan->steps->timeline, "moving", json_string_at(next, "uid"));
 
-    if (plan->moves ? write_has_failed(plan->steps->failed_writes, WRITE_EVICT, KIND_POD, next)
-                    : !plan->waiting)
-        fail(plan, plan->moves ? "Kubernetes has refused to evict a pod" : "its pod no longer waits");
+    if (!plan->moves && !plan->waiting)
+        fail(plan, "its pod no longer waits");
     VEC_FOREACH(pod, &plan->staying) {
         CLEANUP_FREE char *obstacle =
-            plan->failure || is_sent
+            plan->failure || plan->sent
                 ? NULL
                 : (plan->moves ? move_obstacle : preemption_obstacle)(view, *pod, plan->waiting);
 
@@ -208,14 +222,12 @@ static void move_next(struct progress *plan)
     json_t *pod = plan->staying.items[0];
     const char *uid = json_string_at(pod, "uid");
 
-    if (!timeline_held_before(steps->timeline, "moving", uid)) {
-        if (!steps->moves_left) {
-            timeline_restart(steps->timeline, "evicting", plan->name);
-            timeline_run_within(steps->timeline, 1000);
-            return;
-        }
-        steps->moves_left--;
+    if (!plan->sent && !steps->moves_left) {
+        timeline_restart(steps->timeline, "evicting", plan->name);
+        timeline_run_within(steps->timeline, 1000);
+        return;
     }
+    steps->moves_left -= !plan->sent;
     timeline_age_ms(steps->timeline, "moving", uid);
 
     struct api_write *write = actions_write(steps->out, WRITE_EVICT, KIND_POD, pod, NULL);
@@ -282,11 +294,12 @@ static void evict(struct progress *plan)
     (plan->moves ? move_next : preempt)(plan);
 }
 
+/* One whose eviction is on its way may yet go. */
 static bool is_staying(const struct progress *plan, const json_t *uid)
 {
     VEC_FOREACH(pod, &plan->staying)
         if (json_equal(json_at(*pod, "uid"), uid))
-            return true;
+            return *pod != plan->sent;
     return false;
 }
 
