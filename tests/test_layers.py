@@ -16,6 +16,7 @@ LAYERS = {
     "core": [
         "reconcile replay",
         "eviction",
+        "budget",
         "planner",
         "cluster",
         "admission device_plugin",

@@ -6,6 +6,7 @@
 #include "cli/drain_request.h"
 #include "cli/eviction_policy.h"
 #include "cli/terminal.h"
+#include "core/budget/quota.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/eviction/obstacles.h"
 #include "core/reconcile/reservations.h"
@@ -29,6 +30,7 @@ static const struct {
     {KIND_POD, "/api/v1/pods", cached_pod},
     {KIND_NODE, "/api/v1/nodes", cached_node},
     {KIND_NAMESPACE, "/api/v1/namespaces", cached_namespace},
+    {KIND_QUOTA, "/api/v1/resourcequotas", trim_budget},
     {KIND_CLAIM, "/apis/resource.k8s.io/v1/resourceclaims", cached_claim},
     {KIND_DISRUPTION_BUDGET, "/apis/policy/v1/poddisruptionbudgets", trim_disruption_budget},
 };

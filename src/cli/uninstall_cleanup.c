@@ -6,6 +6,7 @@
 #include "core/admission/claim_template.h"
 #include "core/api/pod.h"
 #include "core/api/reservation.h"
+#include "core/budget/charge.h"
 #include "core/card/drain.h"
 #include "core/card/uninstall.h"
 #include "core/dra/claim.h"
@@ -126,15 +127,27 @@ static bool is_unused(const json_t *claim)
     return !json_array_size(json_at(claim, "status.reservedFor"));
 }
 
+static json_t *others_gates(const json_t *pod)
+{
+    static const char *const ours[] = {PLANNER_GATE, GROUP_GATE, BUDGET_GATE};
+    json_t *gates = json_incref(json_at(pod, "spec.schedulingGates"));
+
+    for (size_t i = 0; i < COUNT_OF(ours); i++) {
+        json_auto_t *before = gates;
+
+        gates = gates_without(before, ours[i]);
+    }
+    return gates;
+}
+
 static int lift_gates_of(struct kube *kube, const json_t *pod, struct error *err)
 {
     const char *name = json_string_at(pod, "metadata.name");
     CLEANUP_FREE char *path =
         kube_path("/api/v1/namespaces/%s/pods/%s", json_string_at(pod, "metadata.namespace"), name);
-    json_auto_t *others = gates_without(json_at(pod, "spec.schedulingGates"), PLANNER_GATE);
-    json_t *patch = json_build("{s:{s:O},s:{s:o}}", "metadata", "resourceVersion",
-                               json_at(pod, "metadata.resourceVersion"), "spec", "schedulingGates",
-                               gates_without(others, GROUP_GATE));
+    json_t *patch =
+        json_build("{s:{s:O},s:{s:o}}", "metadata", "resourceVersion",
+                   json_at(pod, "metadata.resourceVersion"), "spec", "schedulingGates", others_gates(pod));
 
     if (kube_call_now(kube, KUBE_MERGE_PATCH, path, patch, NULL, err) < 0 &&
         err->code != HTTP_STATUS_NOT_FOUND)
@@ -145,15 +158,15 @@ static int lift_gates_of(struct kube *kube, const json_t *pod, struct error *err
 
 static int lift_gates(struct kube *kube, struct error *err)
 {
-    CLEANUP_FREE char *path =
-        path_with("/api/v1/pods?fieldSelector=spec.nodeName%3D", "labelSelector", MANAGED_SELECTOR);
     json_auto_t *list = NULL;
     unsigned count = 0;
 
-    if (kube_list_now(kube, path, &list, err) < 0)
+    if (kube_list_now(kube, "/api/v1/pods?fieldSelector=spec.nodeName%3D", &list, err) < 0)
         return error_wrap(err, "cannot list the pods");
     JSON_FOREACH(pod, json_at(list, "items")) {
-        if (!pod_has_gate(pod, PLANNER_GATE) && !pod_has_gate(pod, GROUP_GATE))
+        json_auto_t *others = others_gates(pod);
+
+        if (json_array_size(others) == json_array_size(json_at(pod, "spec.schedulingGates")))
             continue;
         if (lift_gates_of(kube, pod, err) < 0)
             return -1;

@@ -4,6 +4,7 @@
 #include "cli/cluster_client.h"
 #include "cli/eviction_policy.h"
 #include "cli/terminal.h"
+#include "core/budget/quota.h"
 #include "core/cluster/node_filter.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/reconcile/cached_objects.h"
@@ -176,9 +177,14 @@ static int run(const strings *operands, struct error *err)
         get_pod(&client, operands->items[0], &pod, err) < 0 || get_claims(&client, pod, claims, err) < 0)
         return -1;
 
-    json_auto_t *events = get_events(&client, pod);
+    json_auto_t *events = get_events(&client, pod), *quotas = json_object();
     struct why_input input = {.pod = pod, .events = events, .claims = claims, .snapshot = &snapshot};
 
+    if (get_trimmed(
+            client.kube,
+            kube_path("/api/v1/namespaces/%s/resourcequotas", json_string_at(pod, "metadata.namespace")),
+            trim_budget, quotas))
+        input.quotas = quotas;
     if (get_snapshot(&client, &input, &snapshot, err) < 0)
         return -1;
 

@@ -4,8 +4,10 @@
 #include "core/admission/claim_template.h"
 #include "core/api/plan.h"
 #include "core/api/pod.h"
+#include "core/budget/charge.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/dra/claim.h"
+#include "view/budgets.h"
 
 #include <ctype.h>
 
@@ -16,6 +18,7 @@ static const char *const verdict_words[] = {
     [VERDICT_ENDED] = "ended",
     [VERDICT_GRANTED] = "granted",
     [VERDICT_NOT_PREPARED] = "not-prepared",
+    [VERDICT_OVER_BUDGET] = "over-budget",
     [VERDICT_NO_CLAIM] = "no-claim",
     [VERDICT_NO_CARDS] = "no-cards",
     [VERDICT_NEVER_FITS] = "never-fits",
@@ -84,6 +87,33 @@ static bool lacks_claim(const struct why_input *input)
         if (!json_object_get(input->claims, json_string_at(reference, "name")))
             return true;
     return false;
+}
+
+static bool lacks_approval(const struct why_input *input)
+{
+    const char *name;
+    json_t *claim;
+
+    json_object_foreach(input->claims, name, claim)
+        if (!json_at(claim, "status.allocation") && !object_annotation(claim, KEY_APPROVAL))
+            return true;
+    return lacks_claim(input);
+}
+
+/* The event stays after the pod has been let in, and so does not show that by itself. */
+static bool explain_budget(const struct why_input *input, struct why_answer *answer)
+{
+    const char *refusal = event_message(input, "OverBudget");
+    CLEANUP(strings_clear) strings lines = budgets_format(input->quotas);
+
+    if (!refusal || !*refusal || json_at(input->pod, "spec.nodeName") || (input->quotas && !lines.count) ||
+        !lacks_approval(input))
+        return false;
+    answer->verdict = VERDICT_OVER_BUDGET;
+    text_add(&answer->text, " waits for its namespace's budget. %s.", refusal);
+    VEC_FOREACH(line, &lines)
+        text_add(&answer->text, " In use under %s.", *line);
+    return true;
 }
 
 static void explain_unrewritten(const struct why_input *input, struct why_answer *answer)
@@ -191,6 +221,8 @@ static void explain(const struct why_input *input, const struct pod_request *pod
                  *asked ? ", and" : "");
         return;
     }
+    if (explain_budget(input, answer))
+        return;
     if (json_string_at(input->pod, "spec.nodeName"))
         why_granted(input, pod_request, answer);
     if (answer->verdict == VERDICT_GRANTED) {

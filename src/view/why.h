@@ -10,6 +10,7 @@ enum why_verdict {
     VERDICT_ENDED,
     VERDICT_GRANTED,
     VERDICT_NOT_PREPARED,
+    VERDICT_OVER_BUDGET,
     VERDICT_NO_CLAIM,
     VERDICT_NO_CARDS,
     VERDICT_NEVER_FITS,
@@ -24,6 +25,7 @@ struct why_input {
     const json_t *pod;
     json_t *events;                  /* the pod's, or NULL */
     json_t *claims;                  /* the pod's ResourceClaims that exist, by its own names for them */
+    json_t *quotas;                  /* its namespace's, from trim_budget and by cache key; or NULL */
     const struct snapshot *snapshot; /* its Nodes come from trim_node_for_placement */
     bool forbidden;                  /* the user may not list all claims or ResourceSlices */
 };

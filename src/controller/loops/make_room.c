@@ -50,7 +50,7 @@ static void clear_state(void *state)
 const struct control_loop_type make_room_loop = {
     .name = "make_room",
     .reads = KIND_BIT(KIND_POD) | KIND_BIT(KIND_NODE) | KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE) |
-             KIND_BIT(KIND_NAMESPACE) | KIND_BIT(KIND_DISRUPTION_BUDGET),
+             KIND_BIT(KIND_NAMESPACE) | KIND_BIT(KIND_DISRUPTION_BUDGET) | KIND_BIT(KIND_QUOTA),
     .pods_wait_for_it = true,
     .state_size = sizeof(struct state),
     .run = run,

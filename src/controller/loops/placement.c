@@ -4,7 +4,8 @@
 #include "controller/runtime/control_loop.h"
 
 #define READS                                                                                                \
-    (KIND_BIT(KIND_POD) | KIND_BIT(KIND_NODE) | KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE))
+    (KIND_BIT(KIND_POD) | KIND_BIT(KIND_NODE) | KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE) |       \
+     KIND_BIT(KIND_QUOTA) | KIND_BIT(KIND_DEVICE_CLASS))
 
 static void run(struct control_loop *loop, struct actions *actions)
 {

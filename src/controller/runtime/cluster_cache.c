@@ -3,6 +3,7 @@
 #include "controller/runtime/resources.h"
 #include "core/admission/claim_template.h"
 #include "core/admission/limit_range.h"
+#include "core/budget/quota.h"
 #include "core/cluster/trimmed_objects.h"
 #include "kube/informer.h"
 
@@ -23,6 +24,7 @@ static const struct watch watches[KIND_COUNT] = {
     [KIND_NAMESPACE] = {"", cached_namespace},
     [KIND_LIMIT_RANGE] = {"", trim_limit_range},
     [KIND_DISRUPTION_BUDGET] = {"", trim_disruption_budget},
+    [KIND_QUOTA] = {"", trim_budget},
     [KIND_CLAIM] = {"", cached_claim},
     [KIND_TEMPLATE] = {MANAGED_ONLY, cached_template},
     /* The pages are small, as one parsed ResourceSlice can take a megabyte. */

@@ -1,7 +1,9 @@
 #include "controller/runtime/metrics.h"
 
 #include "base/prometheus.h"
+#include "base/quantity.h"
 #include "controller/runtime/resources.h"
+#include "core/budget/quota.h"
 
 #define PREFIX "gpucarve_controller_"
 
@@ -13,6 +15,9 @@ enum {
     LOOP_DURATION,
     WRITES,
     EVICTIONS,
+    BUDGET_LIMIT,
+    BUDGET_USED,
+    BUDGET_WAITING,
     ADMISSIONS,
     ADMISSION_DURATION,
     METRIC_COUNT,
@@ -27,6 +32,11 @@ static const struct prometheus_metric table[METRIC_COUNT] = {
     [LOOP_DURATION] = {PREFIX "loop_duration_seconds", "The runs of a loop.", PROMETHEUS_HISTOGRAM},
     [WRITES] = {PREFIX "writes_total", "Writes to the API server.", PROMETHEUS_COUNTER},
     [EVICTIONS] = {PREFIX "evictions_total", "Pods that this replica has evicted.", PROMETHEUS_COUNTER},
+    [BUDGET_LIMIT] = {PREFIX "budget_limit", "The cap of a GPU budget, in bytes for memory.",
+                      PROMETHEUS_GAUGE},
+    [BUDGET_USED] = {PREFIX "budget_used", "What the namespace holds of that cap.", PROMETHEUS_GAUGE},
+    [BUDGET_WAITING] = {PREFIX "budget_waiting_pods", "Pods that wait for their namespace's budget.",
+                        PROMETHEUS_GAUGE},
     [ADMISSIONS] = {PREFIX "admissions_total", "Requests to the webhook.", PROMETHEUS_COUNTER},
     [ADMISSION_DURATION] = {PREFIX "admission_duration_seconds",
                             "The time to answer a request to the webhook.", PROMETHEUS_HISTOGRAM},
@@ -83,6 +93,29 @@ static void add_evictions(struct prometheus_page *page, const struct controller_
     }
 }
 
+static void add_budgets(struct prometheus_page *page, json_t *quotas)
+{
+    CLEANUP(caps_clear) caps list = caps_read(quotas, NULL);
+    const char *last = NULL;
+
+    VEC_FOREACH(cap, &list) {
+        const char *namespace = json_string_at(cap->quota, "metadata.namespace");
+        CLEANUP_FREE char *of_team = prometheus_labels(NULL, "namespace", namespace, NULL);
+        CLEANUP_FREE char *labels =
+            prometheus_labels(of_team, "resourcequota", json_string_at(cap->quota, "metadata.name"),
+                              "resource", cap->key, NULL);
+        double unit = cap->resource ? 1 : MIB;
+
+        prometheus_add(page, BUDGET_LIMIT, labels, unit * (double)cap->limit);
+        if (cap_reported_use(cap) >= 0)
+            prometheus_add(page, BUDGET_USED, labels, unit * (double)cap_reported_use(cap));
+        if (!streq(namespace, last))
+            prometheus_add(page, BUDGET_WAITING, of_team,
+                           (double)json_integer_at(cap->quota, "report.waiting"));
+        last = namespace;
+    }
+}
+
 static void add_caches(struct prometheus_page *page, const struct cluster_cache *cache)
 {
     for (enum api_kind kind = 0; kind < KIND_COUNT; kind++) {
@@ -128,6 +161,7 @@ char *controller_metrics_page(const struct controller_metrics *metrics, const st
     }
     add_writes(page, "installation", &metrics->installation_writes);
     add_evictions(page, metrics);
+    add_budgets(page, is_leader ? cluster_cache_objects(cache)->of[KIND_QUOTA] : NULL);
     add_admissions(page, metrics->admissions);
     return prometheus_page_finish(page);
 }

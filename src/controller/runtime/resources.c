@@ -13,6 +13,7 @@ static const struct {
     [KIND_NAMESPACE] = {CORE_API, "namespaces"},
     [KIND_LIMIT_RANGE] = {CORE_API, "limitranges"},
     [KIND_DISRUPTION_BUDGET] = {"/apis/policy/v1", "poddisruptionbudgets"},
+    [KIND_QUOTA] = {CORE_API, "resourcequotas"},
     [KIND_CLAIM] = {RESOURCE_API, "resourceclaims"},
     [KIND_TEMPLATE] = {RESOURCE_API, "resourceclaimtemplates"},
     [KIND_RESOURCE_SLICE] = {RESOURCE_API, "resourceslices"},

@@ -123,11 +123,12 @@ static json_int_t nodes_lacking_devices(const char *message)
 static json_t *unscheduled_part(const json_t *pod)
 {
     const json_t *condition = object_condition(pod, "PodScheduled");
-    json_t *nominated = json_at(pod, "status.nominatedNodeName");
+    json_t *nominated = json_at(pod, "status.nominatedNodeName"),
+           *gates = json_at(pod, "spec.schedulingGates");
 
-    return json_build("{s:o,s:O*,s:o*,s:o*,s:o*,s:I}", "claims", claim_keys(pod), "nominated",
-                      json_string_length(nominated) ? nominated : NULL, "gated",
-                      flag(json_array_size(json_at(pod, "spec.schedulingGates"))), "refused",
+    return json_build("{s:o,s:O*,s:O*,s:o*,s:o*,s:I}", "claims", claim_keys(pod), "nominated",
+                      json_string_length(nominated) ? nominated : NULL, "gates",
+                      json_array_size(gates) ? gates : NULL, "refused",
                       flag(streq(json_string_at(condition, "reason"), "Unschedulable")), "neverPreempts",
                       flag(streq(json_string_at(pod, "spec.preemptionPolicy"), "Never")), "lackDevices",
                       nodes_lacking_devices(json_string_at(condition, "message")));
@@ -138,8 +139,8 @@ json_t *eviction_trim_pod(json_t *pod)
     const json_t *target = object_condition(pod, "DisruptionTarget");
     const char *deleted = json_string_at(pod, "metadata.deletionTimestamp"),
                *moved = object_annotation(pod, KEY_MOVED);
-    bool unscheduled = !deleted && !json_string_at(pod, "spec.nodeName") &&
-                       json_at(pod, "spec.resourceClaims") && !has_other_scheduler(pod);
+    bool unscheduled =
+        !deleted && !json_string_at(pod, "spec.nodeName") && json_at(pod, "spec.resourceClaims");
     bool has_written_claims = false;
 
     JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims"))

@@ -14,9 +14,10 @@
  * "preempted", "moved" and "writtenClaims", and "leavingBy", when its grace period ends, once it is being
  * deleted.
  *
- * While the stock scheduler has yet to bind a pod with claims, it also has "unscheduled". That has the cache
- * keys of its "claims" by its names for them, or null for one that has no name yet; "nominated"; the flags
- * "gated", "refused" and "neverPreempts"; and "lackDevices", the nodes that were refused only for its claims.
+ * Until a pod with claims is bound, it also has "unscheduled". That has the cache
+ * keys of its "claims" by its names for them, or null for one that has no name yet; "nominated"; its
+ * scheduling "gates"; the flags "refused" and "neverPreempts"; and "lackDevices", the nodes that were refused
+ * only for its claims.
  */
 json_t *eviction_trim_pod(json_t *pod);
 

@@ -1,5 +1,6 @@
 #include "core/eviction/obstacles.h"
 
+#include "core/budget/quota.h"
 #include "core/planner/objects.h"
 #include "core/request/annotations.h"
 
@@ -93,6 +94,8 @@ char *move_obstacle(const struct eviction_view *view, const json_t *pod, const j
         return obstacle;
     if (waiting && pod_priority(pod) > pod_priority(waiting))
         return xstrdup("has a higher priority");
+    if (budget_is_exhausted(view->quotas, pod))
+        return xstrdup("is in a namespace whose GPU budget might have no room for its replacement");
     return budget_obstacle(view, pod);
 }
 

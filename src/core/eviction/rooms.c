@@ -1,5 +1,6 @@
 #include "core/eviction/rooms.h"
 
+#include "core/budget/charge.h"
 #include "core/offer/exact_share.h"
 
 #define SHARE_ID_LENGTH 10
@@ -46,10 +47,30 @@ json_t *room_devices(const struct planned_pod *pod, const struct model_node *nod
     return devices;
 }
 
+/* Under a budget, a replacement must count for no more than the pod that it replaces. */
+static bool is_no_dearer(const struct planned_pod *pod, const struct model_node *node,
+                         const struct card_choice *choice)
+{
+    const charged_pieces *before = pod->accepts_context;
+    int64_t spare_mib = 0;
+
+    VEC_FOREACH(piece, before)
+        spare_mib += piece->mib;
+    VEC_FOREACH(chosen, &choice->pieces) {
+        struct charged_piece piece = charged_piece_of(&node->gpus.cards.items[chosen->card], &chosen->offer);
+
+        spare_mib -= piece.mib;
+        if (!before->count || !streq(piece.product, before->items->product))
+            return false;
+    }
+    return spare_mib >= 0;
+}
+
 /* The planner cannot tell on which other nodes a pod's volumes or host ports would work. */
 static json_t *replacement_room(const struct eviction_view *view, struct cluster_model *model,
-                                const struct model_node *home, json_t *moved)
+                                const struct model_node *home, const struct occupant *occupant)
 {
+    json_t *moved = occupant->pod;
     json_auto_t *object = json_copy(moved);
     CLEANUP(planned_pod_clear) struct planned_pod pod = {0};
     bool own_claims = json_at(moved, "ownClaims");
@@ -60,8 +81,17 @@ static json_t *replacement_room(const struct eviction_view *view, struct cluster
         return NULL;
     pod.only_node = json_at(pod_traits(moved), "unjudged") ? home : NULL;
 
+    charged_pieces before = {0};
+
+    VEC_FOREACH(claim, &occupant->claims)
+        VEC_FOREACH(piece, &(*claim)->pieces)
+            VEC_PUSH(&before, charged_piece_of(&home->gpus.cards.items[piece->card], piece->offer));
+    pod.accepts = has_budget(view->quotas, moved) ? is_no_dearer : NULL;
+    pod.accepts_context = &before;
+
     CLEANUP(plan_clear) struct plan plan = planner_choose(model, &pod);
 
+    VEC_FREE(&before);
     if (!plan.node || !plan.cards.pieces.count)
         return NULL;
     return json_build("{s:s,s:o,s:O,s:O,s:O}", "node", plan.node->name, "devices",
@@ -91,7 +121,7 @@ bool rooms_for_replacements(const struct eviction_view *view, struct cluster_mod
     size_t first = json_array_size(rooms);
 
     for (; placed < moved.count; placed++) {
-        json_t *room = replacement_room(view, model, occupancy->node, moved.items[placed]->pod);
+        json_t *room = replacement_room(view, model, occupancy->node, moved.items[placed]);
 
         if (json_array_append_new(rooms, room) < 0)
             break;

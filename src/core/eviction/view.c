@@ -57,6 +57,14 @@ int64_t pod_priority(const json_t *pod)
     return json_integer_value(json_object_get(pod_traits(pod), "priority"));
 }
 
+int waiting_order(const json_t *a, const json_t *b)
+{
+    int order = COMPARE(pod_priority(b), pod_priority(a));
+
+    order = order ? order : COMPARE(json_integer_at(a, "createdAt"), json_integer_at(b, "createdAt"));
+    return order ? order : strverscmp(json_string_at(a, "metadata.name"), json_string_at(b, "metadata.name"));
+}
+
 bool pod_is_overdue(const struct eviction_view *view, const json_t *pod)
 {
     const json_t *leaving_by = json_object_get(pod, "leavingBy");

@@ -10,7 +10,7 @@
 
 struct eviction_view {
     /* The caller sets these. The objects are by cache key, as core/reconcile/cached_objects.h trims them. */
-    json_t *pods, *claims, *nodes, *namespaces;
+    json_t *pods, *claims, *nodes, *namespaces, *quotas;
     struct eviction_policy policy;
     int64_t now_s; /* since 1970 */
     bool flat;     /* as in struct claim_options */
@@ -28,6 +28,8 @@ void eviction_view_clear(struct eviction_view *view);
 void eviction_view_add_plan(struct eviction_view *view, const json_t *plan);
 
 int64_t pod_priority(const json_t *pod);
+/* For qsort: the highest priority first, and then the oldest. */
+int waiting_order(const json_t *a, const json_t *b);
 /* Whether it is being deleted, and has outlasted its grace period by more than the policy's timeout. */
 bool pod_is_overdue(const struct eviction_view *view, const json_t *pod);
 /* Whether it is being deleted and is not overdue, or is doomed. */

@@ -13,7 +13,7 @@ bool pod_waits_for_room(const struct eviction_view *view, const json_t *pod)
 
     /* A nomination is the planner's choice, or the scheduler's, which is making room for CPU by itself. */
     if (!json_true_at(unscheduled, "refused") || json_at(unscheduled, "nominated") ||
-        json_true_at(pod, "planning.damaged"))
+        json_true_at(pod, "planning.damaged") || json_true_at(pod_traits(pod), "otherScheduler"))
         return false;
     json_object_foreach(json_at(unscheduled, "claims"), name, key) {
         const json_t *claim = json_object_get(view->claims, json_string_value(key));
@@ -21,7 +21,7 @@ bool pod_waits_for_room(const struct eviction_view *view, const json_t *pod)
         if (json_at(claim, "held") || json_true_at(claim, "leaving") || json_at(claim, "plan.node") ||
             (!json_at(claim, "wanted") && after_prefix(name, CLAIM_PREFIX)))
             return false;
-        wants_gpus |= json_at(claim, "wanted") != NULL;
+        wants_gpus |= claim_wants_gpus(json_array_get(json_at(claim, "wanted"), 1));
     }
     return wants_gpus;
 }
@@ -38,7 +38,7 @@ static int read_claims(const struct eviction_view *view, struct waiting_pod *pod
         if (pod->planned.gpus.requests.count && !pod_request_owner(&pod->planned.pod_request, name))
             return error_set(err, "it has the claim %.63s beside its GPU limits", name);
         if (!devices)
-            return error_set(err, "its claim %.63s is missing, or is not for gpucarve's devices", name);
+            return error_set(err, "its claim %.63s is missing, or is allocated already", name);
         if (!pod->planned.gpus.requests.count && written_claims_add(&pod->written, name, devices, err) < 0) {
             CLEANUP_FREE char *cause = TAKE(err->message);
 
@@ -48,6 +48,19 @@ static int read_claims(const struct eviction_view *view, struct waiting_pod *pod
             pod->planned.refused = json_to_strings(json_at(claim, "plan.refused"));
     }
     return 0;
+}
+
+static void read_allowance(const struct eviction_view *view, struct waiting_pod *pod)
+{
+    json_auto_t *approvals = json_object();
+    const char *name;
+    json_t *key;
+
+    json_object_foreach(json_at(pod->object, "unscheduled.claims"), name, key)
+        json_object_set(approvals, name,
+                        json_at(json_object_get(view->claims, json_string_value(key)), "approval"));
+    pod->allowance = allowance_make(view->quotas, pod->object, approvals);
+    allowance_apply(&pod->allowance, NULL, &pod->planned);
 }
 
 static bool passes_rules(const struct waiting_pod *pod, const struct model_node *node)
@@ -83,6 +96,7 @@ int waiting_pod_read(const struct eviction_view *view, const struct cluster_mode
         return error_set(err, "its pod affinity has a namespaceSelector");
     if (unjudged && !scheduler_agrees(out, model))
         return error_set(err, "its %s rule out some nodes, and the planner cannot tell which", unjudged);
+    read_allowance(view, out);
     out->planned.one_model = planner_demands_one_model(model, &out->planned);
     out->planned.gpus.exact_shares = own_claims;
     out->pieces = out->written.pieces;
@@ -96,6 +110,7 @@ void waiting_pod_clear(struct waiting_pod *pod)
     planned_pod_clear(&pod->planned);
     written_claims_clear(&pod->written);
     pod_rules_clear(&pod->rules);
+    allowance_clear(&pod->allowance);
 }
 
 /* On a node that is short of CPU, the scheduler has not got as far as the pod's volumes. */
@@ -127,15 +142,30 @@ bool waiting_pod_fits(struct waiting_pod *pod, const struct model_node *node)
     return devices;
 }
 
+static json_t *choose_for_written_claims(struct waiting_pod *pod, const struct model_node *node)
+{
+    json_auto_t *devices = written_claims_search(&pod->written, &node->gpus);
+    charged_pieces pieces = {0};
+
+    JSON_FOREACH(device, devices)
+        charged_pieces_find(&pieces, &node->gpus, json_string_at(device, "name"));
+
+    bool covered = allowance_covers(&pod->allowance, &pieces, NULL);
+
+    VEC_FREE(&pieces);
+    return covered ? TAKE(devices) : NULL;
+}
+
 static json_t *choose_devices(struct waiting_pod *pod, struct cluster_model *model, struct model_node *node,
                               int64_t salt)
 {
     CLEANUP(card_choice_clear) struct card_choice choice = {0};
 
     if (pod->written.specs)
-        return written_claims_search(&pod->written, &node->gpus);
+        return choose_for_written_claims(pod, node);
     cluster_model_measure(model);
-    return card_choice_make(model, node, &pod->planned, &choice) && choice.pieces.count
+    return card_choice_make(model, node, &pod->planned, &choice) && choice.pieces.count &&
+                   (!pod->planned.accepts || pod->planned.accepts(&pod->planned, node, &choice))
                ? room_devices(&pod->planned, node, &choice, salt)
                : NULL;
 }

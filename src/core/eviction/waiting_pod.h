@@ -1,16 +1,18 @@
 /* A pod that the scheduler has refused, with what it takes to tell where it would run. */
 #pragma once
 
+#include "core/budget/allowance.h"
 #include "core/eviction/view.h"
-#include "core/eviction/written_claims.h"
 #include "core/planner/planner.h"
 #include "core/planner/pod_rules.h"
+#include "core/planner/written_claims.h"
 
 struct waiting_pod {
     const json_t *object;
     struct planned_pod planned;
     struct written_claims written; /* with no `specs` for a rewritten pod */
     struct pod_rules rules;
+    struct allowance allowance;
     unsigned pieces;
 };
 

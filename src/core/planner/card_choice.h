@@ -4,6 +4,8 @@
 #include "core/fit/search.h"
 #include "core/planner/cluster_model.h"
 
+struct card_choice;
+
 /* A pod that is to be placed. */
 struct planned_pod {
     const json_t *object; /* trimmed, as an unbound pod */
@@ -13,6 +15,10 @@ struct planned_pod {
     enum placement_mode mode;
     strings refused;                    /* nodes that failed it, for a reason that the planner does not see */
     const struct model_node *only_node; /* or NULL */
+    /* If it is set, a node is used only if it accepts the choice there. */
+    bool (*accepts)(const struct planned_pod *pod, const struct model_node *node,
+                    const struct card_choice *choice);
+    const void *accepts_context;
     bool own_claims; /* else it shares a template, and the scheduler picks its pieces on the chosen node */
     bool one_model;  /* the cards of each request must be of one model */
 };

@@ -28,6 +28,15 @@ static bool belongs_to_its_node(const json_t *pod)
     return false;
 }
 
+/* The scopes of a ResourceQuota that the pod is in, as labels. */
+static json_t *scopes_of(const json_t *pod)
+{
+    return json_build(
+        "{s:s,s:s,s:O*}", json_at(pod, "spec.activeDeadlineSeconds") ? "Terminating" : "NotTerminating", "",
+        streq(json_string_at(pod, "status.qosClass"), "BestEffort") ? "BestEffort" : "NotBestEffort", "",
+        "PriorityClass", json_at(pod, "spec.priorityClassName"));
+}
+
 static json_t *needs_of(const json_t *pod)
 {
     json_auto_t *resources = pod_resources(json_at(pod, "spec"));
@@ -37,13 +46,14 @@ static json_t *needs_of(const json_t *pod)
     json_object_del(resources, "cpu");
     json_object_del(resources, "memory");
     json_object_del(resources, "pods");
-    return json_build("{s:I,s:I,s:O*,s:s*,s:b,s:b,s:b,s:O*}", "cpu", (json_int_t)host.of[HOST_CPU], "memory",
-                      (json_int_t)host.of[HOST_MEMORY], "other",
+    return json_build("{s:I,s:I,s:O*,s:s*,s:b,s:b,s:b,s:O*,s:o,s:b}", "cpu", (json_int_t)host.of[HOST_CPU],
+                      "memory", (json_int_t)host.of[HOST_MEMORY], "other",
                       json_object_size(resources) ? resources : NULL, "request",
                       managed ? pod_request_text(pod) : NULL, "gpu",
                       json_at(pod, "spec.resourceClaims") || pod_gpu_limit(pod), "managed", managed, "daemon",
                       belongs_to_its_node(pod), "excludes",
-                      json_at(pod, "spec.affinity.podAntiAffinity." AFFINITY_REQUIRED));
+                      json_at(pod, "spec.affinity.podAntiAffinity." AFFINITY_REQUIRED), "scopes",
+                      scopes_of(pod), "mapped", json_at(pod, "status.extendedResourceClaimStatus") != NULL);
 }
 
 json_t *planner_trim_pod(json_t *pod)

@@ -15,8 +15,8 @@ struct host_amounts {
 
 /* Of a pod that has not ended. It has "node" once it is bound, and the blocks "labels" and "needs". "needs"
  * holds what pod_host_amounts reads, "other" resources if there are any, the text of its "request" if it was
- * rewritten, the terms of its required anti-affinity in "excludes", and the flags "gpu", "managed" and
- * "daemon". */
+ * rewritten, the terms of its required anti-affinity in "excludes", its quota "scopes", and the flags
+ * "mapped" (Kubernetes has made a claim for its limits), "gpu", "managed" and "daemon". */
 json_t *planner_trim_pod(json_t *pod);
 /* The members that an unbound pod needs too: "priority", "created", the word of its "placement", and the
  * scheduling rules of its "spec". */

@@ -149,7 +149,8 @@ struct plan planner_choose(struct cluster_model *model, struct planned_pod *pod)
             candidates++;
             continue;
         }
-        if (card_choice_make(model, node, pod, &candidate.cards)) {
+        if (card_choice_make(model, node, pod, &candidate.cards) &&
+            (!pod->accepts || pod->accepts(pod, node, &candidate.cards))) {
             candidates++;
             if (!node->in_use && !pod->pod_request.annotations.choice.length && unused_count < TWINS_MAX)
                 unused[unused_count++] = candidate;

@@ -5,10 +5,10 @@
 #include "core/api/plan.h"
 #include "core/api/pod.h"
 #include "core/api/reservation.h"
+#include "core/budget/charge.h"
 #include "core/cluster/placeholder_count.h"
 #include "core/cluster/placeholder_pod.h"
 #include "core/cluster/trimmed_objects.h"
-#include "core/eviction/written_claims.h"
 #include "core/fabric/resource_slices.h"
 #include "core/fabric/state_machine.h"
 #include "core/planner/objects.h"
@@ -37,6 +37,7 @@ struct eviction_view cached_objects_view(const struct cached_objects *objects, s
                                   .claims = objects->of[KIND_CLAIM],
                                   .nodes = objects->of[KIND_NODE],
                                   .namespaces = objects->of[KIND_NAMESPACE],
+                                  .quotas = objects->of[KIND_QUOTA],
                                   .policy = policy,
                                   .now_s = now_s,
                                   .flat = flat};
@@ -199,6 +200,7 @@ json_t *cached_pod(json_t *pod)
     }
     json_object_update_missing_new(kept, planner_trim_pod(pod));
     json_object_update_missing_new(kept, eviction_trim_pod(pod));
+    set_flag(kept, "budgetGate", json_at(kept, "unscheduled") && pod_has_gate(pod, BUDGET_GATE));
     if (!is_bound)
         json_object_update_new(kept, planner_trim_unbound_pod(pod));
     return kept;
@@ -241,6 +243,18 @@ json_t *cached_namespace(json_t *namespace)
                       json_printable(object_annotation(namespace, KEY_MOVABLE)));
 }
 
+static json_t *name_in_pod(const json_t *claim)
+{
+    const char *name = json_string_at(claim, "metadata.name");
+    const char *generated = object_annotation(claim, "resource.kubernetes.io/pod-claim-name");
+
+    if (is_own_claim(name))
+        return json_sprintf(CLAIM_PREFIX "%s", strrchr(name, '-') + 1);
+    if (name && claim_template_group(name))
+        return json_string(CLAIM_PREFIX "group");
+    return after_prefix(generated, CLAIM_PREFIX) ? json_printable(generated) : NULL;
+}
+
 json_t *cached_claim(json_t *claim)
 {
     const char *name = json_string_at(claim, "metadata.name");
@@ -258,13 +272,12 @@ json_t *cached_claim(json_t *claim)
         json_object_set_new(kept, "plan", claim_plan(claim));
     }
     set_flag(kept, "leaving", is_being_deleted(claim));
-    if (allocation ||
-        (!json_at(claim, "status.allocation") && claim_wants_gpus(json_at(claim, "spec.devices"))))
-        json_object_update_missing_new(kept, eviction_trim_claim(claim));
-    return is_of_group || allocation || is_own_claim(name) || json_at(kept, "results") ||
-                   json_at(kept, "wanted")
-               ? TAKE(kept)
-               : NULL;
+    if (json_at(claim, "status.allocation") && !allocation)
+        return TAKE(kept);
+    json_object_update_missing_new(kept, eviction_trim_claim(claim));
+    json_object_set_new(kept, "approval", annotation_object(object_annotation(claim, KEY_APPROVAL)));
+    json_object_set_new(kept, "nameInPod", name_in_pod(claim));
+    return TAKE(kept);
 }
 
 json_t *cached_template(json_t *template)

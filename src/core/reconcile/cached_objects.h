@@ -16,6 +16,7 @@ enum api_kind {
     KIND_NAMESPACE,
     KIND_LIMIT_RANGE,
     KIND_DISRUPTION_BUDGET,
+    KIND_QUOTA,
     KIND_CLAIM,
     KIND_TEMPLATE,
     KIND_RESOURCE_SLICE,
@@ -55,7 +56,8 @@ json_t *cached_managed_pod(json_t *pod);
  * also has "planning". That has "nominated", the "firstNode" that was planned, and the flags "gated",
  * "otherGates", "damaged", "unschedulable", "preempting" and "neverPreempts".
  *
- * A placeholder has only "placeholder" (its kind of node), "node", "ended" and "leaving". */
+ * One with BUDGET_GATE has the flag "budgetGate". A placeholder has only "placeholder" (its kind of node),
+ * "node", "ended" and "leaving". */
 json_t *cached_pod(json_t *pod);
 
 /* As planner_trim_node and fabric_node_trim, with "serves": the GPU resource names that a device plugin
@@ -69,8 +71,9 @@ json_t *cached_namespace(json_t *namespace);
 
 /* A ResourceClaim that holds our devices has them in "held", as trim_claim lists them, and the members of
  * fabric_claim_trim. A group's has "groupTerms", "marked" (see KEY_UNUSED), "reserved" and "leaving". One
- * that the planner made has its "plan" until it is allocated. Those, and any that asks for our devices, have
- * the members of eviction_trim_claim. */
+ * that the planner made has its "plan" until it is allocated. Those, and any that is not allocated, have the
+ * members of eviction_trim_claim, the parsed KEY_APPROVAL as "approval", and their "nameInPod" if gpucarve
+ * wrote them. */
 json_t *cached_claim(json_t *claim);
 /* Has "leaving". */
 json_t *cached_template(json_t *template);

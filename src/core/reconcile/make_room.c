@@ -3,6 +3,7 @@
 #include "core/eviction/obstacles.h"
 #include "core/eviction/room_search.h"
 #include "core/eviction/rooms.h"
+#include "core/reconcile/budget_use.h"
 #include "core/reconcile/node_reservations.h"
 #include "core/reconcile/plan_steps.h"
 #include "core/reconcile/reservations.h"
@@ -127,11 +128,7 @@ static void advance_plans(struct run *run)
 
 static int compare_waiting(const void *left, const void *right)
 {
-    const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
-    int order = COMPARE(pod_priority(b), pod_priority(a));
-
-    order = order ? order : COMPARE(json_integer_at(a, "createdAt"), json_integer_at(b, "createdAt"));
-    return order ? order : strcmp(json_string_at(a, "metadata.name"), json_string_at(b, "metadata.name"));
+    return waiting_order(*(json_t *const *)left, *(json_t *const *)right);
 }
 
 static bool is_backing_off(const struct run *run, const json_t *pod)
@@ -156,7 +153,8 @@ static pod_list find_waiting(const struct run *run)
 
     json_object_foreach(view->pods, key, pod)
         if (pod_waits_for_room(view, pod) &&
-            !json_object_get(run->plans.served, json_string_at(pod, "uid")) && !is_backing_off(run, pod))
+            !json_object_get(run->plans.served, json_string_at(pod, "uid")) &&
+            !pod_lacks_approval(run->in->objects, pod) && !is_backing_off(run, pod))
             VEC_PUSH(&waiting, pod);
     json_object_foreach(waiting.count ? view->pods : NULL, key, pod) {
         if (!json_object_get(pod, "node") || !json_true_at(pod_needs(pod), "gpu"))
@@ -200,6 +198,7 @@ static char *kind_of(const struct eviction_view *view, const json_t *pod)
 
         json_array_append(kind, json_array_get(json_at(claim, "wanted"), 0));
         json_array_append(kind, json_at(claim, "plan.refused"));
+        json_array_append(kind, json_at(claim, "approval"));
     }
 
     json_auto_t *fingerprint = json_fingerprint(kind);

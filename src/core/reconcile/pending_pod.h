@@ -12,6 +12,8 @@ struct pending_pod {
     bool gated;
     bool has_room; /* an eviction plan keeps one for it */
 
+    const json_t *budget; /* its verdict (budget_approvals.h), or NULL if its namespace has no budget */
+
     bool lacks_claims;  /* one of its own claims does not exist */
     bool allocated;     /* the scheduler has taken one of them */
     const json_t *plan; /* that of its first own claim, or NULL */

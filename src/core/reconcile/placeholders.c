@@ -3,6 +3,7 @@
 #include "core/cluster/label_selector.h"
 #include "core/cluster/placeholder_pod.h"
 #include "core/cluster/trimmed_objects.h"
+#include "core/reconcile/budget_use.h"
 
 #include <sys/param.h>
 
@@ -56,7 +57,7 @@ static json_t *find_waiting(struct run *run)
         const char *uid = json_string_at(pod, "uid");
         CLEANUP_FREE char *group = group_of(pod);
 
-        if (!json_at(pod, "unbound"))
+        if (!json_at(pod, "unbound") || pod_lacks_approval(run->in->objects, pod))
             continue;
 
         bool ignored = is_ignored(run, uid);

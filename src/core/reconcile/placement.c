@@ -1,5 +1,7 @@
 #include "core/reconcile/placement.h"
 
+#include "core/budget/allowance.h"
+#include "core/reconcile/budget_approvals.h"
 #include "core/reconcile/decision.h"
 #include "core/reconcile/placement_writes.h"
 #include "core/reconcile/reservations.h"
@@ -45,6 +47,7 @@ void placement_memory_clear(struct placement_memory *memory)
 {
     json_decref(TAKE(memory->decisions));
     json_decref(TAKE(memory->found_room));
+    json_decref(TAKE(memory->sent_approvals));
 }
 
 static bool plan_has_failed(struct run *run, const struct pending_pod *pod)
@@ -57,7 +60,7 @@ static bool plan_has_failed(struct run *run, const struct pending_pod *pod)
 
 static enum need need_of(struct run *run, const struct pending_pod *pod)
 {
-    if (json_true_at(pod->object, "planning.damaged"))
+    if (json_true_at(pod->object, "planning.damaged") || json_true_at(pod->budget, "over"))
         return NEED_NOTHING;
     if (claims_were_refused(&run->writes, pod))
         return NEED_QUOTA;
@@ -150,6 +153,12 @@ static bool joins_group(struct run *run, struct pending_pod *pending)
 static json_t *plan_pod(struct run *run, struct pending_pod *pending, bool only_if_room)
 {
     CLEANUP(planned_pod_clear) struct planned_pod pod = read_pod(run, pending);
+    CLEANUP(allowance_clear)
+    struct allowance allowance = allowance_make(pending->budget ? run->in->objects->of[KIND_QUOTA] : NULL,
+                                                pending->object, json_at(pending->budget, "approvals"));
+
+    allowance_apply(&allowance, json_at(pending->budget, "excludedModels"), &pod);
+
     CLEANUP(plan_clear) struct plan plan = planner_choose(&run->reservations.model, &pod);
 
     if (only_if_room && !plan.node)
@@ -166,9 +175,9 @@ static void look_for_room(struct run *run, struct pending_pod *pod)
     json_t *spec = json_at(pod->object, "spec");
     bool labels_matter = json_at(spec, "affinity") || json_at(spec, "topologySpreadConstraints");
     json_auto_t *traits =
-        json_build("[O,O,O?,O,O?]", json_at(pod->object, "needs"), spec,
+        json_build("[O,O,O?,O,O?,O?]", json_at(pod->object, "needs"), spec,
                    labels_matter ? json_at(pod->object, "labels") : NULL,
-                   json_at(pod->object, "metadata.namespace"), json_at(pod->plan, "refused"));
+                   json_at(pod->object, "metadata.namespace"), json_at(pod->plan, "refused"), pod->budget);
     json_auto_t *key = json_fingerprint(traits);
     CLEANUP_FREE char *printed = json_dumps(key, JSON_ENCODE_ANY);
     json_auto_t *decision = json_object_get(run->without_room, printed) ? NULL : plan_pod(run, pod, true);
@@ -229,8 +238,33 @@ static void plan_pods(struct run *run, const enum need *needs)
         retry_refused_claims(run, needs);
 }
 
+/* Gives the verdicts, to which the pods then point. */
+static json_t *apply_budgets(struct run *run)
+{
+    const struct placement_inputs *in = run->in;
+
+    budget_gates_lift(in->objects, run->writes.out);
+    if (!json_object_size(in->objects->of[KIND_QUOTA]))
+        return NULL;
+    if (!run->memory->sent_approvals)
+        run->memory->sent_approvals = json_object();
+
+    json_t *verdicts = budget_approvals_decide(
+        &(struct approval_inputs){in->objects, in->snapshot(in->snapshot_context), run->plans.served,
+                                  in->failed_writes, in->claims.flat, in->timeline},
+        run->memory->sent_approvals, run->writes.out);
+
+    VEC_FOREACH(pod, &run->pods) {
+        pod->budget = json_object_get(verdicts, pod->uid);
+        if (json_true_at(pod->budget, "over"))
+            json_decref(TAKE(pod->decision));
+    }
+    return verdicts;
+}
+
 static void lead(struct run *run)
 {
+    json_auto_t *verdicts = apply_budgets(run);
     struct timeline *timeline = run->in->timeline;
     CLEANUP_FREE enum need *needs = xcalloc(run->pods.count + 1, sizeof(*needs));
     bool wanted[NEED_FALLBACK + 1] = {0};
@@ -277,7 +311,7 @@ static void stand_by(struct run *run)
     bool silent = run->pods.count && leader_is_silent(run);
 
     VEC_FOREACH(pod, &run->pods) {
-        if (!(pod->gated || pod->lacks_claims) ||
+        if (!(pod->gated || pod->lacks_claims) || has_budget(run->in->objects->of[KIND_QUOTA], pod->object) ||
             !timeline_has_lasted(run->in->timeline, "held", pod->uid, LEADER_SILENCE_MS) || !silent)
             continue;
         if (!pod->decision && !json_true_at(pod->object, "planning.damaged"))

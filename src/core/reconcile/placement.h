@@ -12,7 +12,7 @@
 #include "core/request/annotations.h"
 
 struct placement_inputs {
-    const struct cached_objects *objects;              /* pods, nodes, claims and ResourceSlices */
+    const struct cached_objects *objects; /* pods, nodes, claims, ResourceSlices, quotas and DeviceClasses */
     const struct snapshot *(*snapshot)(void *context); /* called only if there is something to plan */
     void *snapshot_context;
     enum placement_mode mode;
@@ -27,6 +27,7 @@ struct placement_inputs {
 struct placement_memory {
     json_t *decisions;  /* by UID, until the caches show them */
     json_t *found_room; /* the UIDs of the waiting pods for which the last review found room */
+    json_t *sent_approvals;
     int64_t next_review_ms;
     size_t quota_turn; /* where among the pods that a quota holds up the next review starts */
 };

@@ -155,6 +155,23 @@ static void lift_gate(struct placement_writes *writes, const struct pending_pod 
     actions_write(writes->out, WRITE_PATCH, KIND_POD, pod->object, json_build("{s:o}", "spec", spec));
 }
 
+/* A pod that is over its budget keeps no room. Without its claims, the scheduler does not look at it. */
+static void withdraw(struct placement_writes *writes, const struct pending_pod *pod)
+{
+    const char *name;
+    json_t *key;
+
+    json_object_foreach(pod->allocated ? NULL : json_at(pod->object, "ownClaims"), name, key) {
+        json_t *claim = json_object_get(writes->objects->of[KIND_CLAIM], json_string_value(key));
+
+        if (json_at(claim, "wanted") && !json_true_at(claim, "leaving"))
+            actions_write(writes->out, WRITE_DELETE, KIND_CLAIM, claim, NULL);
+    }
+    if (json_at(pod->object, "planning.nominated") && !pod->has_room)
+        actions_write(writes->out, WRITE_PATCH_STATUS, KIND_POD, pod->object,
+                      json_build("{s:{s:n}}", "status", "nominatedNodeName"));
+}
+
 /* The gate stays until the pod has its room, or the scheduler could give it another. */
 static void write_for_room(struct placement_writes *writes, struct pending_pod *pod)
 {
@@ -167,6 +184,10 @@ static void write_for_room(struct placement_writes *writes, struct pending_pod *
 
 void placement_write(struct placement_writes *writes, struct pending_pod *pod)
 {
+    if (json_true_at(pod->budget, "over")) {
+        withdraw(writes, pod);
+        return;
+    }
     if (pod->has_room && writes->may_plan) {
         write_for_room(writes, pod);
         return;
@@ -179,10 +200,12 @@ void placement_write(struct placement_writes *writes, struct pending_pod *pod)
         !writes->may_plan || write_nomination(writes, pod, claims_were_refused(writes, pod) ? NULL : node);
 
     /* The general claim of a pod that has no place could take the room of one that is ahead of it. */
-    if (pod->gated && decided && has_claims && nominated && !waits_for_shares(writes, pod) &&
-        (node || !writes->placed_pod_is_gated))
+    if (pod->gated && decided && (!pod->budget || json_true_at(pod->budget, "approved")) && has_claims &&
+        nominated && !waits_for_shares(writes, pod) && (node || !writes->placed_pod_is_gated))
         lift_gate(writes, pod, node);
-    writes->placed_pod_is_gated |= pod->gated && node && !claims_were_refused(writes, pod) &&
+    writes->placed_pod_is_gated |= pod->gated && node &&
+                                   (!pod->budget || !json_at(pod->object, "writtenClaims")) &&
+                                   !claims_were_refused(writes, pod) &&
                                    !write_has_failed(writes->failed, WRITE_PATCH, KIND_POD, pod->object);
     if (!pod->gated && pod->decision && !has_claims && node)
         tell_reason(writes, pod, node);

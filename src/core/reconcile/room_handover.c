@@ -3,8 +3,9 @@
 #include "core/api/plan.h"
 #include "core/api/reservation.h"
 #include "core/eviction/objects.h"
-#include "core/eviction/written_claims.h"
 #include "core/offer/exact_share.h"
+#include "core/planner/written_claims.h"
+#include "core/reconcile/budget_use.h"
 
 static json_t *devices_of_claim(const json_t *room, const char *claim)
 {
@@ -67,7 +68,7 @@ static bool prepare_pod(const struct handover *handover)
                              json_string_at(pod, "uid"));
         return false;
     }
-    if (!json_at(pod, "unscheduled.gated") && !streq(json_string_at(pod, "unscheduled.nominated"), node))
+    if (!json_at(pod, "unscheduled.gates") && !streq(json_string_at(pod, "unscheduled.nominated"), node))
         actions_write(handover->out, WRITE_PATCH_STATUS, KIND_POD, pod,
                       json_build("{s:{s:s}}", "status", "nominatedNodeName", node));
     return true;
@@ -91,7 +92,7 @@ bool handover_was_refused(const struct handover *handover, const json_t *failed)
 
 bool handover_prepare(const struct handover *handover)
 {
-    bool ready = prepare_pod(handover);
+    bool ready = prepare_pod(handover) && !pod_lacks_approval(handover->objects, handover->pod);
     const char *name;
     json_t *key;
 

@@ -25,6 +25,8 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [""], resources: [nodes, namespaces, limitranges], verbs: [list, watch]}
+# It reports in an annotation how much of a GPU budget is used.
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch, patch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 # To make room it reserves devices on a node, and later writes a claim's allocation. It keeps these rights when

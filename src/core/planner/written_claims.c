@@ -1,8 +1,7 @@
-#include "core/eviction/written_claims.h"
+#include "core/planner/written_claims.h"
 
 #include "base/quantity.h"
 #include "core/api/names.h"
-#include "core/dra/cel.h"
 
 #include <sys/param.h>
 
@@ -119,6 +118,53 @@ static json_t *device_of(const struct fit_card *card, const struct offer *offer)
                       attributes_of(card, offer), "resource.kubernetes.io", "numaNode",
                       card->numa_node ? json_integer(card->numa_node - 1) : NULL, "capacity", DRIVER_NAME,
                       "memory", offer->memory_mib ? json_real((double)(offer->memory_mib * MIB)) : NULL);
+}
+
+bool is_of_our_class(const json_t *alternative)
+{
+    return class_test(alternative);
+}
+
+static enum cel_result evaluate_all(json_t *selectors, json_t *variables)
+{
+    enum cel_result all = CEL_TRUE;
+
+    JSON_FOREACH(selector, selectors) {
+        const json_t *expression = json_at(selector, "cel.expression");
+        enum cel_result one =
+            json_is_string(expression) && json_string_length(expression) <= SELECTOR_LENGTH_MAX
+                ? cel_evaluate(json_string_value(expression), variables)
+                : CEL_UNKNOWN;
+
+        if (one == CEL_FALSE)
+            return one;
+        all = one == CEL_UNKNOWN ? one : all;
+    }
+    return all;
+}
+
+enum cel_result alternative_may_select(const json_t *alternative, const json_t *class,
+                                       const struct fit_card *card, const struct offer *offer)
+{
+    static const char *const of_one_card[] = {"uuid", "parentUUID", "index", "driverVersion"};
+    offer_test *is_of_class = class_test(alternative);
+
+    if (is_of_class ? !is_of_class(offer) : !class)
+        return CEL_FALSE;
+
+    json_auto_t *variables = json_build("{s:o}", "device", device_of(card, offer));
+    json_t *attributes = json_at(variables, "device.attributes");
+
+    json_object_del(attributes, "resource.kubernetes.io");
+    for (size_t i = 0; i < COUNT_OF(of_one_card); i++)
+        json_object_del(json_object_get(attributes, DRIVER_NAME), of_one_card[i]);
+
+    enum cel_result by_class =
+        is_of_class ? CEL_TRUE : evaluate_all(json_at(class, "spec.selectors"), variables);
+    enum cel_result by_claim =
+        by_class == CEL_FALSE ? by_class : evaluate_all(json_at(alternative, "selectors"), variables);
+
+    return by_claim == CEL_TRUE ? by_class : by_claim;
 }
 
 /* One request of one claim. */

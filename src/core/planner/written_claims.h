@@ -2,6 +2,7 @@
  * the claim's selectors certainly match it. */
 #pragma once
 
+#include "core/dra/cel.h"
 #include "core/fit/node.h"
 
 struct written_claims {
@@ -14,7 +15,8 @@ struct written_claims {
 int written_claims_add(struct written_claims *claims, const char *name, json_t *devices, struct error *err);
 void written_claims_clear(struct written_claims *claims);
 
-/* The devices of a room (eviction_plan.h) that would serve all the claims on the node now, or NULL. */
+/* The devices of a room (core/eviction/eviction_plan.h) that would serve all the claims on the node now, or
+ * NULL. */
 json_t *written_claims_search(struct written_claims *claims, const struct fit_node *node);
 
 /* Whether a claim's spec.devices names one of gpucarve's classes for work. */
@@ -23,3 +25,7 @@ bool claim_wants_gpus(const json_t *devices);
 json_t *request_alternatives(const json_t *request);
 /* How many devices one of those asks for. */
 unsigned alternative_count(const json_t *alternative);
+bool is_of_our_class(const json_t *alternative);
+/* Whether one of those selects that offer on any card of this kind. `class` is its DeviceClass, or NULL. */
+enum cel_result alternative_may_select(const json_t *alternative, const json_t *class,
+                                       const struct fit_card *card, const struct offer *offer);
