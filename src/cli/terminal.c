@@ -43,6 +43,7 @@ struct terminal terminal_inspect(void)
 
 void print_json(const json_t *json, bool one_line)
 {
-    json_dumpf(json, stdout, JSON_ENSURE_ASCII | (one_line ? JSON_COMPACT : JSON_INDENT(2)));
+    json_dumpf(json, stdout,
+               JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15) | (one_line ? JSON_COMPACT : JSON_INDENT(2)));
     putchar('\n');
 }

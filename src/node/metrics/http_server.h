@@ -1,7 +1,7 @@
-/* The node daemon's HTTP endpoint: /metrics, /healthz and /readyz. */
+/* The node daemon's HTTP endpoint: /metrics, /usage, /healthz and /readyz. */
 #pragma once
 
-#include "node/metrics/node_metrics.h"
+#include "node/metrics/reading.h"
 
 struct node_http;
 

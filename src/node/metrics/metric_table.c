@@ -47,4 +47,6 @@ const struct prometheus_metric metric_table[METRIC_COUNT] = {
     [METRIC_POD_DEVICE_UTILIZATION] = {"gpucarve_pod_device_utilization_ratio",
                                        "The part of the time that a pod's card or slice worked for anyone.",
                                        PROMETHEUS_GAUGE},
+    [METRIC_CONTAINER_CARDS] = {"gpucarve_container_cards", "The part of a card that a container holds.",
+                                PROMETHEUS_GAUGE},
 };

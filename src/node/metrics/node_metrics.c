@@ -36,7 +36,7 @@ static void add_calls(struct prometheus_page *page, const char *node_labels, con
     prometheus_add(page, METRIC_CALL_ERRORS, labels, (double)stats->failures);
 }
 
-void metrics_add_node(struct prometheus_page *page, const struct metrics_sources *sources)
+static void add_node(struct prometheus_page *page, const struct metrics_sources *sources)
 {
     const struct node_state *node = sources->node;
     CLEANUP_FREE char *labels = prometheus_labels(NULL, "node", node->env->options->name, NULL);
@@ -77,9 +77,10 @@ static void add_memory(struct prometheus_page *page, const char *labels, const s
     prometheus_add(page, METRIC_CARD_STRANDED, labels, (double)(fit_stranded_mib(&card, card_mib) * MIB));
 }
 
-void metrics_add_card(struct prometheus_page *page, const struct card_state *state,
-                      const struct utilization *utilization, const node_pods *pods)
+static void add_card(struct prometheus_page *page, const struct card_reading *reading)
 {
+    const struct card_state *state = reading->state;
+    const struct utilization *utilization = reading->utilization;
     const struct card *card = &state->record.card;
     CLEANUP_FREE char *name = xasprintf("gpu-%u", card->number), *index = xasprintf("%u", card->index);
     CLEANUP_FREE char *labels =
@@ -97,5 +98,15 @@ void metrics_add_card(struct prometheus_page *page, const struct card_state *sta
         prometheus_add(page, METRIC_CARD_USED, labels, (double)utilization->used_mib * MIB);
     if (utilization && utilization->percent != UTILIZATION_UNKNOWN)
         prometheus_add(page, METRIC_CARD_UTILIZATION, labels, utilization->percent / 100.0);
-    metrics_add_pods(page, labels, state, utilization, pods);
+    metrics_add_pods(page, labels, reading);
+}
+
+char *metrics_page(const struct reading *reading)
+{
+    struct prometheus_page *page = prometheus_page_new(metric_table, METRIC_COUNT);
+
+    add_node(page, reading->sources);
+    VEC_FOREACH(card, &reading->cards)
+        add_card(page, card);
+    return prometheus_page_finish(page);
 }

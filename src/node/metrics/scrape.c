@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "gpu/gpu.h"
-#include "node/metrics/pod_metrics.h"
+#include "node/metrics/pod_usage.h"
 
 #include <sys/param.h>
 
@@ -34,6 +34,7 @@ struct metrics {
     VEC(struct measurement *) measurements;
 
     node_pods pods;
+    piece_users users;
     bool listing;
     int64_t listed_ms;
     uint64_t listed_calls; /* how many prepares and unprepares there had been */
@@ -66,16 +67,17 @@ static struct measurement *measurement_of(struct metrics *metrics, const char *u
 static void finish(void *context)
 {
     struct metrics *metrics = context;
-    struct prometheus_page *page = prometheus_page_new(metric_table, METRIC_COUNT);
+    struct reading reading = {.sources = &metrics->sources};
 
-    metrics_add_node(page, &metrics->sources);
     VEC_FOREACH(state, &metrics->sources.node->cards) {
         const struct measurement *measurement = measurement_of(metrics, (*state)->record.card.uuid);
 
         if (!(*state)->record.config.excluded)
-            metrics_add_card(page, *state, measurement->measured ? &measurement->utilization : NULL,
-                             &metrics->pods);
+            VEC_PUSH(&reading.cards, {*state, measurement->measured ? &measurement->utilization : NULL,
+                                      &metrics->pods, &metrics->users});
     }
+    metrics->scraped(&reading, metrics->context);
+    VEC_FREE(&reading.cards);
     for (size_t i = metrics->measurements.count; i-- > 0;) {
         struct measurement *measurement = metrics->measurements.items[i];
 
@@ -87,10 +89,6 @@ static void finish(void *context)
     }
     metrics->scraping = false;
     metrics->ended_ms = now_ms();
-
-    CLEANUP_FREE char *text = prometheus_page_finish(page);
-
-    metrics->scraped(text, metrics->context);
 }
 
 static bool is_measuring(const struct metrics *metrics)
@@ -118,6 +116,8 @@ static void on_pods(json_t *list, const struct error *failure, void *context)
     } else {
         node_pods_clear(&metrics->pods);
         metrics->pods = node_pods_of(json_at(list, "items"));
+        piece_users_clear(&metrics->users);
+        metrics->users = piece_users_of(json_at(list, "items"));
     }
     finish_if_complete(metrics);
 }
@@ -220,6 +220,7 @@ void metrics_free(struct metrics *metrics)
         measurement_free(*measurement);
     VEC_FREE(&metrics->measurements);
     node_pods_clear(&metrics->pods);
+    piece_users_clear(&metrics->users);
     timer_free(metrics->start);
     timer_free(metrics->deadline);
     free(metrics);

@@ -1,13 +1,12 @@
-/* Gathers the page for a scrape. The cards are measured only then, and a card that is slow to answer is left
+/* Takes the reading for a scrape. The cards are measured only then, and a card that is slow to answer is left
  * out. */
 #pragma once
 
-#include "node/metrics/node_metrics.h"
+#include "node/metrics/reading.h"
 
 struct metrics;
 
-/* `page` is in Prometheus's text format. */
-typedef void scraped_fn(const char *page, void *context);
+typedef void scraped_fn(const struct reading *reading, void *context);
 
 struct metrics *metrics_new(const struct metrics_sources *sources, scraped_fn *scraped, void *context);
 /* Its calls to the cards and the API server stay open, so the loop must not run again. Takes NULL. */
