@@ -45,7 +45,6 @@ static void measure_card(struct status_page *page, const struct cluster_node *no
     CLEANUP(card_layout_clear) struct card_layout layout = card_layout_of(card);
     CLEANUP_FREE char *free_room = format_free(&layout);
     struct columns *columns = &page->columns;
-    struct totals *totals = &page->totals;
 
     columns->card = MAX(columns->card, (int)strlen(card->name));
     columns->free = MAX(columns->free, (int)strlen(free_room));
@@ -57,12 +56,7 @@ static void measure_card(struct status_page *page, const struct cluster_node *no
         VEC_FOREACH(name, &names)
             columns->pods = MAX(columns->pods, strlen(*name));
     }
-    totals->cards++;
-    totals->memory_mib += layout.memory_mib;
-    if (node_trouble(node))
-        return;
-    totals->free_mib += layout.free.rated_mib;
-    totals->largest_mib = MAX(totals->largest_mib, layout.free.largest_request_mib);
+    status_totals_add(&page->totals, card, &layout, node_trouble(node) != NULL);
 }
 
 size_t columns_before_piece(const struct columns *columns)

@@ -160,20 +160,10 @@ static void draw_node(struct status_page *page, const struct cluster_node *node)
 
 static void draw_totals(struct status_page *page)
 {
-    const struct totals *totals = &page->totals;
-    CLEANUP_FREE char *free_room = format_memory(totals->free_mib), *all = format_memory(totals->memory_mib);
-    CLEANUP_FREE char *largest = format_memory(totals->largest_mib);
-    CLEANUP(text_clear) struct text line = {0};
+    CLEANUP_FREE char *line = status_totals_describe(&page->totals);
 
-    text_add(&line, "%zu card%s on %zu node%s", totals->cards, PLURAL(totals->cards), totals->nodes,
-             PLURAL(totals->nodes));
-    if (totals->memory_mib)
-        text_add(&line, ": %s of %s free", free_room, all);
-    if (totals->largest_mib)
-        text_add(&line, ", and up to %s in one piece", largest);
-    text_add(&line, ".");
     text_add(&page->text, "\n");
-    text_add_wrapped(&page->text, line.data, 0, page->style->width);
+    text_add_wrapped(&page->text, line, 0, page->style->width);
 }
 
 static void draw_waiting(struct status_page *page)

@@ -5,6 +5,7 @@
 #include "core/cluster/health.h"
 #include "view/card_layout.h"
 #include "view/status.h"
+#include "view/status_totals.h"
 
 #define NAME_COLUMNS_MIN 12
 
@@ -15,17 +16,12 @@ struct columns {
     bool terse; /* a piece's label is its size alone */
 };
 
-struct totals {
-    size_t nodes, cards;
-    uint64_t memory_mib, free_mib, largest_mib;
-};
-
 struct status_page {
     const struct snapshot *snapshot;
     const struct status_scope *scope;
     const struct status_style *style;
     struct columns columns;
-    struct totals totals;
+    struct status_totals totals;
     struct text text;
 };
 

@@ -44,7 +44,7 @@ EXPECTED = """\
 {node}  1 × Tesla T4, healthy
   gpu-3  ▒▒▒▒▒▒▒ ░░░░░░░░░░░░░░░░░░░░░░░░  3 shares        -  1/4 time    {theirs}/ci
 
-4 cards on 1 node: 93Gi of 220Gi free, and up to 40Gi in one piece.
+4 cards on 1 node: 93Gi of 205Gi and 3 of 4 shares free, and up to 40Gi in one piece.
 Waiting: {ours}/big (100Gi). See "gpucarve why POD".
 """
 
