@@ -10,6 +10,8 @@ from urllib.parse import urlencode
 import yaml
 
 from .harness import ROOT, container, holds, run, wait_for
+from .harness.release import METRICS_PORT
+from .opencost import OPENCOST, OPENCOST_QUERIES
 
 MIB = 1 << 20
 CONTEXT_MIB = 92  # in the simulator
@@ -50,11 +52,11 @@ def scrape_until(node, what, condition):
 
 
 @contextmanager
-def prometheus(cluster, node, folder):
+def prometheus(cluster, targets, folder):
     """Gives a function that asks its HTTP API."""
-    job = {"job_name": "gpucarve", "static_configs": [{"targets": [node.metrics_address]}]}
+    job = {"job_name": "gpucarve", "static_configs": [{"targets": targets}]}
     times = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
-    config = {"global": times, "rule_files": [str(ALERTS)], "scrape_configs": [job]}
+    config = {"global": times, "rule_files": [str(ALERTS), str(OPENCOST)], "scrape_configs": [job]}
     (folder / "prometheus.yaml").write_text(json.dumps(config))
 
     def ask(path, method="GET", **query):
@@ -126,6 +128,19 @@ def check_cards(page, used):
     assert page.get("resource_free", resource="nvidia.com/gpu") == 0
 
 
+def check_cost(ask, pods):
+    expected = dict(zip((pod.name for pod in pods), [1 / 8, 1, *[1 / 4] * 5], strict=True))
+
+    def charged(query):
+        results = ask("/api/v1/query", query=query)["result"]
+        return {
+            r["metric"]["pod"]: float(r["value"][1]) for r in results if r["metric"]["container"] == "main"
+        }
+
+    for query in OPENCOST_QUERIES:
+        wait_for(f"the answer to {query}", lambda query=query: charged(query) == expected)
+
+
 def check_dashboard(ask):
     dashboard = json.loads(DASHBOARD.read_text())
     for variable in dashboard["templating"]["list"]:
@@ -134,7 +149,8 @@ def check_dashboard(ask):
             assert ask(f"/api/v1/label/{label}/values", **{"match[]": metric})
 
     def answers(query):
-        results = ask("/api/v1/query", query=query)["result"]
+        ahead = 60 if ":1m]" in query else 0  # Such a query looks only at whole minutes.
+        results = ask("/api/v1/query", query=query, time=time.time() + ahead)["result"]
         return results and all(result["value"][1] != "NaN" for result in results)
 
     for panel in dashboard["panels"]:
@@ -143,9 +159,12 @@ def check_dashboard(ask):
             wait_for(f"an answer to {query}", lambda query=query: answers(query))
 
 
-def test_pods_are_measured_in_every_mode_and_prometheus_answers_the_dashboard(cluster, node, ns, tmp_path):
+def test_pods_are_measured_in_every_mode_and_prometheus_answers_the_dashboard(
+    cluster, release, node, ns, tmp_path
+):
     node.boot("h100-80gb:1,t4:3", policy=POLICY)
-    with prometheus(cluster, node, tmp_path) as ask:
+    targets = [node.metrics_address, f"{release.address('controller')}:{METRICS_PORT}"]
+    with prometheus(cluster, targets, tmp_path) as ask:
         t4 = {"annotations": {"gpucarve.io/product": "T4"}}
         pods = [
             holding(ns, {"nvidia.com/mig-1g.10gb": 1}, 1000),
@@ -170,6 +189,7 @@ def test_pods_are_measured_in_every_mode_and_prometheus_answers_the_dashboard(cl
         assert page.get("call_duration_seconds_count", call="prepare") >= 7
         assert page.get("call_errors_total", call="prepare") == 0
         run("promtool", "check", "metrics", stdin=page.text)
+        check_cost(ask, [*pods, idle])
         check_dashboard(ask)
 
         node.sim("fault", "xid", "1", "79", "--recovery", "reboot")

@@ -16,7 +16,7 @@ from itertools import pairwise
 import pytest
 import yaml
 
-from .harness import BUILD
+from .harness import BUILD, wait_for
 from .tool import as_tenant, gpucarve, gpucarve_json, in_background, words
 
 GPU = "nvidia.com/gpu"
@@ -231,3 +231,33 @@ def test_as_a_kubectl_plugin_it_takes_the_kubeconfigs_that_people_have(cluster, 
     refused = kubectl("status", "--kubeconfig", as_tenant(cluster, ns.name, tmp_path))
     assert refused.returncode == 1
     assert "ask an admin for the right to list" in refused.stderr
+
+
+EVERY_UNIT = """
+version: gpucarve.io/v1
+cards:
+- {match: {index: [0]}, timeSlicing: {replicas: 10}}
+- {match: {index: [1]}, mig: {1g.10gb: 3, 3g.40gb: 1}, timeSlicing: {replicas: 2}}
+"""
+
+
+def test_the_totals_are_the_sums_of_the_rows_in_every_unit(cluster, new_fake_node, ns):
+    shared, mixed = new_fake_node(), new_fake_node()
+    shared.boot("t4:2", policy=TIME_SLICED)
+
+    def totals(*options):
+        return gpucarve(cluster, "status", *options).stdout.splitlines()[-1]
+
+    place(ns, "three", {GPU + ".shared": 3})
+    assert totals() == "2 cards on 1 node: 5 of 8 shares free."
+    assert totals("-n", ns.name) == "1 card on 1 node: 1 of 4 shares free."
+
+    mixed.boot("t4:1,h100-80gb:1,l4:1,gb10:1", policy=EVERY_UNIT)
+    everything = "6 cards on 2 nodes: 23Gi of 23Gi, 23 of 26 shares and 1 of 1 card of unknown size free"
+    wait_for("both nodes", lambda: totals() == everything + ", and up to 23Gi in one piece.")
+    rows = gpucarve(cluster, "status").stdout.splitlines()[:-1]
+    assert sum(int(count) for count in re.findall(r" (\d+) shares? ", "\n".join(rows))) == 23
+
+    cluster.api.patch("nodes", shared.name, {"spec": {"unschedulable": True}})
+    assert " 18 of 26 shares " in totals()
+    assert totals().endswith(" That leaves out 5 shares on nodes that take no new pods.")
