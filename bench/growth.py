@@ -1,4 +1,7 @@
-"""Whether the controller and `gpucarve status` grow faster than their work."""
+"""Whether the controller and `gpucarve status` grow faster than their work.
+
+These nodes have no outlines, so `status` reads every ResourceSlice. commands.py times it on nodes that do.
+"""
 
 import json
 import sys
@@ -133,7 +136,7 @@ def measure_nodes(report: Report, nodes: int) -> None:
             stop_bystanders(site)
         turn = [nodes] * GROWTH + [nodes * GROWTH]
         uses = [(count, run_status(sites[count], count)) for count in turn * report.size(2, 1)]
-    compare(report, "status", "nodes", uses)
+    compare(report, "status without outlines", "nodes", uses)
 
 
 def measure(report: Report) -> None:

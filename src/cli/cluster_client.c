@@ -1,5 +1,6 @@
 #include "cli/cluster_client.h"
 
+#include "cli/outline_fetch.h"
 #include "core/admission/claim_template.h"
 #include "core/cluster/trimmed_objects.h"
 
@@ -24,7 +25,8 @@ struct object_lists object_lists_make(const char *node)
     struct object_lists lists = {
         .of = {
             [OBJECTS_RESOURCE_SLICES] = {.path = RESOURCE_SLICES_PATH, .keep = trim_resource_slice},
-            [OBJECTS_CLAIMS] = {.path = "/apis/resource.k8s.io/v1/resourceclaims", .keep = trim_claim},
+            [OBJECTS_CLAIMS] = {.path = "/apis/resource.k8s.io/v1/resourceclaims?limit=500",
+                                .keep = trim_claim},
             [OBJECTS_NODES] = {.path = "/api/v1/nodes", .keep = trim_node},
             [OBJECTS_WAITING_PODS] =
                 {.path = "/api/v1/pods?fieldSelector=spec.nodeName=&labelSelector=" KEY_MANAGED,
@@ -46,6 +48,23 @@ void object_lists_clear(struct object_lists *lists)
     for (size_t i = 0; i < OBJECTS_COUNT; i++)
         kube_listing_clear(&lists->of[i]);
     strings_clear(&lists->paths);
+}
+
+/* The ResourceSlices of a whole cluster are too large to read, so their outlines stand in where they can. */
+void object_lists_fetch(struct object_lists *lists, const struct cluster_client *client)
+{
+    struct kube_listing *slices = &lists->of[OBJECTS_RESOURCE_SLICES];
+    const struct kube_listing in_full = *slices;
+    bool outlined = streq(slices->path, RESOURCE_SLICES_PATH);
+
+    if (outlined)
+        *slices = outline_listing();
+    kube_list_many(client->kube, lists->of, OBJECTS_COUNT);
+    if (outlined && !(slices->items && outlines_complete(client->kube, slices->items))) {
+        kube_listing_clear(slices);
+        *slices = in_full;
+        kube_list_many(client->kube, slices, 1);
+    }
 }
 
 int object_lists_check(const struct object_lists *lists, enum object_kind kind, struct error *err)

@@ -52,10 +52,7 @@ int object_lists_check(const struct object_lists *lists, enum object_kind kind, 
 struct snapshot object_lists_to_snapshot(struct object_lists *lists);
 
 /* Runs the loop, which must have no other work, until the lists have come. */
-static inline void object_lists_fetch(struct object_lists *lists, const struct cluster_client *client)
-{
-    kube_list_many(client->kube, lists->of, OBJECTS_COUNT);
-}
+void object_lists_fetch(struct object_lists *lists, const struct cluster_client *client);
 
 /* $NODE_NAME, else the host's name as the kubelet spells it. */
 char *own_node_name(void);

@@ -17,6 +17,8 @@
 #define DEFAULT_PAGE_SIZE 100
 #define LIST_RESTART_LIMIT 3
 #define QUOTE_LIMIT 200
+#define ACCEPT_WHOLE "application/json"
+#define ACCEPT_METADATA "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1," ACCEPT_WHOLE
 
 struct kube {
     struct event_base *loop;
@@ -41,6 +43,7 @@ struct call {
     struct kube *kube;
     struct call_options options; /* less the path and the body */
     char *path, *body;
+    bool metadata_only;
     enum call_state state;
     struct timer *timer;
     struct connection *connection;
@@ -325,8 +328,11 @@ static int try_to_send(struct call *call, struct error *err)
         timer_set(call->timer, call->deadline - now_ms());
         return 0;
     }
-    if (connection_pool_send(kube->pool, call->options.verb, page ? page : call->path, call->body,
-                             on_progress, call, &call->connection, err) < 0)
+
+    const struct http_request request = {call->options.verb, page ? page : call->path,
+                                         call->metadata_only ? ACCEPT_METADATA : ACCEPT_WHOLE, call->body};
+
+    if (connection_pool_send(kube->pool, &request, on_progress, call, &call->connection, err) < 0)
         return -1;
     kube->sent++;
     call->state = CALL_SENT;
@@ -358,6 +364,7 @@ struct call *call_start(struct kube *kube, const struct call_options *options)
     call->options.path = NULL;
     call->options.body = NULL;
     call->path = xstrdup(options->path);
+    call->metadata_only = path_take_number(call->path, METADATA_ONLY_KEY, 0);
     if (options->paged)
         call->page_size = call->full_page_size = path_take_number(call->path, "limit", DEFAULT_PAGE_SIZE);
     call->body = options->body ? json_print(options->body) : NULL;

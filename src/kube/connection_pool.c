@@ -12,7 +12,7 @@
 
 /* A handshake costs more than a call, so idle connections are kept. If there are more than a few, a pause
  * in traffic closes them. */
-#define IDLE_LIMIT 16
+#define IDLE_LIMIT 128
 #define IDLE_AT_REST 2
 #define PAUSE_MS 2000
 #define HEADERS_LIMIT (64 << 10)
@@ -211,18 +211,18 @@ static char *authorization(struct source *token)
     return xasprintf("Bearer %.*s", (int)strcspn(start, " \t\r\n"), start);
 }
 
-static struct evhttp_request *request_new(struct connection *connection, enum kube_verb verb,
-                                          const char *body)
+static struct evhttp_request *request_new(struct connection *connection, const struct http_request *wanted)
 {
+    const char *body = wanted->body;
     struct evhttp_request *request = allocated(evhttp_request_new(on_finished, connection));
     CLEANUP_FREE char *bearer = authorization(&connection->pool->config->token);
     CLEANUP_FREE char *length = body ? xasprintf("%zu", strlen(body)) : NULL;
     const char *headers[][2] = {
         {"Host", connection->pool->host_header},
         {"User-Agent", "gpucarve/" GPUCARVE_VERSION},
-        {"Accept", "application/json"},
+        {"Accept", wanted->accept},
         {"Authorization", bearer},
-        {"Content-Type", body ? verbs[verb].content_type : NULL},
+        {"Content-Type", body ? verbs[wanted->verb].content_type : NULL},
         {"Content-Length", length},
     };
 
@@ -250,19 +250,18 @@ static struct connection *take_idle(struct connection_pool *pool)
     return NULL;
 }
 
-int connection_pool_send(struct connection_pool *pool, enum kube_verb verb, const char *path,
-                         const char *body, response_fn *progress, void *context, struct connection **out,
-                         struct error *err)
+int connection_pool_send(struct connection_pool *pool, const struct http_request *request,
+                         response_fn *progress, void *context, struct connection **out, struct error *err)
 {
     struct connection *connection = take_idle(pool);
-    CLEANUP_FREE char *target = xasprintf("%s%s", pool->path_prefix, path);
+    CLEANUP_FREE char *target = xasprintf("%s%s", pool->path_prefix, request->path);
 
     if (!connection && connection_open(pool, &connection, err) < 0)
         return -1;
     connection->progress = progress;
     connection->context = context;
-    if (evhttp_make_request(connection->http, request_new(connection, verb, body), verbs[verb].type, target) <
-        0) {
+    if (evhttp_make_request(connection->http, request_new(connection, request), verbs[request->verb].type,
+                            target) < 0) {
         connection_free(connection);
         return error_set(err, "cannot start a request to %s", pool->config->server);
     }

@@ -32,10 +32,15 @@ int connection_pool_new(struct event_base *loop, struct kube_config *config, str
 void connection_pool_free(struct connection_pool *pool);
 void connection_pool_close_idle(struct connection_pool *pool);
 
-/* Sends a request on an idle connection, or on a new one. `body` may be NULL. */
-int connection_pool_send(struct connection_pool *pool, enum kube_verb verb, const char *path,
-                         const char *body, response_fn *progress, void *context, struct connection **out,
-                         struct error *err);
+struct http_request {
+    enum kube_verb verb;
+    const char *path, *accept;
+    const char *body; /* or NULL */
+};
+
+/* Sends a request on an idle connection, or on a new one. */
+int connection_pool_send(struct connection_pool *pool, const struct http_request *request,
+                         response_fn *progress, void *context, struct connection **out, struct error *err);
 /* Gives the connection back, and breaks off its exchange if that is not finished. Takes NULL. */
 void connection_pool_release(struct connection *connection);
 

@@ -5,6 +5,10 @@
 
 #include <stdbool.h>
 
+/* A query parameter of our own. The API server then answers with only the metadata of each object. */
+#define METADATA_ONLY_KEY "metadataOnly"
+#define METADATA_ONLY METADATA_ONLY_KEY "=1"
+
 /* A path and query. The format knows only %s, and escapes each value, so that a name stays a name. */
 char *kube_path(const char *format, ...) PRINTF(1, 2);
 

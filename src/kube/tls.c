@@ -77,6 +77,12 @@ static int configure(SSL_CTX *context, const struct kube_config *config, const c
 {
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+#if OPENSSL_VERSION_NUMBER < 0x30500000
+    /* TLS 1.3 requires P-256 of every server. One that lacks OpenSSL's first choice, X25519, may ask for a
+     * curve that is many times slower. From 3.5 the default has a post-quantum group, which is worth that
+     * time. */
+    SSL_CTX_set1_groups_list(context, "P-256:X25519:P-384:P-521");
+#endif
     if (!config->insecure &&
         (trust(context, &config->authority, err) < 0 || expect_name(context, name, err) < 0))
         return -1;

@@ -48,25 +48,32 @@ const char *pod_gpu_limit(const json_t *pod)
 
 /* The table is only a cache. Each time that it has doubled, it drops the blocks that nothing else refers
  * to. */
+static json_t *blocks;
+static size_t swept_size;
+
+void blocks_drop_unused(void)
+{
+    const char *key;
+    json_t *block;
+    void *next;
+
+    json_object_foreach_safe(blocks, next, key, block)
+        if (block->refcount == 1)
+            json_object_del(blocks, key);
+    swept_size = json_object_size(blocks);
+}
+
 json_t *block_of(json_t *value)
 {
-    static json_t *blocks;
-    static size_t swept_size;
     json_t *id = json_digest(value), *known;
     json_auto_t *block = json_build("[o, o]", id, value);
-    const char *key;
-    void *next;
 
     if (!blocks)
         blocks = json_object();
     if ((known = json_object_get(blocks, json_string_value(id))))
         return json_incref(known);
-    if (json_object_size(blocks) >= 2 * swept_size) {
-        json_object_foreach_safe(blocks, next, key, known)
-            if (known->refcount == 1)
-                json_object_del(blocks, key);
-        swept_size = json_object_size(blocks);
-    }
+    if (json_object_size(blocks) >= 2 * swept_size)
+        blocks_drop_unused();
     json_object_set(blocks, json_string_value(id), block);
     return TAKE(block);
 }

@@ -24,6 +24,8 @@ json_t *trim_waiting_pod(json_t *pod);
 /* A block is [ID, VALUE]. Equal blocks share their memory, so a thousand equal cards or pods cost little more
  * than one. It takes over `value`. */
 json_t *block_of(json_t *value);
+/* Frees the blocks that nothing refers to any longer, which otherwise happens only now and then. */
+void blocks_drop_unused(void);
 /* A JSON string of printable text; NULL stays NULL. */
 json_t *json_printable(const char *text);
 /* A new {"name", "namespace"}. */
