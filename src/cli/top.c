@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 static struct cluster_options connection;
-static const char *namespace, *node, *output = "text";
+static const char *only_namespace, *node, *output = "text";
 static bool all_namespaces;
 
 /* It takes kubectl's spellings. */
@@ -35,17 +35,17 @@ static int run(const strings *operands, struct error *err)
     enum top_level level;
 
     if (all_namespaces)
-    namespace = NULL;
+        only_namespace = NULL;
     if (read_level(operands, &level, err) < 0)
         return -1;
-    if (level == TOP_NODES && namespace)
+    if (level == TOP_NODES && only_namespace)
         return error_set(
             err, "a node's figures are those of all namespaces\n  leave out --namespace, or ask for pods");
     if (cluster_client_open(&connection, &client, err) < 0 ||
         usage_pages_fetch(&client, node, &answers, err) < 0)
         return -1;
 
-    json_auto_t *top = top_to_json(answers, level, namespace);
+    json_auto_t *top = top_to_json(answers, level, only_namespace);
     struct terminal terminal = terminal_inspect();
     CLEANUP_FREE char *page =
         streq(output, "json") ? NULL : top_draw(top, level, terminal.colour, terminal.width);
@@ -66,7 +66,7 @@ const struct command top_command = {
                 "  kubectl gpucarve top pods -n research -o json\n",
     .options =
         (const struct cli_option[]){
-            {"namespace", "NAME", "Only this namespace's pods", .text = &namespace, .letter = 'n'},
+            {"namespace", "NAME", "Only this namespace's pods", .text = &only_namespace, .letter = 'n'},
             {"all-namespaces", NULL, "Every pod (the default)", .flag = &all_namespaces, .letter = 'A'},
             {"node", "NAME", "Only this node", .text = &node},
             OUTPUT_OPTION(output),

@@ -93,7 +93,8 @@ def ours(pod, card=0, job="gpucarve"):
 
 
 def theirs(pod, job="opencost"):
-    return f'container_gpu_allocation{{namespace="team",pod="{pod}",container="c",node="n",instance="n",job="{job}"}}'
+    labels = f'namespace="team",pod="{pod}",container="c",node="n",instance="n",job="{job}"'
+    return f"container_gpu_allocation{{{labels}}}"
 
 
 def evaluate(folder, series, expectations):
