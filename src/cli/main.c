@@ -10,6 +10,7 @@ extern const struct command mps_command;
 extern const struct command cdi_command;
 extern const struct command plan_command;
 extern const struct command template_command;
+extern const struct command migrate_command;
 extern const struct command replay_command;
 extern const struct command status_command;
 extern const struct command why_command;
@@ -21,7 +22,7 @@ extern const struct command worker_command;
 
 static const struct command *const commands[] = {
     &node_command,     &controller_command, &mps_command,       &cdi_command,    &plan_command,
-    &template_command, &replay_command,     &status_command,    &why_command,    &doctor_command,
+    &template_command, &migrate_command, &replay_command,     &status_command,    &why_command,    &doctor_command,
     &drain_command,    &resume_command,     &uninstall_command, &worker_command,
 };
 
