@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/duration.h"
+#include "cli/peer_options.h"
 #include "cli/placeholder_file.h"
 #include "cli/preview.h"
 #include "core/cluster/label_selector.h"
@@ -24,6 +25,8 @@ static const char *fabric_deadline = "1m", *fabric_grace = "2m", *fabric_retry =
 static const char *placement = "pack", *lease = "15s", *tolerate = RESOURCE_GPU, *namespace_selector;
 static const char *preemption = "on", *defragment = "annotated", *evict_on_fault = "on";
 static const char *moves_per_minute = "30", *eviction_timeout = "30s";
+static struct peer_options peer_options;
+static strings leave;
 static const char *const on_or_off[] = {"on", "off", NULL};
 
 static int read_eviction_policy(struct error *err)
@@ -99,17 +102,28 @@ static int read_taint_keys(struct error *err)
     return 0;
 }
 
+static int read_peers(struct error *err)
+{
+    if (peer_options_read(&peer_options, &options.peers, err) < 0)
+        return -1;
+    VEC_FOREACH(name, &options.peers.replaced_schedulers)
+        if (strchr(*name, '/') || !is_label_key(*name))
+            return error_set(
+                err, "--replace-schedulers cannot be \"%s\"\n  write names such as kai-scheduler", *name);
+    VEC_FOREACH(name, &leave)
+        if (!leave_add(&options.leave, *name, &options.peers)) {
+            error_format(err, 0, "--leave cannot be \"%s\"", *name);
+            return error_hint(err, "write whole names, such as " RESOURCE_GPU ", or hami, kai or volcano");
+        }
+    return 0;
+}
+
 static int run(UNUSED const strings *operands, struct error *err)
 {
     if (!options.url == !options.service)
         return error_set(err, "give either --url or --service, by which the API server is to call");
-    VEC_FOREACH(name, &options.leave) {
-        if (!resource_name_is_valid(*name)) {
-            error_format(err, 0, "--leave cannot be \"%s\"", *name);
-            return error_hint(err, "write whole names, such as " RESOURCE_PREFIX "gpu");
-        }
-    }
-    if (duration_parse("certificate-lifetime", certificate_lifetime, 10, &options.certificate_lifetime_s,
+    if (read_peers(err) < 0 ||
+        duration_parse("certificate-lifetime", certificate_lifetime, 10, &options.certificate_lifetime_s,
                        err) < 0 ||
         duration_parse("keep-unused", keep_unused, 1, &options.keep_unused_s, err) < 0)
         return -1;
@@ -147,7 +161,11 @@ const struct command controller_command = {
              .text = &options.service},
             {"url", "https://HOST:PORT", "Where the API server calls, in place of a Service",
              .text = &options.url},
-            {"leave", "NAME,...", "Resource names that stay in pods' limits", .list = &options.leave},
+            {"leave", "NAME,...", "Limits and annotations that stay with another tool; or hami, kai, volcano",
+             .list = &leave},
+            {"replace-schedulers", "NAME,...", "Schedulers that are gone; their pods go to the default one",
+             .list = &options.peers.replaced_schedulers},
+            PEER_OPTIONS(peer_options),
             {"namespace-selector", "JSON", "A label selector for the namespaces whose pods are rewritten",
              .text = &namespace_selector},
             {"tolerate", "KEY,...|none", "Taints that every GPU pod tolerates", .text = &tolerate},

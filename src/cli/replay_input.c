@@ -1,7 +1,8 @@
 #include "cli/replay_input.h"
 
 #include "base/csv_table.h"
-#include "base/file.h"
+#include "base/format.h"
+#include "cli/object_file.h"
 #include "cli/preview.h"
 #include "core/admission/pod_edit.h"
 #include "core/api/pod.h"
@@ -9,10 +10,12 @@
 #include "core/card/product_glob.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/planner/objects.h"
+#include "core/replay/registered_cards.h"
 #include "core/replay/trace.h"
 
-#define FILE_BYTES_MAX ((size_t)1 << 30)
-#define UTF8_MARK "\xef\xbb\xbf"
+#include <stdio.h>
+
+#define WARNINGS_SHOWN 10
 /* Stands in for a model that gpucarve does not know: a card that is shared by MPS. */
 #define PLAIN_MODEL "t4"
 
@@ -37,34 +40,16 @@ static int read_rows(const char *text, size_t length, const char *placement, jso
 static int read_objects(const char *path, const char *placement, json_t *objects, struct error *err)
 {
     CLEANUP(text_clear) struct text file = {0};
-    json_auto_t *json = NULL;
 
-    if (file_read(path, FILE_BYTES_MAX, &file, err) < 0)
+    if (object_file_read(path, &file, err) < 0)
         return -1;
 
-    const char *text = after_prefix(file.data, UTF8_MARK) ? file.data + strlen(UTF8_MARK) : file.data;
-    size_t length = file.length - (size_t)(text - file.data);
+    const char *start = file.data + strspn(file.data, " \t\r\n");
 
-    if (memchr(text, '\0', length))
-        return error_set(
-            err, "%s is not UTF-8 text\n  if PowerShell saved it as UTF-16, save it again as UTF-8", path);
-    if (after_prefix(text, "apiVersion:"))
-        return error_set(err, "%s is YAML\n  get it with -o json", path);
-    if (text[strspn(text, " \t\r\n")] != '{')
-        return read_rows(text, length, placement, objects, err) < 0 ? error_wrap(err, "%s", path) : 0;
-    if (json_parse_up_to(SIZE_MAX, text, length, &json, err) < 0)
-        return error_wrap(err, "%s", path);
-    /* The items of a typed list, such as a PodList, have no kind of their own. */
-    JSON_FOREACH(item, json_at(json, "items")) {
-        const char *list = json_string_at(json, "kind");
-
-        if (!json_at(item, "kind") && list && has_suffix(list, "List"))
-            json_object_set_new(item, "kind", json_stringn(list, strlen(list) - strlen("List")));
-        json_array_append(objects, item);
-    }
-    if (!json_at(json, "items"))
-        json_array_append(objects, json);
-    return 0;
+    if (*start == '{' || after_prefix(start, "apiVersion:") || after_prefix(start, "kind:") ||
+        after_prefix(start, "---"))
+        return object_file_parse(path, &file, objects, err);
+    return read_rows(file.data, file.length, placement, objects, err) < 0 ? error_wrap(err, "%s", path) : 0;
 }
 
 /* An object with no kind is taken to be what the file is for. */
@@ -162,15 +147,12 @@ static int add_offers(struct node_reader *reader, const json_t *node, struct err
     return 0;
 }
 
-int replay_read_nodes(const char *path, const char *policy, struct replay *replay, strings *warnings,
-                      struct error *err)
+int replay_take_nodes(json_t *objects, const char *source, const char *policy, struct replay *replay,
+                      strings *warnings, struct error *err)
 {
-    json_auto_t *objects = json_array(), *resource_slices = json_array(), *by_cards = json_object(),
-                *published = json_object();
+    json_auto_t *resource_slices = json_array(), *by_cards = json_object(), *published = json_object();
     struct node_reader reader = {policy, resource_slices, by_cards, warnings};
 
-    if (read_objects(path, NULL, objects, err) < 0)
-        return -1;
     JSON_FOREACH(object, objects) {
         json_auto_t *trimmed = is_kind(object, "ResourceSlice") ? trim_resource_slice(object) : NULL;
 
@@ -186,16 +168,28 @@ int replay_read_nodes(const char *path, const char *policy, struct replay *repla
         if (!is_kind(object, "Node"))
             continue;
         if (json_object_get(replay->nodes, name))
-            return error_set(err, "%s has two nodes named \"%.100s\"", path, name);
+            return error_set(err, "%s has two nodes named \"%.100s\"", source, name);
         if (!json_at(object, "status.allocatable"))
-            return error_set(err, "%s: the node \"%.100s\" has no status.allocatable", path, name);
+            return error_set(err, "%s: the node \"%.100s\" has no status.allocatable", source, name);
         json_ensure(json_at(object, "status.allocatable"), "pods", json_string("110"));
+        label_registered_cards(object, replay->peers.volcano_memory_factor);
         json_object_set_new(replay->nodes, name, planner_trim_node(object));
         if (!json_object_get(published, name) && add_offers(&reader, object, err) < 0)
-            return error_wrap(err, "%s: the node \"%.100s\"", path, name);
+            return error_wrap(err, "%s: the node \"%.100s\"", source, name);
     }
     replay->snapshot =
         snapshot_make((struct snapshot_objects){.resource_slices = json_incref(resource_slices)});
+    return 0;
+}
+
+int replay_read_nodes(const char *path, const char *policy, struct replay *replay, strings *warnings,
+                      struct error *err)
+{
+    json_auto_t *objects = json_array();
+
+    if (read_objects(path, NULL, objects, err) < 0 ||
+        replay_take_nodes(objects, path, policy, replay, warnings, err) < 0)
+        return -1;
     if (!json_object_size(replay->nodes))
         return error_set(
             err, "%s has no nodes\n  give the output of: kubectl get nodes,resourceslices -o json", path);
@@ -215,12 +209,8 @@ static bool has_written_claims(const json_t *pod)
     return false;
 }
 
-int replay_read_pods(const char *path, struct replay *replay, strings *warnings, struct error *err)
+void replay_take_pods(json_t *objects, struct replay *replay, strings *warnings)
 {
-    json_auto_t *objects = json_array();
-
-    if (read_objects(path, placement_words[replay->mode], objects, err) < 0)
-        return -1;
     replay->pods = json_array();
     JSON_FOREACH(object, objects) {
         const char *name = json_string_at(object, "metadata.name");
@@ -229,15 +219,35 @@ int replay_read_pods(const char *path, struct replay *replay, strings *warnings,
 
         if (!is_kind(object, "Pod") || pod_has_ended(object))
             continue;
-        if (replay_admit(object, &admitted, &refusal) < 0)
+        if (replay_admit_to(replay, object, &admitted, &refusal) < 0)
             strings_add(warnings, "the webhook would refuse the pod %s: %s", name, refusal.message);
         else if (has_written_claims(object))
             strings_add(warnings, "the pod %s has claims that gpucarve did not write, and those are left out",
                         name);
         json_array_append_new(replay->pods, admitted);
     }
+}
+
+int replay_read_pods(const char *path, struct replay *replay, strings *warnings, struct error *err)
+{
+    json_auto_t *objects = json_array();
+
+    if (read_objects(path, placement_words[replay->mode], objects, err) < 0)
+        return -1;
+    replay_take_pods(objects, replay, warnings);
     if (!json_array_size(replay->pods))
         return error_set(
             err, "%s has no pods that run or wait\n  give the output of: kubectl get pods -A -o json", path);
     return 0;
+}
+
+void replay_print_warnings(const strings *warnings)
+{
+    for (size_t i = 0; i < warnings->count && i < WARNINGS_SHOWN; i++) {
+        CLEANUP_FREE char *line = one_line(warnings->items[i]), *clean = printable(line);
+
+        fprintf(stderr, "warning: %s\n", clean);
+    }
+    if (warnings->count > WARNINGS_SHOWN)
+        fprintf(stderr, "warning: and %zu more\n", warnings->count - WARNINGS_SHOWN);
 }

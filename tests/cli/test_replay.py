@@ -178,7 +178,7 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_result(replay, save):
         (NODES, PODS + '"s,1\n', "pods: row 5 has a stray or unclosed quote"),
         (NODES + "a,1,1,1,T4", PODS, 'nodes has two nodes named "a"'),
         (NODES.encode("utf-16"), PODS, "nodes is not UTF-8 text"),
-        ("apiVersion: v1\nitems: []", PODS, "nodes is YAML"),
+        ("apiVersion: v1\nitems: [", PODS, "not valid YAML"),
         ("", PODS, "nodes has no nodes"),
         (listed(node("cpu", "", 0)), PODS, "no node in nodes has a card"),
         (NODES, listed(), "pods has no pods"),

@@ -50,7 +50,15 @@ health:
 
 webhook:
   # Resource names that are not rewritten into claims, such as those that device plugin nodes serve.
+  # Also another tool's annotations, or hami, kai or volcano for all of its keys; see docs/other-tools.md.
   leave: []
+  # Schedulers that are gone, such as kai-scheduler or volcano. Their pods go to the default scheduler.
+  replaceSchedulers: []
+  volcano:
+    # Volcano's gpuMemoryFactor: the MiB in one unit of volcano.sh/vgpu-memory.
+    memoryFactor: 1
+    # Limits that your site has renamed, as in {vgpu-memory: example.com/gpu-memory}.
+    names: {}
   # Keys of the taints that every GPU pod tolerates.
   tolerate: [nvidia.com/gpu]
   # A label selector. Pods in other namespaces are left as they are, for the device plugin.

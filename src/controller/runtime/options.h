@@ -1,6 +1,7 @@
 /* The controller's settings, as cli/controller.c reads them from the command line. */
 #pragma once
 
+#include "core/admission/peers.h"
 #include "core/eviction/policy.h"
 #include "core/fabric/state_machine.h"
 #include "core/reconcile/placeholders.h"
@@ -33,6 +34,7 @@ struct controller_options {
     const char *owner_cluster_role; /* or NULL */
     json_t *namespace_selector;     /* or NULL, for all namespaces */
     strings leave, tolerate;
+    struct peer_settings peers;
     enum workarounds workarounds;
     enum placement_mode placement;
     int64_t certificate_lifetime_s, keep_unused_s, lease_ms;

@@ -1,5 +1,6 @@
 #include "controller/webhook/unschedulable_warning.h"
 
+#include "core/cluster/shared_card.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/cluster/unschedulable.h"
 
@@ -13,8 +14,11 @@ static json_t *warning_for(const struct snapshot *snapshot, const struct admissi
 
     CLEANUP_FREE char *reason = unschedulable_reason(snapshot, &pod);
 
-    if (!reason)
-        return json_null();
+    if (!reason) {
+        CLEANUP_FREE char *one_card = shared_card_warning(snapshot, &pod);
+
+        return one_card ? json_printable(one_card) : json_null();
+    }
 
     CLEANUP_FREE char *asked = format_requests(&pod);
     CLEANUP_FREE char *warning =

@@ -65,7 +65,8 @@ static struct admission_options options_for(const struct webhook *webhook, const
                                         .tolerate = &runtime->options->tolerate,
                                         .limit_ranges = json_array(),
                                         .claims = runtime->claim_options,
-                                        .placement = runtime->options->placement};
+                                        .placement = runtime->options->placement,
+                                        .peers = runtime->options->peers};
     const char *key;
     json_t *object;
 
@@ -162,11 +163,12 @@ static void review_pod(struct webhook *webhook, const struct exchange *exchange,
 }
 
 /* Lets the manifest of a rewritten pod be applied again. */
-static void review_pod_update(UNUSED struct webhook *webhook, const struct exchange *exchange,
+static void review_pod_update(struct webhook *webhook, const struct exchange *exchange,
                               const struct review *review)
 {
     json_auto_t *updated = admission_reapply(review->object, review->old_object);
 
+    admission_reapply_scheduler(updated, review->old_object, &webhook->runtime->options->peers);
     reply(exchange, review_allow(review, updated, &(strings){0}));
 }
 

@@ -9,6 +9,7 @@
 #define WEBHOOK_FOR_PODS "pods.gpucarve.io"
 #define FILTER_NAME "asks-for-a-gpu"
 #define TIMEOUT_S 10
+#define WARNING_TIMEOUT_S 2
 /* The annotation that holds the namespaceSelector as the controller last wrote it, without others' terms. */
 #define KEY_OWN_SELECTOR KEY_PREFIX "namespace-selector"
 /* The annotation that asks AKS not to edit the selectors. */
@@ -95,7 +96,7 @@ static json_t *complete(json_t *webhook, const struct controller_options *option
 
 static json_t *for_pods(const struct controller_options *options, const char *ca_bundle)
 {
-    CLEANUP_FREE char *filter = filter_for_pods(&options->leave);
+    CLEANUP_FREE char *filter = filter_for_pods(&options->leave, &options->peers);
 
     return complete(json_build("{s:s, s:[o], s:s, s:s}", "name", WEBHOOK_FOR_PODS, "rules",
                                rule(json_build("[s]", "CREATE"), "", json_build("[s]", "pods")),
@@ -117,7 +118,7 @@ static json_t *for_pod_updates(const struct controller_options *options, const c
 /* It only brings a refusal forward from the pods to kubectl apply, so an outage need not block workloads. */
 static json_t *for_workloads(const struct controller_options *options, const char *ca_bundle)
 {
-    CLEANUP_FREE char *filter = filter_for_workloads(&options->leave);
+    CLEANUP_FREE char *filter = filter_for_workloads(&options->leave, &options->peers);
     json_auto_t *writes = json_build("[s, s]", "CREATE", "UPDATE");
     json_t *rules = json_build(
         "[o, o, o]",
@@ -131,16 +132,29 @@ static json_t *for_workloads(const struct controller_options *options, const cha
                     options, PATH_WORKLOADS, filter, ca_bundle);
 }
 
+/* It only warns, so the pods of KAI and Volcano must not depend on it. */
+static json_t *for_left_pods(const struct controller_options *options, const char *ca_bundle)
+{
+    CLEANUP_FREE char *filter = filter_for_left_pods(&options->leave, &options->peers);
+    json_t *webhook = complete(json_build("{s:s, s:[o], s:s, s:s}", "name", "left-pods.gpucarve.io", "rules",
+                                          rule(json_build("[s]", "CREATE"), "", json_build("[s]", "pods")),
+                                          "failurePolicy", "Ignore", "reinvocationPolicy", "Never"),
+                               options, PATH_PODS, filter, ca_bundle);
+
+    json_object_set_new(webhook, "timeoutSeconds", json_integer(WARNING_TIMEOUT_S));
+    return webhook;
+}
+
 json_t *registration_object(const struct controller_options *options, const char *ca_bundle)
 {
     json_auto_t *selector = own_selector(options);
     CLEANUP_FREE char *printed = json_print(selector);
 
-    return json_build("{s:s, s:s, s:{s:s, s:{s:s, s:s}}, s:[o, o, o]}", "apiVersion",
+    return json_build("{s:s, s:s, s:{s:s, s:{s:s, s:s}}, s:[o, o, o, o]}", "apiVersion",
                       "admissionregistration.k8s.io/v1", "kind", "MutatingWebhookConfiguration", "metadata",
                       "name", REGISTRATION_NAME, "annotations", KEY_AKS_OPT_OUT, "true", KEY_OWN_SELECTOR,
                       printed, "webhooks", for_pods(options, ca_bundle), for_pod_updates(options, ca_bundle),
-                      for_workloads(options, ca_bundle));
+                      for_workloads(options, ca_bundle), for_left_pods(options, ca_bundle));
 }
 
 void registration_keep_added_terms(json_t *wanted, const json_t *live)

@@ -4,8 +4,10 @@
 #include "core/admission/container_limits.h"
 #include "core/admission/limit_range.h"
 #include "core/admission/lint.h"
+#include "core/admission/peer_request.h"
 #include "core/admission/pod_edit.h"
 #include "core/api/pod.h"
+#include "core/request/resource_names.h"
 
 enum role {
     ROLE_ORDINARY,
@@ -38,18 +40,19 @@ void admission_clear(struct admission *admission)
     strings_clear(&admission->warnings);
 }
 
-/* Takes over `limits`. */
-static int add_candidate(json_t *container, enum role role, json_t *limits, struct admission *admission,
-                         candidates *found, struct error *err)
+/* Takes over `limits` and `written`. */
+static int add_candidate(json_t *container, enum role role, json_t *limits, json_t *written,
+                         struct admission *admission, candidates *found, struct error *err)
 {
     CLEANUP(container_entry_clear)
-    struct container_entry entry = {.container = xstrdup(json_string_at(container, "name")),
-                                    .limits = limits};
+    struct container_entry entry = {
+        .container = xstrdup(json_string_at(container, "name")), .limits = limits, .written = written};
 
     if (container_request_read(limits, &admission->pod_request.annotations, &entry.asked,
                                &admission->warnings, err) < 0)
         return -1;
-    container_drop_limits(container, limits);
+    if (!written)
+        container_drop_limits(container, limits);
     if (!entry.asked.wanted.count)
         return 0;
     if (found->count == POD_REQUEST_CONTAINERS_MAX)
@@ -68,17 +71,56 @@ static json_t *first_container_of_author(const json_t *pod)
     return json_array_get(json_at(pod, "spec.containers"), 0);
 }
 
-static int find_candidates(struct admission *admission, const strings *leave, candidates *found,
-                           struct error *err)
+/* Another tool's spelling is a piece, so no default applies beside it. A limit that the author wrote there is
+ * refused. */
+static int check_no_limits(const json_t *pod, json_t *container, const strings *leave, json_t *recalled,
+                           const struct peer_request *peers, struct error *err)
+{
+    json_auto_t *given = json_object();
+    const struct request_annotations piece = {.given = given, .fraction_ppm = WHOLE_PPM};
+    json_auto_t *limits = container_gpu_limits(pod, container, leave, &piece, recalled);
+    const char *name;
+    json_t *amount;
+
+    json_object_foreach(limits, name, amount)
+        if (!amount_is_zero(json_string_value(amount))) {
+            error_format(err, 0, "the limit %s cannot stand beside %s%s", name,
+                         peers->kai_key ? "KAI's annotation " : "Volcano's limits",
+                         peers->kai_key ? peers->kai_key : "");
+            return error_hint(err, "keep one of them");
+        }
+    return 0;
+}
+
+/* Returns 1 if the container has GPU limits, even if they ask for nothing. */
+static int read_container(json_t *container, enum role role, const strings *leave, json_t *recalled,
+                          struct peer_request *peers, struct admission *admission, candidates *found,
+                          struct error *err)
+{
+    json_auto_t *limits = NULL, *written = NULL;
+
+    if (lint_resources(container, leave, &admission->warnings, err) < 0 ||
+        peer_request_take(peers, container, &limits, &written, &admission->warnings, err) < 0)
+        return -1;
+    if (!limits && !peers->kai_key)
+        limits = container_gpu_limits(admission->pod, container, leave, &admission->pod_request.annotations,
+                                      recalled);
+    else if (check_no_limits(admission->pod, container, leave, recalled, peers, err) < 0)
+        return -1;
+    if (!limits)
+        return 0;
+    return add_candidate(container, role, TAKE(limits), TAKE(written), admission, found, err) < 0 ? -1 : 1;
+}
+
+static int read_containers(struct admission *admission, const strings *leave, const json_t *earlier_limits,
+                           struct peer_request *peers, candidates *found, struct error *err)
 {
     json_t *pod = admission->pod;
-    json_auto_t *containers = pod_containers(pod), *earlier_limits = json_object();
+    json_auto_t *containers = pod_containers(pod);
     size_t ordinary = json_array_size(json_at(pod, "spec.containers"));
     const struct request_annotations *annotations = &admission->pod_request.annotations;
     bool any_limits = false;
 
-    if (undo_rewrite(pod, leave, earlier_limits, &admission->warnings, err) < 0)
-        return -1;
     for (size_t i = 0; i < json_array_size(containers); i++) {
         json_t *container = json_array_get(containers, i);
         const char *name = json_string_at(container, "name");
@@ -88,26 +130,80 @@ static int find_candidates(struct admission *admission, const strings *leave, ca
 
         if (!name)
             return error_set(err, "a container has no name");
-        if (lint_resources(container, leave, &admission->warnings, err) < 0)
-            return error_wrap(err, "container \"%.63s\"", name);
 
-        json_t *limits =
-            container_gpu_limits(pod, container, leave, annotations, json_object_get(earlier_limits, name));
+        int result = read_container(container, role, leave, json_object_get(earlier_limits, name), peers,
+                                    admission, found, err);
 
-        any_limits |= limits != NULL;
-        if (limits && add_candidate(container, role, limits, admission, found, err) < 0)
+        if (result < 0)
             return error_wrap(err, "container \"%.63s\"", name);
+        any_limits |= result;
     }
     if (any_limits || !ordinary || !annotations->given)
         return 0;
 
     /* With no GPU limit anywhere, a fraction or a group annotation is a request of the first container. */
     if (annotations->fraction_ppm || annotations->group)
-        return add_candidate(first_container_of_author(pod), ROLE_ORDINARY, json_object(), admission, found,
-                             err);
+        return add_candidate(first_container_of_author(pod), ROLE_ORDINARY, json_object(), NULL, admission,
+                             found, err);
     strings_add(&admission->warnings, "the annotations under " KEY_PREFIX
                                       " have no effect without a limit such as \"" RESOURCE_GPU ": 1\"");
     return 0;
+}
+
+static enum share_fit share_fit_of(const candidates *found, bool has_fraction)
+{
+    bool any_parts = false, only_single_parts = true;
+
+    VEC_FOREACH(candidate, found)
+        VEC_FOREACH(request, &candidate->entry.asked.wanted) {
+            const struct size *size = &request->size;
+            bool is_part = has_fraction || (size_is_set(size) && size->of[MEASURE_FRACTION] < WHOLE_PPM &&
+                                            size->of[MEASURE_COMPUTE] < 100);
+
+            any_parts |= is_part;
+            only_single_parts &= is_part && request->count == 1 && candidate->entry.asked.wanted.count == 1;
+        }
+    return only_single_parts ? SHARES_SUIT : any_parts ? SHARES_UNFIT : SHARES_NOT_NEEDED;
+}
+
+/* Other tools' annotations count only in a pod that gpucarve serves, and their meaning depends on what it
+ * asks for. So its requests are read a second time. */
+static int apply_peer_annotations(const struct peer_request *peers, struct admission *admission,
+                                  candidates *found, struct error *err)
+{
+    struct request_annotations *annotations = &admission->pod_request.annotations;
+    json_auto_t *before = json_incref(annotations->given);
+    CLEANUP(strings_clear) strings repeated = {0};
+
+    if (peer_request_annotate(peers, admission->pod, share_fit_of(found, peers->kai.fraction), annotations,
+                              &admission->warnings, err) < 0)
+        return -1;
+    if (!annotations->given || json_equal(before, annotations->given))
+        return 0;
+    VEC_FOREACH(candidate, found) {
+        struct container_entry *entry = &candidate->entry;
+
+        container_request_clear(&entry->asked);
+        if (container_request_read(entry->limits, annotations, &entry->asked, &repeated, err) < 0)
+            return error_wrap(err, "container \"%.63s\"", entry->container);
+    }
+    return 0;
+}
+
+static int find_candidates(struct admission *admission, const strings *leave,
+                           const struct peer_settings *settings, candidates *found, struct error *err)
+{
+    json_t *pod = admission->pod;
+    json_auto_t *earlier_limits = json_object();
+    CLEANUP(peer_request_clear) struct peer_request peers = {0};
+    strings *warnings = &admission->warnings;
+
+    if (undo_rewrite(pod, leave, earlier_limits, warnings, err) < 0 ||
+        peer_request_open(pod, first_container_of_author(pod), leave, settings, &peers, warnings, err) < 0 ||
+        read_containers(admission, leave, earlier_limits, &peers, found, err) < 0)
+        return -1;
+    peer_drop_priority(pod, found->count, leave, warnings);
+    return found->count ? apply_peer_annotations(&peers, admission, found, err) : 0;
 }
 
 /* An init container may use the claim of another container. Not that of a sidecar, which runs at the same
@@ -224,7 +320,7 @@ static int add_claims(size_t owner_count, const struct admission_options *option
 
 /* Under a LimitRange with a minimum, a whole-card request can only stay in the limits. That works where
  * Kubernetes serves nvidia.com/gpu from a DeviceClass by itself. */
-static strings names_to_leave(const struct admission_options *options)
+static strings names_to_leave(const json_t *pod, const struct admission_options *options)
 {
     strings names = {0};
 
@@ -232,6 +328,9 @@ static strings names_to_leave(const struct admission_options *options)
         strings_add(&names, "%s", *name);
     if (options->kubernetes_maps_gpus && limit_range_forbidding_zero(options->limit_ranges, RESOURCE_GPU))
         strings_add(&names, RESOURCE_GPU);
+    /* A key that is left to HAMi is of no use to it without the limits. */
+    if (peer_is_left(PEER_HAMI, pod, options->leave, &options->peers))
+        add_hami_limits(&names);
     return names;
 }
 
@@ -239,11 +338,9 @@ static strings names_to_leave(const struct admission_options *options)
 static bool is_for_planner(const struct admission *admission, const struct admission_options *options,
                            bool has_gpus)
 {
-    const char *scheduler = json_string_at(admission->pod, "spec.schedulerName");
     const char *node = json_string_at(admission->pod, "spec.nodeName");
 
-    if (!options->pod_id || (scheduler && !streq(scheduler, "default-scheduler")) ||
-        (!has_gpus && node && *node))
+    if (!options->pod_id || pod_other_scheduler(admission->pod) || (!has_gpus && node && *node))
         return false;
     return admission->pod_request.annotations.placement || (has_gpus && options->placement);
 }
@@ -259,13 +356,13 @@ int admission_decide(json_t *pod, const struct admission_options *options, struc
                      struct error *err)
 {
     CLEANUP(candidates_clear) candidates found = {0};
-    CLEANUP(strings_clear) strings leave = names_to_leave(options);
+    CLEANUP(strings_clear) strings leave = names_to_leave(pod, options);
 
     *out = (struct admission){.pod = json_deep_copy(pod), .templates = json_object()};
-    if (lint_metadata(pod, &out->warnings, err) < 0 ||
+    if (lint_metadata(pod, err) < 0 ||
         request_annotations_read(json_at(pod, "metadata.annotations"), &out->pod_request.annotations, err) <
             0 ||
-        find_candidates(out, &leave, &found, err) < 0)
+        find_candidates(out, &leave, &options->peers, &found, err) < 0)
         return -1;
     out->planned = is_for_planner(out, options, found.count);
     /* Kueue admits no pod that names a claim directly, and the members of a group share theirs. */
@@ -297,7 +394,12 @@ int admission_decide_workload(json_t *workload, const struct admission_options *
 
     if (!template)
         template = json_at(workload, "spec.template");
-    if (lint_workload(workload, template, err) < 0)
+    if (lint_workload(workload, template, err) < 0 || admission_decide(template, options, out, err) < 0)
         return -1;
-    return admission_decide(template, options, out, err);
+    if (kai_annotation(workload) && !kai_annotation(template))
+        strings_add(
+            &out->warnings,
+            "KAI's annotation %.100s has no effect on the workload itself; move it to its pod template",
+            kai_annotation(workload));
+    return 0;
 }

@@ -7,7 +7,7 @@
 #include "core/admission/reapply.h"
 
 struct admission_options {
-    const strings *leave;      /* resource names that stay in the limits */
+    const strings *leave;      /* resource names that stay in the limits, and other tools' keys */
     const strings *tolerate;   /* keys of the taints that every GPU pod tolerates; may be NULL */
     json_t *limit_ranges;      /* of the pod's namespace, as core/admission/limit_range.h has them; or NULL */
     bool kubernetes_maps_gpus; /* it serves nvidia.com/gpu from our DeviceClass (DRAExtendedResource) */
@@ -15,6 +15,7 @@ struct admission_options {
     enum placement_mode placement; /* for GPU pods that do not say */
     const char
         *pod_id; /* unique to this admission, for the names of claims. NULL leaves the pod to the scheduler */
+    struct peer_settings peers;
 };
 
 struct admission {

@@ -38,7 +38,9 @@ static char *group_terms(const struct request *piece, const struct request_annot
         text_add(&terms, " of %s", piece->resource_name);
     json_object_foreach(annotations->given, key, value)
         if (!after_prefix(key, KEY_PREFIX "group"))
-            text_add(&terms, " with %s \"%s\"", after_prefix(key, KEY_PREFIX), json_string_value(value));
+            text_add(&terms, " with %s \"%s\"",
+                     after_prefix(key, KEY_PREFIX) ? after_prefix(key, KEY_PREFIX) : key,
+                     json_string_value(value));
     return terms.data;
 }
 

@@ -37,6 +37,23 @@ static bool author_wrote_any(const json_t *pod, const json_t *container, json_t 
     return false;
 }
 
+/* Another tool's spelling is translated anew, since a later webhook may have given the pod to that tool's
+ * scheduler. The author of a copy may have written other amounts. */
+static void restore_written(const json_t *pod, json_t *container, json_t *written)
+{
+    bool is_copy = author_wrote_annotation(pod, KEY_REQUEST);
+    json_t *resources = json_ensure(container, "resources", json_object());
+    const char *name;
+    json_t *amount;
+
+    json_object_foreach(written, name, amount) {
+        if (is_copy && json_object_get(json_at(resources, "limits"), name))
+            continue;
+        json_object_set(json_ensure(resources, "limits", json_object()), name, amount);
+        json_object_set(json_at(resources, "requests"), name, amount);
+    }
+}
+
 static void undo_container(const json_t *pod, json_t *container, const struct container_entry *entry,
                            const strings *leave, json_t *recalled, strings *warnings)
 {
@@ -56,7 +73,10 @@ static void undo_container(const json_t *pod, json_t *container, const struct co
                 "container \"%.63s\" keeps its own GPU request; \"%s: %s\" was added later, and is ignored",
                 entry->container, name, json_is_string(amount) ? json_string_value(amount) : "");
     container_drop_limits(container, gained);
-    json_object_set(recalled, entry->container, entry->limits);
+    if (entry->written)
+        restore_written(pod, container, entry->written);
+    else
+        json_object_set(recalled, entry->container, entry->limits);
 }
 
 int undo_rewrite(json_t *pod, const strings *leave, json_t *recalled, strings *warnings, struct error *err)

@@ -3,18 +3,6 @@
 #include "core/request/annotations.h"
 #include "core/request/resource_names.h"
 
-/* HAMi's and KAI's. */
-static const struct {
-    const char *key, *counterpart;
-} foreign_annotations[] = {
-    {"nvidia.com/use-gputype", "the annotation " KEY_PREFIX "product"},
-    {"nvidia.com/nouse-gputype", "the annotation " KEY_PREFIX "product"},
-    {"nvidia.com/use-gpuuuid", "the annotation " KEY_PREFIX "uuid"},
-    {"nvidia.com/nouse-gpuuuid", "the annotation " KEY_PREFIX "uuid"},
-    {"gpu-fraction", "the annotation " KEY_PREFIX "fraction"},
-    {"gpu-memory", "the limit " RESOURCE_PREFIX "gpu_memory"},
-};
-
 static int refuse_misplaced(const char *key, const char *place, struct error *err)
 {
     error_format(err, 0, "%s has no effect as %s", key, place);
@@ -23,7 +11,7 @@ static int refuse_misplaced(const char *key, const char *place, struct error *er
                                                : "the container's resources.limits");
 }
 
-int lint_metadata(const json_t *pod, strings *warnings, struct error *err)
+int lint_metadata(const json_t *pod, struct error *err)
 {
     json_t *annotations = json_at(pod, "metadata.annotations"), *value;
     const char *key;
@@ -34,12 +22,22 @@ int lint_metadata(const json_t *pod, strings *warnings, struct error *err)
     json_object_foreach(json_at(pod, "metadata.labels"), key, value)
         if ((resource_size_spelling(key) || annotation_is_known(key)) && !json_object_get(annotations, key))
             return refuse_misplaced(key, "a label", err);
-
-    for (size_t i = 0; i < COUNT_OF(foreign_annotations); i++)
-        if (json_object_get(annotations, foreign_annotations[i].key))
-            strings_add(warnings, "gpucarve does not read the annotation %s; see %s",
-                        foreign_annotations[i].key, foreign_annotations[i].counterpart);
     return 0;
+}
+
+static bool is_asked(const json_t *limits, const char *name, const strings *leave)
+{
+    const char *amount = json_string_value(json_object_get(limits, name));
+
+    return amount && !amount_is_zero(amount) && !strings_contain(leave, name);
+}
+
+static bool has_memory(const json_t *limits)
+{
+    for (const struct size_spelling *spelling = size_spellings; spelling->name; spelling++)
+        if (spelling->measure != MEASURE_COMPUTE && is_asked(limits, spelling->name, &(strings){0}))
+            return true;
+    return amounts_equal(json_string_value(json_object_get(limits, RESOURCE_GPUCORES)), "100");
 }
 
 int lint_resources(const json_t *container, const strings *leave, strings *warnings, struct error *err)
@@ -50,8 +48,10 @@ int lint_resources(const json_t *container, const strings *leave, strings *warni
     json_object_foreach(limits, name, value)
         if (annotation_is_known(name))
             return refuse_misplaced(name, "a limit", err);
-    if (json_object_get(limits, RESOURCE_PREFIX "priority"))
-        strings_add(warnings, RESOURCE_PREFIX "priority is HAMi's: the pod waits for a node that offers it");
+    if (is_asked(limits, RESOURCE_GPUCORES, leave) && !has_memory(limits))
+        strings_add(warnings, RESOURCE_GPUCORES
+                    " with no memory gets a part of the card's memory, where HAMi gives all of "
+                    "it; add " RESOURCE_GPUMEM " to say how much");
 
     json_object_foreach(json_at(container, "resources.requests"), name, value) {
         const char *limit = json_string_value(json_object_get(limits, name));

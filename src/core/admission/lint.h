@@ -4,9 +4,8 @@
 
 #include "base/json.h"
 
-/* Refuses a size among a pod's annotations or labels, and a request annotation among its labels. Warns of
- * the annotations of other tools. */
-int lint_metadata(const json_t *pod, strings *warnings, struct error *err);
+/* Refuses a size among a pod's annotations or labels, and a request annotation among its labels. */
+int lint_metadata(const json_t *pod, struct error *err);
 
 /* Refuses a request annotation among a container's resources, and GPU requests that differ from their
  * limits. */

@@ -15,6 +15,16 @@ json_t *pod_containers(const json_t *pod)
     return all;
 }
 
+json_t *pod_container_named(const json_t *pod, const char *name)
+{
+    json_auto_t *containers = pod_containers(pod);
+
+    JSON_FOREACH(container, containers)
+        if (streq(json_string_at(container, "name"), name))
+            return container;
+    return NULL;
+}
+
 bool container_is_sidecar(const json_t *init_container)
 {
     return streq(json_string_at(init_container, "restartPolicy"), "Always");
@@ -60,6 +70,14 @@ void container_set_limit(json_t *container, const char *name, json_t *amount)
         else
             json_object_del(json_object_get(resources, maps[i]), name);
     json_decref(amount);
+}
+
+void container_set_variable(json_t *container, const char *name, const char *value)
+{
+    remove_named(container, "env", name);
+    /* It comes first, so that the container's own variables can refer to it. */
+    json_array_insert_new(json_ensure(container, "env", json_array()), 0,
+                          json_build("{s:s, s:s}", "name", name, "value", value));
 }
 
 static void add_variable(json_t *env, const char *name, const char *before, uint64_t amount,

@@ -8,6 +8,8 @@
 
 /* A new array of the pod's own containers: the ordinary ones, then the init containers. */
 json_t *pod_containers(const json_t *pod);
+/* NULL if it has none of that name. */
+json_t *pod_container_named(const json_t *pod, const char *name);
 
 bool container_is_sidecar(const json_t *init_container);
 
@@ -15,6 +17,9 @@ bool container_is_sidecar(const json_t *init_container);
 void container_set_limit(json_t *container, const char *name, json_t *amount);
 /* Takes the limits out that are not zero, and the requests that repeat them. */
 void container_drop_limits(json_t *container, json_t *limits);
+
+/* Sets a variable of its environment, in place of any of that name. */
+void container_set_variable(json_t *container, const char *name, const char *value);
 
 /* Gives the container the entry's claim. A group's member with a size also gets the variables that limit
  * it. */

@@ -3,16 +3,6 @@
 #include "core/admission/pod_edit.h"
 #include "core/request/resource_names.h"
 
-static json_t *container_named(const json_t *pod, const char *name)
-{
-    json_auto_t *containers = pod_containers(pod);
-
-    JSON_FOREACH(container, containers)
-        if (streq(json_string_at(container, "name"), name))
-            return container;
-    return NULL;
-}
-
 /* A limit that differs from the recorded one is left in, for the API server to refuse. */
 static void restore_limits(json_t *container, const json_t *old_container,
                            const struct container_entry *entry)
@@ -20,7 +10,7 @@ static void restore_limits(json_t *container, const json_t *old_container,
     const char *name;
     json_t *recorded;
 
-    json_object_foreach(entry->limits, name, recorded) {
+    json_object_foreach(entry->written ? entry->written : entry->limits, name, recorded) {
         const json_t *limit = json_object_get(json_at(container, "resources.limits"), name);
         json_t *stored = json_object_get(json_at(old_container, "resources.limits"), name);
 
@@ -70,6 +60,25 @@ static void restore_routing(json_t *pod, const json_t *old_pod)
         json_object_del(spec, "nodeName");
 }
 
+static void restore_priority(json_t *pod, const json_t *old_pod)
+{
+    json_auto_t *containers = pod_containers(pod);
+
+    if (pod_has_limit(old_pod, HAMI_PRIORITY))
+        return;
+    JSON_FOREACH(container, containers)
+        if (json_object_get(json_at(container, "resources.limits"), HAMI_PRIORITY))
+            container_set_limit(container, HAMI_PRIORITY, NULL);
+}
+
+void admission_reapply_scheduler(json_t *pod, const json_t *old_pod, const struct peer_settings *settings)
+{
+    CLEANUP(strings_clear) strings ignored = {0};
+
+    if (!pod_other_scheduler(old_pod))
+        pod_replace_scheduler(pod, settings, &ignored);
+}
+
 json_t *admission_reapply(const json_t *pod, const json_t *old_pod)
 {
     json_t *updated = json_deep_copy(pod);
@@ -79,11 +88,12 @@ json_t *admission_reapply(const json_t *pod, const json_t *old_pod)
     if (pod_request_parse(pod_request_text(old_pod), &request, &ignored) < 0)
         return updated;
     VEC_FOREACH(entry, &request.containers) {
-        json_t *container = container_named(updated, entry->container);
+        json_t *container = pod_container_named(updated, entry->container);
 
         if (container)
-            restore_limits(container, container_named(old_pod, entry->container), entry);
+            restore_limits(container, pod_container_named(old_pod, entry->container), entry);
     }
+    restore_priority(updated, old_pod);
     restore_tolerations(updated, old_pod);
     restore_routing(updated, old_pod);
     return updated;

@@ -2,6 +2,7 @@
 
 #include "core/card/product_glob.h"
 #include "core/request/card_selector.h"
+#include "core/request/peer_annotations.h"
 
 static int compare_requests(const void *left, const void *right)
 {
@@ -19,7 +20,13 @@ struct fit_pod fit_pod_make(const struct pod_request *pod_request, bool flat)
         .uuid = json_string_value(json_object_get(annotations, KEY_PREFIX "uuid")),
         .product_cache = json_object(),
     };
+    CLEANUP_FREE char *gputypes = gputype_describe(annotations);
 
+    if (gputypes) {
+        pod.gputype_annotations = annotations;
+        pod.gputype_text = pod.product ? xasprintf("%s and %s", pod.product, gputypes) : TAKE(gputypes);
+        pod.product = pod.gputype_text;
+    }
     VEC_FOREACH(entry, &pod_request->containers) {
         struct filter_context context = {.alone = entry->asked.wanted.count == 1,
                                          .in_group = pod_request->annotations.group,
@@ -38,6 +45,7 @@ void fit_pod_clear(struct fit_pod *pod)
 {
     VEC_FREE(&pod->requests);
     json_decref(TAKE(pod->product_cache));
+    free(TAKE(pod->gputype_text));
 }
 
 void fit_pod_flatten(struct fit_pod *pod, const char *claim)
@@ -49,12 +57,21 @@ void fit_pod_flatten(struct fit_pod *pod, const char *claim)
         }
 }
 
+static bool matches_product(const struct fit_pod *pod, const char *product)
+{
+    if (!pod->gputype_annotations)
+        return product_matches(pod->product, product);
+
+    const char *globs = json_string_value(json_object_get(pod->gputype_annotations, KEY_PREFIX "product"));
+
+    return (!globs || product_matches(globs, product)) && gputype_allows(pod->gputype_annotations, product);
+}
+
 /* Matching compiles a regular expression, which is too slow to do for each card of a large cluster. */
 static bool allows_product(const struct fit_pod *pod, const char *product)
 {
     if (!json_object_get(pod->product_cache, product))
-        json_object_set_new(pod->product_cache, product,
-                            json_boolean(product_matches(pod->product, product)));
+        json_object_set_new(pod->product_cache, product, json_boolean(matches_product(pod, product)));
     return json_is_true(json_object_get(pod->product_cache, product));
 }
 

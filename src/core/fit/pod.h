@@ -21,6 +21,10 @@ struct fit_pod {
 
     const char *product, *driver_version, *uuid; /* the annotations that choose cards. Any may be NULL */
     json_t *product_cache;                       /* whether each model seen so far matches `product` */
+
+    /* For a pod that chooses models as HAMi or Volcano does. `product` is then only text for messages. */
+    const json_t *gputype_annotations;
+    char *gputype_text;
 };
 
 /* It points into `pod_request`. A container that uses another's claim adds nothing. `flat` is as in struct

@@ -1,9 +1,14 @@
 #include "core/replay/replay.h"
 
 #include "core/admission/admission.h"
+#include "core/admission/pod_edit.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/planner/planner.h"
 #include "core/replay/scheduler_model.h"
+
+#define REPLAY_VERSION 1
+
+const char *const replay_method_keys[] = {"planner", "stockScheduler", "wholeCards"};
 
 struct run {
     const struct replay *replay;
@@ -27,14 +32,26 @@ void replay_result_clear(struct replay_result *result)
 
 int replay_admit(const json_t *pod, json_t **out, struct error *err)
 {
+    return replay_admit_to(&(struct replay){0}, pod, out, err);
+}
+
+int replay_admit_to(const struct replay *replay, const json_t *pod, json_t **out, struct error *err)
+{
+    static const char *const uuid_keys[] = {KEY_PREFIX "uuid", HAMI_USE_UUID, HAMI_NOUSE_UUID};
     CLEANUP(strings_clear) strings tolerate = strings_split(RESOURCE_GPU, ",");
-    const struct admission_options options = {
-        .leave = &(strings){0}, .tolerate = &tolerate, .pod_id = "replay", .placement = PLACEMENT_PACK};
+    const struct admission_options options = {.leave = &(strings){0},
+                                              .tolerate = &tolerate,
+                                              .pod_id = "replay",
+                                              .placement = PLACEMENT_PACK,
+                                              .peers = replay->peers};
     json_auto_t *unbound = json_deep_copy(pod);
     CLEANUP(admission_clear) struct admission admission = {0};
 
     json_object_del(json_at(unbound, "spec"), "nodeName");
     json_object_del(json_at(unbound, "metadata"), "managedFields");
+    json_object_del(json_at(unbound, "spec"), "schedulerName");
+    for (size_t i = 0; replay->any_uuid && i < COUNT_OF(uuid_keys); i++)
+        pod_set_metadata(unbound, "annotations", uuid_keys[i], NULL);
     if (admission_decide(unbound, &options, &admission, err) < 0) {
         *out = json_build("{s:o,s:O?,s:b}", "metadata", trim_metadata(pod), "name",
                           json_at(pod, "metadata.name"), "refused", true);
@@ -146,4 +163,23 @@ struct replay_result replay_run(const struct replay *replay, enum replay_method 
     cluster_model_clear(&run.model);
     json_decref(run.groups);
     return run.result;
+}
+
+json_t *replay_report(const struct replay *replay, bool planner_only)
+{
+    json_t *report =
+        json_build("{s:i,s:s,s:I,s:I}", "version", REPLAY_VERSION, "placement", placement_words[replay->mode],
+                   "nodes", (json_int_t)json_object_size(replay->nodes), "cards",
+                   (json_int_t)snapshot_card_count(&replay->snapshot));
+
+    for (enum replay_method method = 0; method < (planner_only ? 1 : REPLAY_METHOD_COUNT); method++) {
+        CLEANUP(replay_result_clear) struct replay_result result = replay_run(replay, method);
+
+        json_object_set_new(report, replay_method_keys[method],
+                            json_build("{s:i,s:i,s:i,s:i}", "placed", result.placed, "unplaced",
+                                       result.unplaced, "cards", result.cards, "nodes", result.nodes));
+        if (method == REPLAY_PLANNER)
+            json_object_set(report, "pods", result.pods);
+    }
+    return report;
 }

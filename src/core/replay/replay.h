@@ -1,6 +1,7 @@
 /* Places a list of pods on a list of nodes, with no cluster. The pods arrive in order and never leave. */
 #pragma once
 
+#include "core/admission/peers.h"
 #include "core/cluster/snapshot.h"
 #include "core/request/annotations.h"
 
@@ -16,12 +17,16 @@ struct replay {
     json_t *nodes;            /* by name, as planner_trim_node gives them */
     json_t *pods;             /* an array, from replay_admit */
     enum placement_mode mode;
+    struct peer_settings peers; /* borrowed */
+    bool any_uuid;              /* pods' choices of UUID are ignored, since the cards' are made up */
 };
 
 void replay_clear(struct replay *replay);
 
-/* Passes a Pod through admission, and trims it. It is taken off its node, unless it is a DaemonSet's. If
- * admission refuses it, `*out` is a pod that is placed nowhere. */
+/* Passes a Pod through admission, and trims it. It is taken off its node, unless it is a DaemonSet's, and
+ * from any other scheduler. If admission refuses it, `*out` is a pod that is placed nowhere. */
+int replay_admit_to(const struct replay *replay, const json_t *pod, json_t **out, struct error *err);
+/* The same, with every default. */
 int replay_admit(const json_t *pod, json_t **out, struct error *err);
 
 struct replay_result {
@@ -32,3 +37,8 @@ struct replay_result {
 
 struct replay_result replay_run(const struct replay *replay, enum replay_method method);
 void replay_result_clear(struct replay_result *result);
+
+/* The result of each method, or only of the planner, as docs/replay.md describes it. */
+json_t *replay_report(const struct replay *replay, bool planner_only);
+/* By enum replay_method: its member of that report. */
+extern const char *const replay_method_keys[];

@@ -1,6 +1,7 @@
 #include "core/request/container_request.h"
 
 #include "base/quantity.h"
+#include "core/request/peer_annotations.h"
 #include "core/request/resource_names.h"
 
 /* An amount, and the text that gave it, such as "nvidia.com/gpumem: 4096". The text is NULL if none did. */
@@ -123,6 +124,14 @@ static int read_fraction(const struct request_annotations *annotations, struct r
     return 0;
 }
 
+/* HAMi allows a percentage beside MiB, and then reads only the MiB. */
+static bool is_overridden(const json_t *limits, const char *name)
+{
+    const char *mib = json_string_value(json_object_get(limits, RESOURCE_GPUMEM));
+
+    return streq(name, RESOURCE_GPUMEM_PERCENTAGE) && mib && !amount_is_zero(mib);
+}
+
 /* Gives the size to the requests for cards. Slices and equal shares have a size already. */
 static int apply_size(struct reading *reading, struct error *err)
 {
@@ -226,10 +235,14 @@ int container_request_read(json_t *limits, const struct request_annotations *ann
     json_t *value;
 
     json_object_foreach(limits, name, value)
-        if (read_limit(name, json_string_value(value), &reading, warnings, err) < 0)
+        if (!is_overridden(limits, name) &&
+            read_limit(name, json_string_value(value), &reading, warnings, err) < 0)
             return -1;
     if (read_fraction(annotations, &reading, err) < 0)
         return -1;
+    /* Only all of a card's compute keeps others off it. */
+    if (json_object_get(annotations->given, KEY_GPU_POLICY) && size_source(&reading) && !annotations->group)
+        reading.size[MEASURE_COMPUTE].amount = 100;
 
     if (!reading.counted.count) {
         if (reading.zero_cards && !reading.pieces.source) {

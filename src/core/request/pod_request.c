@@ -1,5 +1,6 @@
 #include "core/request/pod_request.h"
 
+#include "core/request/peer_annotations.h"
 #include "core/request/resource_names.h"
 
 #define RECORD_VERSION 1
@@ -9,6 +10,7 @@ void container_entry_clear(struct container_entry *entry)
     free(entry->container);
     free(entry->claim);
     json_decref(entry->limits);
+    json_decref(entry->written);
     container_request_clear(&entry->asked);
     *entry = (struct container_entry){0};
 }
@@ -32,6 +34,7 @@ static int parse_container_entry(const json_t *json, struct pod_request *pod_req
         .container = xstrdup(json_string_at(json, "name")),
         .claim = xstrdup(json_string_at(json, "claim")),
         .limits = json_incref(json_at(json, "limits")),
+        .written = json_incref(json_at(json, "written")),
     };
     const char *name;
     json_t *value;
@@ -59,7 +62,8 @@ static int parse(const char *text, struct pod_request *out, struct error *err)
         return error_set(err, "its version is not %d", RECORD_VERSION);
     if (json_array_size(json_at(json, "containers")) > POD_REQUEST_CONTAINERS_MAX)
         return error_set(err, "it lists more than %d containers", POD_REQUEST_CONTAINERS_MAX);
-    if (request_annotations_read(json_at(json, "annotations"), &out->annotations, err) < 0)
+    if (request_annotations_read(json_at(json, "annotations"), &out->annotations, err) < 0 ||
+        peer_annotations_read(json_at(json, "annotations"), &out->annotations, err) < 0)
         return -1;
     JSON_FOREACH(container, json_at(json, "containers"))
         if (parse_container_entry(container, out, err) < 0)
@@ -81,8 +85,9 @@ char *pod_request_print(const struct pod_request *pod_request)
                                    pod_request->annotations.given, "containers", containers);
 
     VEC_FOREACH(entry, &pod_request->containers)
-        json_array_append_new(containers, json_build("{s:s, s:s, s:O}", "name", entry->container, "claim",
-                                                     entry->claim, "limits", entry->limits));
+        json_array_append_new(containers,
+                              json_build("{s:s, s:s, s:O, s:O*}", "name", entry->container, "claim",
+                                         entry->claim, "limits", entry->limits, "written", entry->written));
     return json_print(json);
 }
 

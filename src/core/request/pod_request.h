@@ -10,8 +10,9 @@
 struct container_entry {
     char *container;
     char *claim;    /* its name in the pod's resourceClaims */
-    json_t *limits; /* as they were written */
+    json_t *limits; /* as they were written, or translated from another tool's spelling */
     struct container_request asked;
+    json_t *written; /* if they were translated, the limits that were taken out for them; else NULL */
 };
 
 struct pod_request {

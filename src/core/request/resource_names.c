@@ -5,9 +5,6 @@
 #include <inttypes.h>
 #include <regex.h>
 
-/* No card has this many MiB. Someone who wrote "1M" or more meant bytes. */
-#define IMPLAUSIBLE_MIB 1000000
-
 static int parse_whole(const char *text, uint64_t *out, struct error *err)
 {
     struct quantity amount;
@@ -77,9 +74,9 @@ static int parse_percent_of_card(const char *text, uint64_t *out, struct error *
 
 const struct size_spelling size_spellings[] = {
     {RESOURCE_PREFIX "gpu_memory", MEASURE_MEMORY, amount_of_memory},
-    {RESOURCE_PREFIX "gpumem", MEASURE_MEMORY, parse_mib},
-    {RESOURCE_PREFIX "gpumem-percentage", MEASURE_FRACTION, parse_percent_of_card},
-    {RESOURCE_PREFIX "gpucores", MEASURE_COMPUTE, parse_percent},
+    {RESOURCE_GPUMEM, MEASURE_MEMORY, parse_mib},
+    {RESOURCE_GPUMEM_PERCENTAGE, MEASURE_FRACTION, parse_percent_of_card},
+    {RESOURCE_GPUCORES, MEASURE_COMPUTE, parse_percent},
     {0},
 };
 

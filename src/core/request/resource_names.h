@@ -12,6 +12,14 @@
     "^nvidia[.]com/(priority$|[A-Z][A-Z0-9]*_|.*(rdma|sriov|hostdev|switchdev|mlnx|infiniband|nvswitch)|"    \
     "(.*[-_.])?(pgpu|vgpu|roce|ib|nics?|vfs?|sfs?|dpu|bf|cx|mlx|rail)[0-9]*([-_.]|$))"
 
+/* HAMi's spellings of a size. */
+#define RESOURCE_GPUMEM RESOURCE_PREFIX "gpumem"
+#define RESOURCE_GPUMEM_PERCENTAGE RESOURCE_PREFIX "gpumem-percentage"
+#define RESOURCE_GPUCORES RESOURCE_PREFIX "gpucores"
+
+/* No card has this many MiB. Someone who wrote "1M" or more meant bytes. */
+#define IMPLAUSIBLE_MIB 1000000
+
 enum resource_kind {
     RESOURCE_FOREIGN,      /* not gpucarve's to serve */
     RESOURCE_CARDS,        /* nvidia.com/gpu, or a name from a policy */

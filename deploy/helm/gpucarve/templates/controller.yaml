@@ -81,6 +81,17 @@ spec:
         {{- with .Values.webhook.leave }}
         - {{ join "," . | printf "--leave=%s" | quote }}
         {{- end }}
+        {{- with .Values.webhook.replaceSchedulers }}
+        - {{ join "," . | printf "--replace-schedulers=%s" | quote }}
+        {{- end }}
+        {{- $volcano := .Values.webhook.volcano | default dict }}
+        {{- $memoryFactor := $volcano.memoryFactor | default 1 | int }}
+        {{- if ne $memoryFactor 1 }}
+        - --volcano-memory-factor={{ $memoryFactor }}
+        {{- end }}
+        {{- range $usual, $name := $volcano.names }}
+        - {{ printf "--volcano-names=%s=%s" $usual $name | quote }}
+        {{- end }}
         {{- with .Values.webhook.namespaceSelector }}
         - {{ toJson . | printf "--namespace-selector=%s" | quote }}
         {{- end }}
