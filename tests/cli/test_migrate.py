@@ -168,7 +168,7 @@ def test_it_tells_the_tool_and_counts_real_cards(migrate, objects, tools, cards)
 
 def test_the_values_follow_the_cluster(migrate):
     tainted = {**plugin_node(), "spec": {"taints": [{"key": "sku", "effect": "NoSchedule"}]}}
-    tasks = [{"template": template({"volcano.sh/vgpu-memory": 4}, schedulerName="volcano")}]
+    tasks = [{"template": template({"volcano.sh/vgpu-memory": 4})}]
     objects = [
         tainted,
         deployment("driver", image="nvcr.io/nvidia/driver:580.65.06"),
@@ -179,6 +179,7 @@ def test_the_values_follow_the_cluster(migrate):
     values = report["values"]
     assert values["driverRoot"] == "/run/nvidia/driver" and values["node"]["tolerations"][1]["key"] == "sku"
     assert values["webhook"]["volcano"] == {"memoryFactor": 1024}
+    assert values["webhook"]["replaceSchedulers"] == ["volcano"]
     assert report["workloads"][0]["asks"] == "4Gi"
     assert migrate(objects, "--volcano-memory-factor=2048")["workloads"][0]["asks"] == "8Gi"
 

@@ -1,5 +1,6 @@
 #include "controller/webhook/unschedulable_warning.h"
 
+#include "core/cluster/mig_mode.h"
 #include "core/cluster/shared_card.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/cluster/unschedulable.h"
@@ -15,9 +16,11 @@ static json_t *warning_for(const struct snapshot *snapshot, const struct admissi
     CLEANUP_FREE char *reason = unschedulable_reason(snapshot, &pod);
 
     if (!reason) {
-        CLEANUP_FREE char *one_card = shared_card_warning(snapshot, &pod);
+        CLEANUP_FREE char *doubt = pod_wants_mig_mode(admission->pod, &admission->pod_request)
+                                       ? mig_mode_warning(snapshot, &pod)
+                                       : shared_card_warning(snapshot, &pod);
 
-        return one_card ? json_printable(one_card) : json_null();
+        return doubt ? json_printable(doubt) : json_null();
     }
 
     CLEANUP_FREE char *asked = format_requests(&pod);
@@ -35,7 +38,9 @@ void unschedulable_warn(struct unschedulable_warnings *known, struct cluster_cac
     unsigned generation;
     const struct snapshot *snapshot = cluster_cache_snapshot(cache, false, &generation);
     CLEANUP_FREE char *printed = pod_request_print(&admission->pod_request);
-    json_auto_t *asked = json_build("[s,b]", printed, admission->has_own_claims), *hash = json_digest(asked);
+    json_auto_t *asked = json_build("[s,b,b]", printed, admission->has_own_claims,
+                                    pod_wants_mig_mode(admission->pod, &admission->pod_request));
+    json_auto_t *hash = json_digest(asked);
     const char *key = json_string_value(hash);
 
     if (!known->by_request || known->generation != generation ||

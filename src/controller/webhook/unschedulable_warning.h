@@ -1,6 +1,6 @@
 /* Warns at admission of a request that no card in the cluster could ever serve. That is never a reason to
  * refuse the pod, since an autoscaler may add the node that is lacking. Also warns of a count that gets
- * shares of one card. */
+ * shares of one card, and of a MIG mode that may get a card without MIG. */
 #pragma once
 
 #include "controller/runtime/cluster_cache.h"

@@ -5,6 +5,7 @@
 #include "core/admission/kai_request.h"
 #include "core/admission/limit_range.h"
 #include "core/admission/pod_edit.h"
+#include "core/cluster/mig_mode.h"
 #include "core/cluster/request_text.h"
 #include "core/cluster/shared_card.h"
 #include "core/cluster/trimmed_objects.h"
@@ -121,15 +122,17 @@ static json_t *judge_request(const struct migration *migration, const struct adm
     pod.exact_shares = admission->has_own_claims;
 
     CLEANUP_FREE char *reason = unschedulable_reason(migration->snapshot, &pod);
-    CLEANUP_FREE char *one_card = shared_card_warning(migration->snapshot, &pod);
+    CLEANUP_FREE char *doubt = pod_wants_mig_mode(admission->pod, &admission->pod_request)
+                                   ? mig_mode_warning(migration->snapshot, &pod)
+                                   : shared_card_warning(migration->snapshot, &pod);
 
     if (reason)
         add(differences, EFFECT_WAITS, "it asks for %s; %s%s", asks, reason,
             admission->pod_request.annotations.isolation == ISOLATION_MPS
                 ? ". A card with MIG gives MPS shares only under a policy with \"mig: off\""
                 : "");
-    else if (one_card)
-        add(differences, EFFECT_DIFFERS, "%s", one_card);
+    else if (doubt)
+        add(differences, EFFECT_DIFFERS, "%s", doubt);
     return json_build("{s:o, s:o}", "asks", json_from_text(asks), "differences", differences);
 }
 
@@ -213,7 +216,9 @@ static json_t *judge_workload(const struct migration *migration, const struct wo
     }
     if (admission.pod_request.containers.count) {
         CLEANUP_FREE char *request = pod_request_print(&admission.pod_request);
-        CLEANUP_FREE char *key = xasprintf("%d%s", admission.has_own_claims, request);
+        CLEANUP_FREE char *key =
+            xasprintf("%d%d%s", admission.has_own_claims,
+                      pod_wants_mig_mode(admission.pod, &admission.pod_request), request);
 
         if (!json_object_get(by_request, key))
             json_object_set_new(by_request, key, judge_request(migration, &admission));

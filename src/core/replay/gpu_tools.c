@@ -170,13 +170,24 @@ static bool asks_volcano(const json_t *pod, const struct peer_settings *settings
            pod_has_limit(pod, volcano_name(settings, VOLCANO_MEMORY));
 }
 
+/* Volcano's own kind of Job names the scheduler once for all its pods, and by default that is Volcano. */
+static const char *scheduler_of(const struct workload *workload)
+{
+    const char *own = pod_other_scheduler(workload->template);
+
+    if (own || !after_prefix(json_string_at(workload->object, "apiVersion"), "batch.volcano.sh/"))
+        return own;
+    return json_at(workload->object, "spec.schedulerName") ? pod_other_scheduler(workload->object)
+                                                           : "volcano";
+}
+
 /* Manifests alone show what they were written for. Volcano can stay where it only schedules whole cards,
  * since it allocates claims as the stock scheduler does. KAI would take each offer for a card. */
 static void read_spellings(struct gpu_tools *tools, const struct workload *workload,
                            const struct peer_settings *settings)
 {
     const json_t *pod = workload->template;
-    const char *scheduler = pod_other_scheduler(pod);
+    const char *scheduler = scheduler_of(workload);
     bool has_limit = pod_gpu_limit(pod), volcano = asks_volcano(pod, settings);
     bool kai = kai_annotation(pod) || (has_limit && streq(scheduler, "kai-scheduler"));
     bool hami = has_limit && streq(scheduler, "hami-scheduler");

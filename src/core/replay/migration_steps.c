@@ -13,7 +13,8 @@ static const struct {
 } switches[TOOL_COUNT] = {
     [TOOL_HAMI] = {"Take HAMi's device plugin off that node. By default it selects the label gpu=on",
                    "kubectl label node NODE gpu-", "kubectl label node NODE gpu=on"},
-    [TOOL_VOLCANO] = {"Keep Volcano's vGPU device plugin off that node, by a node affinity in its DaemonSet"},
+    [TOOL_VOLCANO] = {"Keep Volcano's vGPU device plugin off that node, by a node affinity in its DaemonSet",
+                      NULL, NULL},
     [TOOL_NOS] = {"Take nos off that node", "kubectl label node NODE nos.nebuly.com/gpu-partitioning-",
                   "kubectl label node NODE nos.nebuly.com/gpu-partitioning=KIND"},
     [TOOL_GPU_OPERATOR] =
@@ -24,7 +25,8 @@ static const struct {
          "gpu-feature-discovery=true " OPERANDS_LABEL "mig-manager=true"},
     [TOOL_DEVICE_PLUGIN] =
         {"Keep NVIDIA's device plugin and GPU Feature Discovery off that node, by a node affinity in "
-         "their DaemonSets"},
+         "their DaemonSets",
+         NULL, NULL},
 };
 
 static bool has_switch(const struct gpu_tools *tools, enum gpu_tool tool)
@@ -89,9 +91,8 @@ static char *helm_command(const char *policy)
     struct text command = {0};
     bool quote = policy && policy[strspn(policy, PLAIN_CHARACTERS)];
 
-    text_add(&command,
-             "helm upgrade --install gpucarve deploy/helm/gpucarve -n gpucarve --create-namespace --wait "
-             "-f values.yaml --set image=IMAGE");
+    text_add(&command, "helm upgrade --install gpucarve deploy/helm/gpucarve -n gpucarve --create-namespace "
+                       "-f values.yaml --set image=IMAGE");
     if (!policy)
         return command.data;
     text_add(&command, " --set-file policy=%s", quote ? "'" : "");
