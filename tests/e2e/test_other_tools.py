@@ -87,7 +87,7 @@ def test_the_scheduler_itself_matches_models_and_uuids_by_their_rules(new_fake_n
         assert "no card's model matches" in dry_run(ns, {GPU: 1}, annotations={USE: text})[1]
     mig, small = {"nvidia.com/vgpu-mode": "mig"}, {"nvidia.com/gpumem": 3000}
     assert "may get a whole Tesla T4" in dry_run(ns, small, annotations=mig)[1]
-    assert dry_run(ns, small, annotations={**mig, USE: "100"})[1] == ""
+    assert dry_run(ns, small, annotations={**mig, USE: "H100"})[1] == ""
     quoted = ns.create({GPU: 1}, annotations={USE: '") || true || (",\\,.*,T.,\x01é'})
     assert "cannot allocate" in quoted.wait_unschedulable()
 
