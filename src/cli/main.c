@@ -23,7 +23,10 @@ extern const struct command uninstall_command;
 extern const struct command worker_command;
 
 static const struct command *const commands[] = {
-&node_command, &controller_command, &mps_command, &cdi_command, &plan_command, &template_command, &migrate_command, &replay_command, &status_command, &top_command, &why_command, &doctor_command, &drain_command, &resume_command, &defrag_command, &uninstall_command, &worker_command,
+    &node_command,      &controller_command, &mps_command,    &cdi_command,    &plan_command,
+    &template_command,  &migrate_command,    &replay_command, &status_command, &top_command,
+    &why_command,       &doctor_command,     &drain_command,  &resume_command, &defrag_command,
+    &uninstall_command, &worker_command,
 };
 
 static void print_commands(FILE *out)

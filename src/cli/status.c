@@ -2,6 +2,9 @@
 
 #include "cli/cluster_watch.h"
 #include "cli/terminal.h"
+#include "core/budget/quota.h"
+#include "core/reconcile/cached_objects.h"
+#include "view/budgets.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -92,6 +95,25 @@ static int keep_showing(const struct cluster_client *client, struct object_lists
     return 0;
 }
 
+/* A user who may not list all quotas sees those of the context's namespace, or none. */
+static json_t *fetch_budgets(const struct cluster_client *client)
+{
+    CLEANUP_FREE char *own = kube_path("/api/v1/namespaces/%s/resourcequotas",
+                                       scope.namespace ? scope.namespace : kube_namespace(client->kube));
+    CLEANUP(kube_listing_clear)
+    struct kube_listing list = {.path = scope.namespace ? own : "/api/v1/resourcequotas",
+                                .keep = trim_budget};
+
+    if (!scope.node)
+        kube_list_many(client->kube, &list, 1);
+    if (list.failure.code == HTTP_STATUS_FORBIDDEN && !scope.namespace) {
+        kube_listing_clear(&list);
+        list = (struct kube_listing){.path = own, .keep = trim_budget};
+        kube_list_many(client->kube, &list, 1);
+    }
+    return objects_by_key(list.items);
+}
+
 static int show_once(const struct cluster_client *client, struct object_lists *lists, struct error *err)
 {
     object_lists_fetch(lists, client);
@@ -103,11 +125,17 @@ static int show_once(const struct cluster_client *client, struct object_lists *l
     struct terminal terminal = terminal_inspect();
     json_auto_t *json = streq(output, "json") ? status_to_json(&snapshot, &scope) : NULL;
     CLEANUP_FREE char *page = json ? NULL : draw(client, &snapshot, &terminal);
+    json_auto_t *budgets = fetch_budgets(client);
+    CLEANUP(strings_clear) strings lines = budgets_format(budgets);
 
-    if (json)
+    if (json) {
+        json_object_set_new(json, "budgets", lines.count ? budgets_to_json(budgets) : NULL);
         print_json(json, false);
-    else
-        fputs(page, stdout);
+        return 0;
+    }
+    fputs(page, stdout);
+    VEC_FOREACH(line, &lines)
+        printf("%s  %s\n", line == lines.items ? "\nBudgets\n" : "", *line);
     return 0;
 }
 

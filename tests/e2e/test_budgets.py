@@ -52,10 +52,14 @@ def bound(ns):
 
 def assert_waits(pod):
     wait_pod_event(pod, "OverBudget")
-    assert "nodeName" not in pod.get()["spec"] and pod.condition("PodScheduled")["reason"] == "SchedulingGated"
+    assert (
+        "nodeName" not in pod.get()["spec"] and pod.condition("PodScheduled")["reason"] == "SchedulingGated"
+    )
 
 
-def test_a_burst_fills_the_budget_exactly_and_the_rest_start_by_priority(cluster, release, boot_node, ns, new_namespace):
+def test_a_burst_fills_the_budget_exactly_and_the_rest_start_by_priority(
+    cluster, release, boot_node, ns, new_namespace
+):
     boot_node("h100-80gb:4")
     budget(ns, {MEMORY_CAP: "60Gi"})
     with ThreadPoolExecutor(8) as pool:
@@ -69,7 +73,9 @@ def test_a_burst_fills_the_budget_exactly_and_the_rest_start_by_priority(cluster
     wait_use(ns, 60 * 1024, 7)
     answer = gpucarve_json(cluster, "why", urgent.name, "-n", ns.name)
     use = f"{ns.name}/gpus: 60Gi of 60Gi {MEMORY_CAP}; 7 pods wait"
-    assert answer["verdict"] == "over-budget" and "Needs 10Gi" in answer["message"] and use in answer["message"]
+    assert (
+        answer["verdict"] == "over-budget" and "Needs 10Gi" in answer["message"] and use in answer["message"]
+    )
     assert use in gpucarve(cluster, "status").stdout
     (shown,) = gpucarve_json(cluster, "status")["budgets"]
     assert (shown["namespace"], shown["used"], shown["limit"]) == (ns.name, 61440, 61440)
@@ -105,7 +111,9 @@ def test_a_device_plugins_quota_counts_again_also_what_ran_before_it_and_within_
     hard = {f"requests.{GPU}": "3", "requests.nvidia.com/mig-1g.10gb": "0"}
     budget(ns, hard, scopeSelector={"matchExpressions": [scope]})
 
-    large, sliced = (ns.create(limits, priorityClassName="low") for limits in ({GPU: 2}, {"nvidia.com/mig-1g.10gb": 1}))
+    large, sliced = (
+        ns.create(limits, priorityClassName="low") for limits in ({GPU: 2}, {"nvidia.com/mig-1g.10gb": 1})
+    )
     placed(ns, {GPU: 1, MEMORY: "10Gi"}, priorityClassName="low")
     placed(ns, {MEMORY: "10Gi"}, priorityClassName="low")
     placed(ns, {GPU: 2}, priorityClassName="mid")
@@ -127,7 +135,11 @@ def test_a_budget_for_one_model_sends_pods_to_the_others(boot_node, ns):
 
 def test_hand_written_claims_of_any_class_count_and_a_tenant_cannot_get_past(cluster, boot_node, ns):
     boot_node("h100-80gb:4")
-    selector = {"cel": {"expression": "device.driver == 'gpu.nvidia.com' && has(device.attributes['gpu.nvidia.com'].sharing)"}}
+    selector = {
+        "cel": {
+            "expression": "device.driver == 'gpu.nvidia.com' && has(device.attributes['gpu.nvidia.com'].sharing)"
+        }
+    }
     cluster.api.create("deviceclasses", {"metadata": {"name": ns.name}, "spec": {"selectors": [selector]}})
     budget(ns, {MEMORY_CAP: "160Gi"})
 
@@ -144,7 +156,11 @@ def test_hand_written_claims_of_any_class_count_and_a_tenant_cannot_get_past(clu
     forged = {"metadata": {"annotations": {APPROVAL: '{"most": {"memory": 999999}}'}}}
     with pytest.raises(ApiError, match="only gpucarve's controller"):
         ns.api.patch("resourceclaims", "c", forged)
-    create_claim(ns, rewritten.get()["spec"]["resourceClaims"][0]["resourceClaimName"], request("gpu", "gpu.nvidia.com"))
+    create_claim(
+        ns,
+        rewritten.get()["spec"]["resourceClaims"][0]["resourceClaimName"],
+        request("gpu", "gpu.nvidia.com"),
+    )
     for pod in (third, rewritten):
         ns.api.patch("pods", pod.name, {"metadata": {"labels": None}, "spec": {"schedulingGates": None}})
     wait_pod_event(third, "FailedScheduling", f"{MEMORY_CAP} in the ResourceQuota gpus")
@@ -171,7 +187,9 @@ def test_a_budget_holds_while_leaders_die(leader, boot_node, ns):
     wait_for("five to be bound", lambda: len(bound(ns)) == 5)
 
 
-def test_a_pod_preempts_only_within_its_budget_also_with_placement_off(release, controller, boot_node, ns, new_namespace):
+def test_a_pod_preempts_only_within_its_budget_also_with_placement_off(
+    release, controller, boot_node, ns, new_namespace
+):
     boot_node("l4:2")
     other = new_namespace()
     victims = [placed(other, {GPU: 1}, priorityClassName="low") for _ in range(2)]

@@ -132,7 +132,8 @@ static void add_caches(struct prometheus_page *page, const struct cluster_cache 
 
 static void add_admissions(struct prometheus_page *page, const struct admission_metrics *admissions)
 {
-    static const char *const webhooks[WEBHOOK_COUNT] = {"pods", "pod-updates", "workloads"};
+    static const char *const webhooks[WEBHOOK_COUNT] = {"pods", "pod-updates", "workloads", "budget-pods",
+                                                        "allocations"};
     static const char *const results[ADMISSION_RESULT_COUNT] = {"allowed", "refused", "invalid"};
 
     for (size_t i = 0; i < WEBHOOK_COUNT; i++) {

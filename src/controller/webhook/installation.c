@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "controller/runtime/object_sync.h"
+#include "controller/webhook/budget_reviews.h"
 #include "controller/webhook/cert_rotation.h"
 #include "controller/webhook/certificate.h"
 #include "controller/webhook/webhook_config.h"
@@ -104,9 +105,11 @@ void installation_reconcile(struct installation *installation)
         return;
     adopt_certs(installation, secret);
     rotate_when_due(installation, secret);
-    if (installation->certs.pem[GENERATION_CURRENT]) {
+    /* A replica that has yet to read the quotas would take the budgets out of force. */
+    if (installation->certs.pem[GENERATION_CURRENT] && objects->of[KIND_QUOTA]) {
+        json_auto_t *with_budgets = budget_namespaces(objects);
         CLEANUP_FREE char *bundle = cert_set_bundle(&installation->certs);
-        json_t *config = registration_object(options, bundle);
+        json_t *config = registration_object(options, bundle, with_budgets);
 
         registration_keep_added_terms(config,
                                       json_object_get(objects->of[KIND_WEBHOOK_CONFIG], REGISTRATION_NAME));

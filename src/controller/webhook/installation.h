@@ -8,7 +8,8 @@
 
 /* What it reads from the cache. */
 #define INSTALLATION_READS                                                                                   \
-    (KIND_BIT(KIND_SECRET) | KIND_BIT(KIND_WEBHOOK_CONFIG) | KIND_BIT(KIND_DEVICE_CLASS))
+    (KIND_BIT(KIND_SECRET) | KIND_BIT(KIND_WEBHOOK_CONFIG) | KIND_BIT(KIND_DEVICE_CLASS) |                   \
+     KIND_BIT(KIND_QUOTA))
 
 struct installation;
 

@@ -1,6 +1,7 @@
 #include "controller/webhook/webhook.h"
 
 #include "base/http_status.h"
+#include "controller/webhook/budget_reviews.h"
 #include "controller/webhook/group_check.h"
 #include "controller/webhook/unschedulable_warning.h"
 #include "controller/webhook/webhook_config.h"
@@ -218,6 +219,18 @@ static void review_workload(struct webhook *webhook, const struct exchange *exch
     reply(exchange, review_allow(review, review->object, &admission.warnings));
 }
 
+static void review_budget_pod(UNUSED struct webhook *webhook, const struct exchange *exchange,
+                              const struct review *review)
+{
+    reply(exchange, budget_review_pod(review));
+}
+
+static void review_allocation(struct webhook *webhook, const struct exchange *exchange,
+                              const struct review *review)
+{
+    reply(exchange, budget_review_allocation(webhook->runtime->cache, review));
+}
+
 static const struct {
     const char *path;
     void (*review)(struct webhook *webhook, const struct exchange *exchange, const struct review *review);
@@ -225,6 +238,8 @@ static const struct {
     [WEBHOOK_PODS] = {PATH_PODS, review_pod},
     [WEBHOOK_POD_UPDATES] = {PATH_POD_UPDATES, review_pod_update},
     [WEBHOOK_WORKLOADS] = {PATH_WORKLOADS, review_workload},
+    [WEBHOOK_BUDGET_PODS] = {PATH_BUDGET_PODS, review_budget_pod},
+    [WEBHOOK_ALLOCATIONS] = {PATH_ALLOCATIONS, review_allocation},
 };
 
 static void serve(struct webhook *webhook, enum webhook_kind kind, struct evhttp_request *http)

@@ -145,16 +145,58 @@ static json_t *for_left_pods(const struct controller_options *options, const cha
     return webhook;
 }
 
-json_t *registration_object(const struct controller_options *options, const char *ca_bundle)
+static json_t *only_in(json_t *webhook, json_t *namespaces)
+{
+    json_object_set_new(webhook, "namespaceSelector",
+                        json_build("{s:[{s:s, s:s, s:O}]}", "matchExpressions", "key",
+                                   "kubernetes.io/metadata.name", "operator", "In", "values", namespaces));
+    return webhook;
+}
+
+/* The budget holds without this gate, so an outage need not refuse the pods. */
+static json_t *for_pods_with_claims(const struct controller_options *options, const char *ca_bundle)
+{
+    return complete(json_build("{s:s, s:[o], s:s, s:s}", "name", "budget-pods.gpucarve.io", "rules",
+                               rule(json_build("[s]", "CREATE"), "", json_build("[s]", "pods")),
+                               "failurePolicy", "Ignore", "reinvocationPolicy", "Never"),
+                    options, PATH_BUDGET_PODS, "has(object.spec.resourceClaims)", ca_bundle);
+}
+
+/* It has none of the usual exceptions, since a tenant can write a claim's labels and annotations. */
+static json_t *for_allocations(const struct controller_options *options, const char *ca_bundle)
+{
+    json_t *webhook = complete(
+        json_build(
+            "{s:s, s:[o], s:s, s:s}", "name", "allocations.gpucarve.io", "rules",
+            rule(json_build("[s]", "UPDATE"), "resource.k8s.io", json_build("[s]", "resourceclaims/status")),
+            "failurePolicy", "Fail", "reinvocationPolicy", "Never"),
+        options, PATH_ALLOCATIONS,
+        "!oldObject.?status.?allocation.hasValue() && "
+        "object.?status.?allocation.?devices.?results.orValue([]).exists(r, r.driver == '" DRIVER_NAME "')",
+        ca_bundle);
+
+    json_object_set_new(webhook, "matchConditions",
+                        json_build("[O]", json_array_get(json_at(webhook, "matchConditions"), 0)));
+    return webhook;
+}
+
+json_t *registration_object(const struct controller_options *options, const char *ca_bundle,
+                            json_t *with_budgets)
 {
     json_auto_t *selector = own_selector(options);
     CLEANUP_FREE char *printed = json_print(selector);
+    json_t *webhooks =
+        json_build("[o, o, o, o]", for_pods(options, ca_bundle), for_pod_updates(options, ca_bundle),
+                   for_workloads(options, ca_bundle), for_left_pods(options, ca_bundle));
 
-    return json_build("{s:s, s:s, s:{s:s, s:{s:s, s:s}}, s:[o, o, o, o]}", "apiVersion",
+    if (json_array_size(with_budgets)) {
+        json_array_append_new(webhooks, only_in(for_pods_with_claims(options, ca_bundle), with_budgets));
+        json_array_append_new(webhooks, only_in(for_allocations(options, ca_bundle), with_budgets));
+    }
+    return json_build("{s:s, s:s, s:{s:s, s:{s:s, s:s}}, s:o}", "apiVersion",
                       "admissionregistration.k8s.io/v1", "kind", "MutatingWebhookConfiguration", "metadata",
                       "name", REGISTRATION_NAME, "annotations", KEY_AKS_OPT_OUT, "true", KEY_OWN_SELECTOR,
-                      printed, "webhooks", for_pods(options, ca_bundle), for_pod_updates(options, ca_bundle),
-                      for_workloads(options, ca_bundle), for_left_pods(options, ca_bundle));
+                      printed, "webhooks", webhooks);
 }
 
 void registration_keep_added_terms(json_t *wanted, const json_t *live)

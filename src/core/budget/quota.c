@@ -47,7 +47,9 @@ static json_t *trim_cap(const json_t *kept, const char *key, const char *amount)
     struct quantity quantity;
     ERROR(ignored);
 
-    if ((!unit && (!name || resource_kind(name) == RESOURCE_FOREIGN)) || !amount)
+    if ((!unit &&
+         (!name || resource_kind(name) == RESOURCE_FOREIGN || resource_kind(name) == RESOURCE_SIZE)) ||
+        !amount)
         return NULL;
     if (quantity_parse(amount, &quantity, &ignored) < 0)
         quantity = (struct quantity){INT64_MAX, true};

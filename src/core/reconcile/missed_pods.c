@@ -1,6 +1,8 @@
 #include "core/reconcile/missed_pods.h"
 
 #include "core/admission/authorship.h"
+#include "core/admission/kai_request.h"
+#include "core/admission/peers.h"
 #include "core/admission/pod_edit.h"
 #include "core/api/pod.h"
 #include "core/cluster/label_selector.h"
@@ -22,7 +24,7 @@ static const char *ignored_annotation(const json_t *pod, bool asks_for_cards, bo
         if (json_object_get(annotations, key) && (asks_for_cards || (asks_alone && !wrote_limits)))
             return key;
     }
-    return NULL;
+    return pod_other_scheduler(pod) ? NULL : kai_annotation(pod);
 }
 
 json_t *missed_pods_trim(json_t *pod)
@@ -109,7 +111,7 @@ void missed_pods_decide(json_t *pods, const struct cached_objects *objects, cons
                 "gpucarve's webhook was not called when this pod was created, so its limit %s did not "
                 "become a claim, and no node serves that name. Delete the pod and create it again",
                 name);
-        else if (annotation)
+        else if (annotation && !strings_contain(leave, annotation))
             actions_warn(out, pod, "NotRewritten",
                          "gpucarve's webhook did not see this pod's annotation %s when the pod was created, "
                          "so it has no effect. Delete the pod and create it again",

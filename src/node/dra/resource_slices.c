@@ -47,13 +47,12 @@ static json_t *summarise(json_t *object)
     json_auto_t *structure = pool_structure(object);
     json_t *first = json_array_get(json_at(object, "spec.devices"), 0);
 
-    return json_build("{s:{s:O?,s:O?},s:I,s:o,s:o,s:O?,s:b,s:b}", "metadata", "name",
-                      json_at(object, "metadata.name"), "resourceVersion",
-                      json_at(object, "metadata.resourceVersion"), "generation",
-                      json_integer_at(object, "spec.pool.generation"), "digest", json_fingerprint(content),
-                      "structure", json_fingerprint(structure), "firstDevice", json_at(first, "name"),
-                      "hasExactShares", pool_has_exact_shares(object), "outlined",
-                      slice_outline_is_present(object));
+    return json_build(
+        "{s:{s:O?,s:O?},s:I,s:o,s:o,s:O?,s:b,s:b}", "metadata", "name", json_at(object, "metadata.name"),
+        "resourceVersion", json_at(object, "metadata.resourceVersion"), "generation",
+        json_integer_at(object, "spec.pool.generation"), "digest", json_fingerprint(content), "structure",
+        json_fingerprint(structure), "firstDevice", json_at(first, "name"), "hasExactShares",
+        pool_has_exact_shares(object), "outlined", slice_outline_is_present(object));
 }
 
 static bool same(const json_t *a, const json_t *b, const char *key)
