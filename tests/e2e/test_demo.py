@@ -41,6 +41,9 @@ def check_output(output):
     assert all(pod in steps["Smaller pods"] for pod in ("eight-slices", "inference", "notebook"))
     assert "270Gi of 640Gi free" in steps["Smaller pods"]
     assert all(text in steps["An L40S"] for text in ('"mps": true', '"allocated_mib": 4096', "limit refused"))
+    assert all(file.name in output for file in (ROOT / "examples/make-room").iterdir())
+    assert "Moving 1 pod to make room" in steps["A move"] and "Its replacement has room" in steps["A move"]
+    assert re.search(r"^training +Preempted +Preempted by pod urgent", steps["A preemption"], re.MULTILINE)
     assert "640Gi of 640Gi free" in steps["Before"] and "685Gi of 685Gi free" in steps["After"]
     assert (steps["After"].count("UUID: GPU-"), steps["After"].count("UUID: MIG-")) == (9, 0)
 
