@@ -27,6 +27,8 @@ placement: pack
 preemption: true
 # Which pods may be moved to make room: annotated (with gpucarve.io/movable), all, or "off".
 defragment: annotated
+# For a pod whose processes together use more GPU memory than it asked for: warn or evict; see docs/isolation.md.
+overuse: warn
 
 # For the scheduler's search: auto, "on" or "off"; see docs/devices.md. Kueue needs "off".
 workarounds: auto

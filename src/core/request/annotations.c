@@ -1,5 +1,6 @@
 #include "core/request/annotations.h"
 
+#include "base/time_text.h"
 #include "core/request/card_selector.h"
 #include "core/request/resource_names.h"
 
@@ -24,6 +25,13 @@ static int read_placement(const char *value, struct request_annotations *out, st
 static int check_movable(const char *value, UNUSED struct request_annotations *out, struct error *err)
 {
     return streq(value, "true") || streq(value, "false") ? 0 : error_set(err, "it is neither true nor false");
+}
+
+static int check_idle_time(const char *value, UNUSED struct request_annotations *out, struct error *err)
+{
+    int64_t seconds;
+
+    return duration_from_text(value, &seconds) && seconds ? 0 : error_set(err, "it is not a length of time");
 }
 
 static int read_topology(const char *value, struct request_annotations *out, struct error *err)
@@ -99,11 +107,13 @@ static const struct annotation {
     {KEY_PREFIX "topology", read_topology, "write \"nvlink\" or \"numa\""},
     {KEY_PLACEMENT, read_placement, "write \"pack\" or \"spread\""},
     {KEY_MOVABLE, check_movable, "write \"true\" or \"false\""},
+    {KEY_EVICT_WHEN_IDLE, check_idle_time, "write, for example, \"30m\", \"2h\" or \"1d\""},
 };
 
 static bool shapes_claims(const struct annotation *annotation)
 {
-    return annotation->read != read_placement && annotation->read != check_movable;
+    return annotation->read != read_placement && annotation->read != check_movable &&
+           annotation->read != check_idle_time;
 }
 
 const char *annotation_key(size_t index)

@@ -10,6 +10,8 @@
 #define KEY_PLACEMENT KEY_PREFIX "placement"
 /* Also on a namespace. It is read from the stored pod, since it may be set while the pod runs. */
 #define KEY_MOVABLE KEY_PREFIX "movable"
+/* Likewise. */
+#define KEY_EVICT_WHEN_IDLE KEY_PREFIX "evict-when-idle"
 
 enum placement_mode {
     PLACEMENT_OFF, /* the scheduler chooses. In a pod's annotations: the pod does not say */
