@@ -1,6 +1,7 @@
 /* Primary contexts, and the memory that they hold. It is counted, and nothing is stored in it. */
 #include "cuda/mps_client.h"
 #include "cuda/session.h"
+#include "driver/cgroup.h"
 #include "driver/store.h"
 
 #include <stdlib.h>
@@ -51,6 +52,8 @@ static CUresult open_context(CUdevice device, struct call *call)
         .amount = CONTEXT_BYTES,
         .memory_limit_mib = mps_client_memory_mib(device, call->target),
         .compute_percent = (unsigned)mps_client_compute_percent(),
+        /* No kernel can be launched here, so a program says by this variable that it would launch none. */
+        .idle = getenv("GPUCARVE_SIM_IDLE") != NULL,
     };
     CUcontext context = &contexts[device];
     TURN(transaction);
@@ -60,7 +63,8 @@ static CUresult open_context(CUdevice device, struct call *call)
     *context = (struct CUctx_st){.born = call->state,
                                  .bytes = lease.amount,
                                  .limit = lease.memory_limit_mib ? lease.memory_limit_mib * MIB : UINT64_MAX};
-    if (context->bytes > context->limit)
+    lease.cgroup = cgroup_of_self(&call->state, call->target).key;
+    if (context->bytes > context->limit || context->bytes > cgroup_room(&call->state, call->target))
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = mps_client_check(&call->state, call->target);
     return result ? result : compute_open(&call->state, &lease, &context->holding);
@@ -118,7 +122,9 @@ static uint64_t room(const struct call *call)
 {
     uint64_t on_device = compute_free_memory(&call->state, call->target);
     uint64_t allowed = current->limit - current->bytes;
+    uint64_t in_cgroup = cgroup_room(&call->state, call->target);
 
+    allowed = in_cgroup < allowed ? in_cgroup : allowed;
     return allowed < on_device ? allowed : on_device;
 }
 
@@ -138,6 +144,8 @@ EXPORT CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes)
     CALL_IN_CONTEXT(pointer && bytes > 0);
     TURN(transaction);
     if (store_begin(&transaction, false, &call.state) < 0)
+        return CUDA_ERROR_UNKNOWN;
+    if (lease_set_cgroup(&current->holding, cgroup_of_self(&call.state, call.target).key) < 0)
         return CUDA_ERROR_UNKNOWN;
     if (bytes > room(&call) || !(allocation = malloc(sizeof *allocation)))
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -164,6 +172,6 @@ EXPORT CUresult cuMemGetInfo_v2(size_t *available, size_t *total)
 {
     CALL_IN_CONTEXT(available && total);
     *available = room(&call);
-    *total = target_memory_mib(&call.state, call.target) * MIB;
+    *total = cgroup_total(&call.state, call.target);
     return CUDA_SUCCESS;
 }

@@ -1,6 +1,7 @@
 /* What a device is. The answers are those of the moment of cuInit. */
 #include "cuda/mps_client.h"
 #include "cuda/session.h"
+#include "driver/cgroup.h"
 #include "driver/mig.h"
 
 #include <string.h>
@@ -47,11 +48,11 @@ EXPORT CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
     return copy_uuid(uuid, call.target);
 }
 
-/* An MPS limit does not show here. */
+/* An MPS limit does not show here. That of a cgroup does. */
 EXPORT CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
 {
     CALL(device, bytes);
-    *bytes = target_memory_mib(&session.born, call.target) * MIB;
+    *bytes = cgroup_total(&session.born, call.target);
     return CUDA_SUCCESS;
 }
 

@@ -11,6 +11,7 @@ enum field {
     AMOUNT,
     NAMESPACE,
     LIMITS,
+    CGROUP,
     FIELD_COUNT,
 };
 
@@ -25,7 +26,7 @@ enum {
 
 union identity {
     struct {
-        uint64_t pid : 22, kind : 3, gi : 4, ci : 4, epoch : 8; /* ids are one too high, for NONE */
+        uint64_t pid : 22, kind : 3, gi : 4, ci : 4, epoch : 8, idle : 1; /* ids are one too high, for NONE */
     };
     uint64_t value;
 };
@@ -78,6 +79,11 @@ int lease_set_amount(const struct holding *holding, uint64_t amount)
     return write_field(holding, AMOUNT, amount);
 }
 
+int lease_set_cgroup(const struct holding *holding, uint64_t key)
+{
+    return write_field(holding, CGROUP, key);
+}
+
 int lease_take(const struct state *state, const struct lease *lease, struct holding *out)
 {
     int64_t region = region_of(lease->target.slot);
@@ -87,6 +93,7 @@ int lease_take(const struct state *state, const struct lease *lease, struct hold
 
     identity.pid = holder.pid;
     identity.kind = lease->kind;
+    identity.idle = lease->idle;
     identity.gi = (unsigned)(lease->target.gi + 1);
     identity.ci = (unsigned)(lease->target.ci + 1);
     identity.epoch = epoch_of(state, lease->target.slot);
@@ -97,7 +104,7 @@ int lease_take(const struct state *state, const struct lease *lease, struct hold
     if (out->offset < region + REGION && write_field(out, AMOUNT, lease->amount) == 0 &&
         write_field(out, NAMESPACE, holder.namespace) == 0 &&
         write_field(out, LIMITS, (uint64_t)lease->memory_limit_mib << 8 | lease->compute_percent) == 0 &&
-        write_field(out, IDENTITY, identity.value) == 0)
+        write_field(out, CGROUP, lease->cgroup) == 0 && write_field(out, IDENTITY, identity.value) == 0)
         return 0;
     close_fd(&out->fd);
     return -1;
@@ -129,6 +136,8 @@ static void collect_place(const struct search *search, int64_t place)
             .amount = values[AMOUNT],
             .memory_limit_mib = (unsigned)(values[LIMITS] >> 8),
             .compute_percent = (uint8_t)values[LIMITS],
+            .cgroup = values[CGROUP],
+            .idle = identity.idle,
         };
 }
 
@@ -173,7 +182,7 @@ bool lease_busy(const struct state *state, struct target target)
 
     lease_list(state, target, &leases);
     for (unsigned i = 0; i < leases.count; i++)
-        if (leases.items[i].kind != LEASE_MPS_SERVER)
+        if (leases.items[i].kind != LEASE_MPS_SERVER && !leases.items[i].idle)
             return true;
     return false;
 }

@@ -26,6 +26,8 @@ struct lease {
     struct process holder;
     uint64_t amount; /* bytes of memory; for NVML, a bit for each slot that it has open */
     unsigned memory_limit_mib, compute_percent; /* of an MPS client; 0 is no limit */
+    uint64_t cgroup;                            /* a key of cgroup.h, or 0 */
+    bool idle;                                  /* its holder runs nothing on the device */
 };
 
 struct leases {
@@ -41,11 +43,13 @@ struct holding {
 /* Call this within a transaction of the store. It fills in the holder. */
 int lease_take(const struct state *state, const struct lease *lease, struct holding *out);
 int lease_set_amount(const struct holding *holding, uint64_t amount);
+int lease_set_cgroup(const struct holding *holding, uint64_t key);
 
 /* The leases on `target` and on what is inside it. A slot of NONE gives those on NVML. */
 void lease_list(const struct state *state, struct target target, struct leases *out);
 bool lease_any(const struct state *state, struct target target);
-/* Nothing is computed, so a device counts as fully busy while a program has a context on it. */
+/* Nothing is computed, so a device counts as fully busy while a program has a context on it that is
+ * not idle. */
 bool lease_busy(const struct state *state, struct target target);
 /* Bytes in use of the memory that `target` draws on: compute instances share their GPU instance's. */
 uint64_t lease_memory(const struct state *state, struct target target);

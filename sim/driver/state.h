@@ -10,6 +10,7 @@ enum {
     MAX_CIS = 8,
     MAX_FAULTS = 32,
     MAX_EVENTS = 64,
+    MAX_LIMITS = 256,
     VERSION_SIZE = 32,
     UUID_SIZE = 41,
     NONE = -1, /* for the slot of a card, or the id of an instance */
@@ -96,18 +97,35 @@ struct event {
     int8_t slot, gi, ci;
 };
 
+/* How the driver counts a cgroup's memory: its registry key RmMemacctMode. */
+enum accounting {
+    ACCOUNTING_FLAT,
+    ACCOUNTING_DMEM,
+    ACCOUNTING_OFF,
+};
+
+/* See cgroup.h. It has no padding, since states are compared byte by byte. */
+struct cgroup_limit {
+    uint64_t inode_key, name_key; /* 0 in an unused entry */
+    uint64_t soft, hard;
+    int32_t slot;
+    uint32_t epoch; /* of the card */
+};
+
 struct state {
     char module_version[VERSION_SIZE], files_version[VERSION_SIZE];
     bool loaded, log_calls;
     bool uvm_on_demand; /* nothing loads nvidia-uvm at boot */
     bool gpudirect;     /* the modules of GDRCopy, GPUDirect Storage and InfiniBand are there */
-    uint8_t layout, virtualization, wiring;
+    uint8_t layout, virtualization, wiring, accounting;
     unsigned quirks, seed;
     unsigned cards_made, boots;
     struct card cards[MAX_CARDS]; /* by slot, which gives the bus id and never changes */
     struct fault faults[MAX_FAULTS];
     unsigned event_count;
     struct event events[MAX_EVENTS]; /* a ring */
+    unsigned limits_made;
+    struct cgroup_limit limits[MAX_LIMITS];
 };
 
 /* A whole card, a GPU instance of it, or a compute instance of that. */

@@ -67,9 +67,10 @@ EXPORT nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device,
         return NVML_ERROR_NOT_SUPPORTED;
     lease_list(&call.state, call.target, &leases);
     for (unsigned i = 0; i < leases.count; i++)
-        clients += leases.items[i].kind == LEASE_MPS_CLIENT;
+        clients += leases.items[i].kind == LEASE_MPS_CLIENT && !leases.items[i].idle;
     for (unsigned i = 0; i < leases.count; i++)
-        if (leases.items[i].kind == LEASE_CUDA || (leases.items[i].kind == LEASE_MPS_SERVER && clients > 0))
+        if ((leases.items[i].kind == LEASE_CUDA && !leases.items[i].idle) ||
+            (leases.items[i].kind == LEASE_MPS_SERVER && clients > 0))
             leases.items[busy++] = leases.items[i];
 
     gettimeofday(&now, NULL);

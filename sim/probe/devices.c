@@ -145,6 +145,8 @@ int hold_command(struct arguments *args)
     /* A container's first process gets only the signals that it handles. */
     signal(SIGTERM, leave);
     signal(SIGINT, leave);
+    if (take_flag(args, "--idle"))
+        setenv("GPUCARVE_SIM_IDLE", "1", true);
     alloc_command(args);
     for (;;) {
         nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);

@@ -23,7 +23,8 @@ int main(int argc, char **argv)
 
     setlinebuf(stdout);
     if (take_flag(&args, "-h|--help")) {
-        puts("usage: cuda-probe [list] | alloc MIB [--device N] | hold MIB [--device N] | libraries");
+        puts(
+            "usage: cuda-probe [list] | alloc MIB [--device N] | hold MIB [--device N] [--idle] | libraries");
         return 0;
     }
     if (args.count == 0)

@@ -1,4 +1,5 @@
 /* The commands `create` and `models`. */
+#include "driver/cgroup.h"
 #include "driver/tree.h"
 #include "tool/install.h"
 #include "tool/kernel.h"
@@ -74,6 +75,7 @@ static int open_empty_directory(const char *path)
 void create_command(struct arguments *args)
 {
     static const char *const off_on[] = {"off", "on"}, *const machines[] = {"none", "passthrough", "vgpu"};
+    static const char *const accountings[] = {"flat", "dmem", "off"};
     struct state state = {.loaded = true};
     const char *path = take_word(args, "DIR");
     const char *version = take_value(args, "--driver-version"), *product = take_value(args, "--machine");
@@ -84,6 +86,8 @@ void create_command(struct arguments *args)
     set_version(state.module_version, state.files_version);
     state.layout = (uint8_t)take_choice(args, "--layout", layout_names, COUNT_OF(layout_names), 0);
     state.virtualization = (uint8_t)take_choice(args, "--vm", machines, COUNT_OF(machines), 0);
+    state.accounting =
+        (uint8_t)take_choice(args, "--memory-accounting", accountings, COUNT_OF(accountings), 0);
     state.uvm_on_demand = take_flag(args, "--no-uvm");
     state.gpudirect = take_flag(args, "--gpudirect");
     take_number(args, "--seed", UINT32_MAX, &state.seed);
@@ -106,6 +110,7 @@ void create_command(struct arguments *args)
         install_wsl(root, &state);
         return;
     }
+    written(cgroup_publish(root));
     kernel_publish(root, &state);
     install_driver(root, &state);
 }

@@ -10,6 +10,7 @@ static const struct {
     {"create", create_command,
      "DIR --gpus MODEL:N[,...]|none [--driver-version V] [--mig on] [--seed N]\n"
      "        [--minors reversed|N,...] [--shuffle SEED] [--no-uvm] [--gpudirect]\n"
+     "        [--memory-accounting flat|dmem|off]\n"
      "        [--layout debian|lib64|gke|talos|talos-1.13|bottlerocket|wsl]\n"
      "        [--nvlink none|pairs|switch] [--numa N,...]\n"
      "        [--vm passthrough|vgpu] [--machine NAME] [--quirk NAME]..."},

@@ -1,6 +1,7 @@
 /* The command `show`: what the hardware really holds, for people and for tests. It needs no NVML, so it
  * meets no fault and blocks no reset. */
 #include "driver/card.h"
+#include "driver/cgroup.h"
 #include "driver/lease.h"
 #include "driver/mig.h"
 #include "tool/tool.h"
@@ -90,6 +91,7 @@ static void card_json(const struct state *state, int slot, unsigned index)
            boolean(card->mig), boolean(card->mig_pending), compute_mode_names[card->compute_mode],
            timeslice_names[card->timeslice]);
     printf("\"recovery_action\": %u, ", card->recovery_action);
+    printf("\"cgroup_reserved_mib\": %u, ", (unsigned)(cgroup_reserved(state, slot) / MIB));
     clients_json(state, whole_card(slot));
     printf(", \"slices\": [");
     for (int gi = 0; gi < MAX_GIS; gi++)
