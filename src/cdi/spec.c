@@ -123,6 +123,13 @@ void cdi_edit_mig_access(json_t *edits, const struct driver_files *files, bool c
     edit_capability(edits, files, CAPABILITY_MONITOR);
 }
 
+void cdi_edit_runtime_hook(json_t *edits, const strings *command)
+{
+    json_array_append_new(list_of(edits, "hooks"),
+                          json_build("{s:s, s:o, s:o}", "hookName", "createRuntime", "path",
+                                     json_from_text(command->items[0]), "args", json_from_strings(command)));
+}
+
 void cdi_edit_env(json_t *edits, const char *name, const char *format, ...)
 {
     CLEANUP(text_clear) struct text setting = {0};

@@ -20,5 +20,9 @@ void cdi_edit_slice(json_t *edits, const struct driver_files *files, const struc
 /* The capability to query whole cards in MIG mode, and with `configure` to make and destroy slices. */
 void cdi_edit_mig_access(json_t *edits, const struct driver_files *files, bool configure);
 
+/* Has the runtime run `command` on the host, in no namespace of the container, before the container starts.
+ */
+void cdi_edit_runtime_hook(json_t *edits, const strings *command);
+
 void cdi_edit_env(json_t *edits, const char *name, const char *format, ...) PRINTF(3, 4);
 void cdi_edit_mount(json_t *edits, const char *host_path, const char *container_path, enum mount_mode mode);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "mps/limit_hook.h"
 #include "mps/supervisor.h"
 
 #include <unistd.h>
@@ -10,6 +11,7 @@
 
 static const char *driver_root = "/";
 static const char *run_dir = "/run/gpucarve";
+static strings limit;
 
 /* Not by realpath, since a driver root may appear later, or be a link that an upgrade moves. */
 static char *absolute(const char *path)
@@ -28,7 +30,7 @@ static void reap_children(struct event_base *loop)
         usleep(1000);
 }
 
-static int run(UNUSED const strings *operands, struct error *err)
+static int supervise(struct error *err)
 {
     CLEANUP_FREE char *root = absolute(driver_root), *directory = NULL;
     CLEANUP(loop_freep) struct event_base *loop = loop_new();
@@ -51,6 +53,11 @@ static int run(UNUSED const strings *operands, struct error *err)
     return EXIT_SUCCESS;
 }
 
+static int run(UNUSED const strings *operands, struct error *err)
+{
+    return limit.count ? limit_hook_run(run_dir, &limit, err) : supervise(err);
+}
+
 const struct command mps_command = {
     .name = "mps",
     .summary = "Run the MPS control daemons that the node daemon asks for",
@@ -60,6 +67,8 @@ const struct command mps_command = {
         (const struct cli_option[]){
             {"driver-root", "DIR", "Where the driver is installed", .text = &driver_root},
             {"run-dir", "DIR", "The node daemon's run directory", .text = &run_dir},
+            {"limit-container", "CLAIM,CARD,MIB",
+             "Only act as the runtime's hook, which has a container's memory limited", .list = &limit},
             LOG_FORMAT_OPTION,
             {0},
         },

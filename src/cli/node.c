@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #define SECONDS_MAX 86400
+/* NVML keeps its samples of work only for a short time. */
+#define USAGE_SECONDS_MAX 60
 
 static struct node_options options = {
     .root.path = "/",
@@ -15,18 +17,18 @@ static struct node_options options = {
     .state_dir = "/var/lib/gpucarve",
     .workarounds = "auto",
 };
-static const char *api = "dra";
+static const char *api = "dra", *overuse = "warn", *usage_interval = "5";
 static const char *poll_interval = "2", *collect_interval = "30", *fault_hold = "600",
                   *stuck_pod_watch = "300";
 static strings fatal_xids, ignored_xids, gpudirect;
 
-static int read_seconds(const char *option, const char *text, int64_t *ms, struct error *err)
+static int read_seconds(const char *option, const char *text, unsigned most, int64_t *ms, struct error *err)
 {
     uint64_t seconds;
 
-    if (!parse_unsigned(text, SECONDS_MAX, &seconds) || !seconds)
-        return error_set(err, "--%s is \"%s\", and must be a number of seconds from 1 to %d", option, text,
-                         SECONDS_MAX);
+    if (!parse_unsigned(text, most, &seconds) || !seconds)
+        return error_set(err, "--%s is \"%s\", and must be a number of seconds from 1 to %u", option, text,
+                         most);
     *ms = (int64_t)seconds * 1000;
     return 0;
 }
@@ -35,7 +37,7 @@ static int read_seconds(const char *option, const char *text, int64_t *ms, struc
 static int make_absolute(strings *kept, struct error *err)
 {
     const char **paths[] = {&options.root.path, &options.root.host_path, &options.kubelet_dir,
-                            &options.run_dir};
+                            &options.run_dir, &options.state_dir};
     CLEANUP_FREE char *here = getcwd(NULL, 0);
 
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
@@ -57,11 +59,13 @@ static int run(UNUSED const strings *operands, struct error *err)
     if (!options.root.host_path)
         options.root.host_path = options.root.path;
     options.device_plugin = streq(api, "device-plugin");
+    options.evict_overuse = streq(overuse, "evict");
     if (make_absolute(&kept, err) < 0 ||
-        read_seconds("poll-interval", poll_interval, &options.poll_ms, err) < 0 ||
-        read_seconds("collect-interval", collect_interval, &options.collect_ms, err) < 0 ||
-        read_seconds("fault-hold", fault_hold, &options.fault_hold_ms, err) < 0 ||
-        read_seconds("stuck-pod-watch", stuck_pod_watch, &options.stuck_pod_watch_ms, err) < 0 ||
+        read_seconds("poll-interval", poll_interval, SECONDS_MAX, &options.poll_ms, err) < 0 ||
+        read_seconds("collect-interval", collect_interval, SECONDS_MAX, &options.collect_ms, err) < 0 ||
+        read_seconds("fault-hold", fault_hold, SECONDS_MAX, &options.fault_hold_ms, err) < 0 ||
+        read_seconds("stuck-pod-watch", stuck_pod_watch, SECONDS_MAX, &options.stuck_pod_watch_ms, err) < 0 ||
+        read_seconds("usage-interval", usage_interval, USAGE_SECONDS_MAX, &options.usage_ms, err) < 0 ||
         gpudirect_parse(&gpudirect, &options.gpudirect, err) < 0 ||
         xid_overrides_parse(&fatal_xids, &ignored_xids, &options.xids, err) < 0)
         return -1;
@@ -99,6 +103,13 @@ const struct command node_command = {
              .list = &gpudirect},
             {"ignore-nvlink-state", NULL, "Offer cards that Fabric Manager has not registered yet",
              .flag = &options.ignore_nvlink_state},
+            {"overuse", "warn|evict", "For a pod whose processes together pass its size", .text = &overuse,
+             .choices = (const char *const[]){"warn", "evict", NULL}},
+            {"no-container-limits", NULL,
+             "Limit memory for each process even on driver 615, and run no hook for it",
+             .flag = &options.no_container_limits},
+            {"usage-interval", "SECONDS", "Between checks for pods that pass their size or are idle",
+             .text = &usage_interval},
             {"fatal-xids", "N,...", "Xids that close a card, whatever the catalogue says",
              .list = &fatal_xids},
             {"ignored-xids", "N,...", "Xids that never do", .list = &ignored_xids},

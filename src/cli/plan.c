@@ -3,6 +3,7 @@
 #include "base/quantity.h"
 #include "cli/preview.h"
 #include "core/fit/free.h"
+#include "core/offer/memory_limit.h"
 #include "core/policy/labels.h"
 
 #include <stdio.h>
@@ -19,12 +20,13 @@ static json_t *count_resources(const struct card_preview *cards, size_t count)
     return resources;
 }
 
-static json_t *offer_to_json(const struct offer *offer)
+static json_t *offer_to_json(const struct card *card, const struct offer *offer)
 {
-    return json_build("{s:s, s:s, s:I, s:s*, s:s*, s:s*}", "name", offer->name, "isolation",
+    return json_build("{s:s, s:s, s:I, s:s*, s:s*, s:s*, s:s}", "name", offer->name, "isolation",
                       offer_isolation(offer), "memoryMiB", (json_int_t)offer->memory_mib, "resourceName",
                       offer->resource_name, "profile", offer->profile ? offer->profile->name : NULL, "closed",
-                      offer->closed);
+                      offer->closed, "memoryLimit",
+                      memory_limit_words[offer_memory_limit(card, offer, true)]);
 }
 
 static json_t *card_preview_to_json(const struct card_preview *card)
@@ -32,7 +34,7 @@ static json_t *card_preview_to_json(const struct card_preview *card)
     json_t *json = card_to_json(card->card), *offers = json_array();
 
     VEC_FOREACH(offer, &card->offers.list)
-        json_array_append_new(offers, offer_to_json(offer));
+        json_array_append_new(offers, offer_to_json(card->card, offer));
     json_object_update_new(
         json, json_build("{s:o, s:o, s:o, s:o, s:o}", "decidedBy", json_from_text(card->reason), "plan",
                          card_config_to_json(card->config), "notes", json_from_strings(&card->notes),
@@ -94,6 +96,18 @@ static void describe_offers(const struct offers *offers, struct text *text)
     }
 }
 
+static void describe_limits(const struct card_preview *preview, struct text *text)
+{
+    bool found[LIMIT_NONE + 1] = {false};
+
+    VEC_FOREACH(offer, &preview->offers.list)
+        found[offer_memory_limit(preview->card, offer, true)] = true;
+    if (found[LIMIT_CONTAINER])
+        text_add(text, "  memory limit of an MPS share: for the whole container\n");
+    if (found[LIMIT_PROCESS])
+        text_add(text, "  memory limit of an MPS share: for each process\n");
+}
+
 static char *describe_card(const struct card_preview *preview)
 {
     static const char *const layouts[] = {
@@ -111,6 +125,7 @@ static char *describe_card(const struct card_preview *preview)
     VEC_FOREACH(note, &preview->notes)
         text_add(&text, "  note: %s\n", *note);
     describe_offers(&preview->offers, &text);
+    describe_limits(preview, &text);
     return text_take(&text);
 }
 
@@ -174,6 +189,8 @@ const struct command plan_command = {
              .text = &options.driver_root},
             {"gpus", "MODEL:N,...", "Plan for these cards, in place of this machine's",
              .text = &options.gpus},
+            {"driver-version", "V", "Plan as if the driver had this version",
+             .text = &options.driver_version},
             {"policy", "FILE", "gpucarve's, the device plugin's or mig-parted's", .text = &options.policy},
             {"key", "KEY", "The file to read, if the policy is a ConfigMap of several",
              .text = &options.policy_key},

@@ -12,6 +12,7 @@
 #include "gpu/driver_root.h"
 
 #define MACHINE_LABEL "nvidia.com/gpu.machine"
+#define FIRST_DRIVER_WITH_CGROUP_LIMITS 615
 
 int preview_read_policy(const struct preview_options *options, struct policy **out, struct error *err)
 {
@@ -75,6 +76,8 @@ static int assume(const struct preview_options *options, struct inventory *inven
         if (read_version(options->driver_version, "580.65.06", parts, err) < 0)
             return -1;
         replace_string(&inventory->driver_version, options->driver_version);
+        VEC_FOREACH(card, &inventory->cards)
+            card->cgroup_limits = parts[0] >= FIRST_DRIVER_WITH_CGROUP_LIMITS;
     }
     if (options->cuda_version) {
         if (read_version(options->cuda_version, "13.0", parts, err) < 0)

@@ -59,13 +59,14 @@ static struct action action_of(const json_t *request)
     return action;
 }
 
-static int measure(const struct device *device, json_t *result, struct error *err)
+static int measure(struct device *device, const json_t *request, json_t *result, struct error *err)
 {
     CLEANUP(utilization_clear) struct utilization utilization = {0};
 
     if (!device->handle)
         return error_set(err, "the card cannot be read");
-    if (device_measure(device, &utilization, err) < 0)
+    if ((json_true_at(request, "sinceLast") ? device_measure_since_last(device, &utilization, err)
+                                            : device_measure(device, &utilization, err)) < 0)
         return -1;
     return json_object_set_new(result, "load", fields_to_json(utilization_fields, &utilization));
 }
@@ -76,7 +77,10 @@ static int work(void *subject, const json_t *request, json_t *result, struct err
     struct device *device = &card_worker->device;
 
     if (streq(json_string_at(request, "ask"), "measure"))
-        return measure(device, result, err);
+        return measure(device, request, result, err);
+    if (streq(json_string_at(request, "ask"), "limit"))
+        return device_limit_cgroup(device, json_string_at(request, "cgroup"),
+                                   (uint64_t)json_integer_at(request, "mib"), err);
 
     struct action action = action_of(request);
     const char *uuid = json_string_at(request, "uuid");
@@ -208,8 +212,8 @@ void card_worker_submit(struct card_worker *card_worker, json_t *request, deadli
                                .done = done, .context = context));
 }
 
-void card_worker_measure(struct card_worker *card_worker, json_t *request, deadline_thread_done_fn *done,
-                         void *context)
+void card_worker_ask(struct card_worker *card_worker, json_t *request, deadline_thread_done_fn *done,
+                     void *context)
 {
     deadline_thread_submit(card_worker->thread, request, done, context);
 }

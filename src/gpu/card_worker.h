@@ -15,9 +15,9 @@ struct card_worker *card_worker_new(struct event_base *loop, const char *root, u
 void card_worker_submit(struct card_worker *card_worker, json_t *request, deadline_thread_done_fn *done,
                         void *context);
 
-/* For a request to measure. The result has the "load". */
-void card_worker_measure(struct card_worker *card_worker, json_t *request, deadline_thread_done_fn *done,
-                         void *context);
+/* For a request to "measure", whose result has the "load", or to "limit". The card is not read again. */
+void card_worker_ask(struct card_worker *card_worker, json_t *request, deadline_thread_done_fn *done,
+                     void *context);
 
 /* The card as the last job left it, with its "failure" if that could not read it. NULL before the first. */
 json_t *card_worker_card(const struct card_worker *card_worker);

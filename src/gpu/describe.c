@@ -214,6 +214,7 @@ static int read_state(struct device *device, struct error *err)
 
     unsigned asked = recovery.value.narrow;
 
+    device_probe_cgroup_limits(device);
     device->card.exclusive = mode == NV_COMPUTEMODE_EXCLUSIVE_PROCESS;
     if (recovery.status != NV_SUCCESS)
         return 0; /* no news is not a recovery */

@@ -5,12 +5,23 @@
 #include "core/card/utilization.h"
 #include "gpu/nvml.h"
 
+/* A slice's performance counters, as device_measure_since_last found them. */
+struct slice_sample {
+    unsigned slice_id;
+    nvml_gpm_sample sample;
+};
+
 struct device {
     const char *root;
     nvml_device handle;   /* NULL: fetch it, and all that is known of the card, again */
     struct card card;     /* what cannot change is read once, and the rest by device_describe */
     bool watched;         /* for Xids */
     int64_t links_due_ms; /* when to look again for links, while none has been seen up */
+
+    /* The last call of device_measure_since_last. */
+    int64_t measured_ms;
+    unsigned long long measured_unix_us;
+    VEC(struct slice_sample) samples;
 };
 
 /* describe.c */
@@ -50,3 +61,13 @@ int device_set_exclusive(struct device *device, bool exclusive, struct error *er
 
 /* What the card or the driver cannot tell is left unknown. */
 int device_measure(const struct device *device, struct utilization *out, struct error *err);
+/* The same, but each percentage is above 0 if there was any work at all since the last call, and unknown if
+ * that cannot be told. A process that has worked and ended is listed with no memory. */
+int device_measure_since_last(struct device *device, struct utilization *out, struct error *err);
+
+/* memory_limits.c */
+
+/* Sets `cgroup_limits` of an identified card. */
+void device_probe_cgroup_limits(struct device *device);
+/* `cgroup` is a path as /proc/PID/cgroup has it. */
+int device_limit_cgroup(const struct device *device, const char *cgroup, uint64_t mib, struct error *err);

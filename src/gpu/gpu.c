@@ -15,6 +15,7 @@ struct call {
     gpu_discovered_fn *discovered;
     gpu_acted_fn *acted;
     gpu_measured_fn *measured;
+    gpu_limited_fn *limited;
     void *context;
 };
 
@@ -98,12 +99,13 @@ static void ask_for_xid(struct gpu *gpu)
     worker_process_call(gpu->worker, json_build("{s:s}", "ask", "xid"), on_xid, gpu);
 }
 
-/* No worker is started for a measurement, since whoever stopped the last one wants the driver left alone. */
-static void fail_measurements(struct gpu *gpu)
+/* No worker is started for a measurement or a limit, since whoever stopped the last one wants the driver left
+ * alone. */
+static void fail_measurements_and_limits(struct gpu *gpu)
 {
     for (struct call *call = TAILQ_FIRST(&gpu->waiting), *next; call; call = next) {
         next = TAILQ_NEXT(call, entry);
-        if (!call->measured)
+        if (!call->measured && !call->limited)
             continue;
         TAILQ_REMOVE(&gpu->waiting, call, entry);
         error_format(&call->failure, GPU_NO_DRIVER, "NVML is not open");
@@ -126,7 +128,7 @@ static void send_waiting(struct gpu *gpu)
         gpu->outdated = false;
     }
     if (gpu->outdated || !worker_process_is_open(gpu->worker))
-        fail_measurements(gpu);
+        fail_measurements_and_limits(gpu);
     if (TAILQ_EMPTY(&gpu->waiting))
         return;
 
@@ -172,6 +174,8 @@ static void deliver(const struct call *call)
 
         fields_from_json(utilization_fields, json_object_get(reply, "load"), &utilization);
         call->measured(failure ? NULL : &utilization, failure, call->context);
+    } else if (call->limited) {
+        call->limited(failure, call->context);
     } else {
         call->gpu->handlers.xid(json_string_at(reply, "uuid"), (unsigned)json_integer_at(reply, "xid"),
                                 (int)json_integer_at(reply, "slice"), call->gpu->handlers.context);
@@ -257,4 +261,23 @@ void gpu_measure(struct gpu *gpu, const char *uuid, gpu_measured_fn *done, void 
 
     enqueue(&gpu->waiting,
             NEW(struct call, .gpu = gpu, .request = request, .measured = done, .context = context));
+}
+
+void gpu_measure_since_last(struct gpu *gpu, const char *uuid, gpu_measured_fn *done, void *context)
+{
+    json_t *request =
+        json_build("{s:s, s:o, s:b}", "ask", "measure", "uuid", json_from_text(uuid), "sinceLast", true);
+
+    enqueue(&gpu->waiting,
+            NEW(struct call, .gpu = gpu, .request = request, .measured = done, .context = context));
+}
+
+void gpu_limit_cgroup(struct gpu *gpu, const char *uuid, const char *cgroup, uint64_t mib,
+                      gpu_limited_fn *done, void *context)
+{
+    json_t *request = json_build("{s:s, s:o, s:o, s:I}", "ask", "limit", "uuid", json_from_text(uuid),
+                                 "cgroup", json_from_text(cgroup), "mib", (json_int_t)mib);
+
+    enqueue(&gpu->waiting,
+            NEW(struct call, .gpu = gpu, .request = request, .limited = done, .context = context));
 }

@@ -52,3 +52,13 @@ void gpu_act(struct gpu *gpu, const char *uuid, const struct action *action, siz
 typedef void gpu_measured_fn(struct utilization *utilization, const struct error *failure, void *context);
 /* It takes its turn among the card's actions. With no worker running it fails, and starts none. */
 void gpu_measure(struct gpu *gpu, const char *uuid, gpu_measured_fn *done, void *context);
+/* The same, for one caller only: a percentage is above 0 if there was any work since its last call on that
+ * card, and unknown if that cannot be told, as at the first. */
+void gpu_measure_since_last(struct gpu *gpu, const char *uuid, gpu_measured_fn *done, void *context);
+
+/* `failure` is NULL on success. */
+typedef void gpu_limited_fn(const struct error *failure, void *context);
+/* Limits the memory that the processes of a cgroup have of a card together. `cgroup` is a path as
+ * /proc/PID/cgroup has it. With no worker running it fails with GPU_NO_DRIVER, and starts none. */
+void gpu_limit_cgroup(struct gpu *gpu, const char *uuid, const char *cgroup, uint64_t mib,
+                      gpu_limited_fn *done, void *context);

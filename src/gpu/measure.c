@@ -1,5 +1,6 @@
 #include "gpu/device.h"
 
+#include "base/loop.h"
 #include "base/quantity.h"
 
 #include <sys/param.h>
@@ -10,6 +11,11 @@
 #define WORK_WINDOW_S 2
 /* NVML wants two samples of the performance counters to be more than 100 ms apart. */
 #define SAMPLE_GAP_NS 110000000
+/* NVML keeps a limited number of samples, so a longer time between two calls counts as not measured. */
+#define LONGEST_GAP_MS 90000
+/* Below these percentages of its engines' time and of its memory's bandwidth, a slice has done no work. */
+#define ENGINE_WORK_PERCENT 0.001
+#define MEMORY_WORK_PERCENT 0.1
 
 typedef unsigned list_fn(nvml_device device, unsigned *count, nvml_process *processes);
 
@@ -56,6 +62,7 @@ static int read_processes(const struct device *device, const char *name, list_fn
 
     int found = nvml_check_optional(status, err);
 
+    out->hides_processes |= found == 0;
     for (unsigned i = 0; found > 0 && i < count; i++)
         add_process(out, &processes[i], device->card.mig == MIG_ON);
     out->tells_processes |= found > 0;
@@ -64,27 +71,48 @@ static int read_processes(const struct device *device, const char *name, list_fn
 
 #define READ_PROCESSES(device, call, ...) read_processes((device), "nvml" #call, nvml.call, __VA_ARGS__)
 
-/* A process that did nothing has no sample. */
+static int read_all_processes(const struct device *device, struct utilization *out, struct error *err)
+{
+    out->used_mib = out->percent = UTILIZATION_UNKNOWN;
+    if (read_memory(device->handle, out, err) < 0 ||
+        READ_PROCESSES(device, DeviceGetComputeRunningProcesses_v3, out, err) < 0 ||
+        READ_PROCESSES(device, DeviceGetMPSComputeRunningProcesses_v3, out, err) < 0 ||
+        READ_PROCESSES(device, DeviceGetGraphicsRunningProcesses_v3, out, err) < 0)
+        return -1;
+    return 0;
+}
+
+/* Returns as NVML_MAYBE does. A process that did nothing has no sample. */
+static int read_samples(const struct device *device, unsigned long long since_us,
+                        nvml_process_sample **samples, unsigned *count, struct error *err)
+{
+    unsigned status = NVML(DeviceGetProcessUtilization, device->handle, NULL, count, since_us);
+
+    if (status == NV_ERROR_INSUFFICIENT_SIZE || status == NV_SUCCESS) {
+        *count += SPARE_ROOM;
+        *samples = xcalloc(*count, sizeof(**samples));
+        status = NVML(DeviceGetProcessUtilization, device->handle, *samples, count, since_us);
+    }
+    if (status != NV_SUCCESS)
+        *count = 0;
+    return status == NV_ERROR_NOT_FOUND ? 1 : nvml_check_optional(status, err);
+}
+
 static int read_work(const struct device *device, struct utilization *out, struct error *err)
 {
     unsigned long long since_us = (unsigned long long)(time(NULL) - WORK_WINDOW_S) * 1000000;
     CLEANUP_FREE nvml_process_sample *samples = NULL;
     unsigned count = 0;
-    unsigned status = NVML(DeviceGetProcessUtilization, device->handle, NULL, &count, since_us);
+    int found = read_samples(device, since_us, &samples, &count, err);
 
-    if (status == NV_ERROR_INSUFFICIENT_SIZE || status == NV_SUCCESS) {
-        count += SPARE_ROOM;
-        samples = xcalloc(count, sizeof(*samples));
-        status = NVML(DeviceGetProcessUtilization, device->handle, samples, &count, since_us);
-    }
-    out->tells_work = status == NV_SUCCESS || status == NV_ERROR_NOT_FOUND;
-    if (!out->tells_work)
-        return nvml_check_optional(status, err);
+    out->tells_work = found > 0;
+    if (found <= 0)
+        return found;
 
     VEC_FOREACH(process, &out->processes) {
         unsigned long long latest = 0;
 
-        for (unsigned i = 0; status == NV_SUCCESS && i < count; i++)
+        for (unsigned i = 0; samples && i < count; i++)
             if (samples[i].pid == process->pid && samples[i].timestamp >= latest) {
                 latest = samples[i].timestamp;
                 process->percent = (int)MIN(samples[i].compute, 100);
@@ -153,11 +181,7 @@ int device_measure(const struct device *device, struct utilization *out, struct 
 {
     nvml_utilization rates = {0};
 
-    out->used_mib = out->percent = UTILIZATION_UNKNOWN;
-    if (read_memory(device->handle, out, err) < 0 ||
-        READ_PROCESSES(device, DeviceGetComputeRunningProcesses_v3, out, err) < 0 ||
-        READ_PROCESSES(device, DeviceGetMPSComputeRunningProcesses_v3, out, err) < 0 ||
-        READ_PROCESSES(device, DeviceGetGraphicsRunningProcesses_v3, out, err) < 0)
+    if (read_all_processes(device, out, err) < 0)
         return -1;
     if (device->card.mig == MIG_ON) {
         read_slices_work(device, out);
@@ -169,4 +193,89 @@ int device_measure(const struct device *device, struct utilization *out, struct 
     if (found > 0)
         out->percent = (int)MIN(rates.compute, 100);
     return found < 0 ? -1 : read_work(device, out, err);
+}
+
+static void note_work(struct utilization *out, const nvml_process_sample *sample)
+{
+    int percent =
+        (int)MIN(MAX(MAX(sample->compute, sample->memory), MAX(sample->encoder, sample->decoder)), 100);
+
+    if (!percent)
+        return;
+    add_process(out, &(nvml_process){.pid = sample->pid}, false);
+    VEC_FOREACH(process, &out->processes)
+        if (process->pid == sample->pid)
+            process->percent = MAX(process->percent, percent);
+    out->percent = MAX(out->percent, percent);
+}
+
+/* The card's own figure covers less than the last second, so it can show work but cannot rule it out. */
+static int read_work_since(const struct device *device, unsigned long long since_us, struct utilization *out,
+                           struct error *err)
+{
+    CLEANUP_FREE nvml_process_sample *samples = NULL;
+    nvml_utilization rates = {0};
+    unsigned count = 0;
+    int found = NVML_MAYBE(err, DeviceGetUtilizationRates, device->handle, &rates);
+
+    if (found <= 0 || (found = read_samples(device, since_us, &samples, &count, err)) <= 0)
+        return found;
+    out->tells_work = true;
+    out->percent = (int)MIN(rates.compute, 100);
+    for (unsigned i = 0; samples && i < count; i++)
+        note_work(out, &samples[i]);
+    return 0;
+}
+
+/* Copies and video decoding show only as use of the memory. */
+static int work_between(nvml_gpm_sample first, nvml_gpm_sample second)
+{
+    nvml_gpm_query query = {NV_GPM_METRICS_GET_VERSION,
+                            2,
+                            first,
+                            second,
+                            {{.id = NV_GPM_METRIC_GRAPHICS_UTIL}, {.id = NV_GPM_METRIC_DRAM_BW_UTIL}}};
+    const nvml_gpm_metric *engines = &query.metrics[0], *memory = &query.metrics[1];
+
+    if (NVML(GpmMetricsGet, &query) != NV_SUCCESS || engines->status != NV_SUCCESS || !(engines->value >= 0))
+        return UTILIZATION_UNKNOWN;
+    return engines->value >= ENGINE_WORK_PERCENT ||
+           (memory->status == NV_SUCCESS && memory->value >= MEMORY_WORK_PERCENT);
+}
+
+/* Compares each slice's counters with those of the last call if `comparable`, and keeps the new ones. */
+static void read_slices_work_since(struct device *device, bool comparable, struct utilization *out)
+{
+    __typeof__(device->samples) before = TAKE(device->samples);
+
+    VEC_FOREACH(slice, &device->card.slices) {
+        nvml_gpm_sample sample = take_sample(device, slice);
+
+        if (!sample)
+            continue;
+        VEC_PUSH(&device->samples, {slice->id, sample});
+        VEC_FOREACH(earlier, &before)
+            if (comparable && earlier->slice_id == slice->id)
+                VEC_PUSH(&out->slices, {(int)slice->id, work_between(earlier->sample, sample)});
+    }
+    VEC_FOREACH(earlier, &before)
+        (void)NVML(GpmSampleFree, earlier->sample);
+    VEC_FREE(&before);
+}
+
+int device_measure_since_last(struct device *device, struct utilization *out, struct error *err)
+{
+    int64_t gap_ms = now_ms() - device->measured_ms;
+    unsigned long long since_us = device->measured_unix_us,
+                       unix_us = (unsigned long long)time(NULL) * 1000000;
+    /* NVML stamps its samples by the wall clock, which may have been set back. */
+    bool comparable = device->measured_ms && gap_ms <= LONGEST_GAP_MS && gap_ms > SAMPLE_GAP_NS / 1000000 &&
+                      since_us <= unix_us;
+
+    if (read_all_processes(device, out, err) < 0)
+        return -1;
+    device->measured_ms = now_ms();
+    device->measured_unix_us = unix_us;
+    read_slices_work_since(device, comparable, out);
+    return comparable && device->card.mig != MIG_ON ? read_work_since(device, since_us, out, err) : 0;
 }

@@ -80,6 +80,7 @@ int nvml_load(const char *root, struct error *err)
         return error_code(err, GPU_NO_DRIVER, "cannot load NVML: %s", dlerror());
 #define LOOK_UP(name, ...) nvml.name = dlsym(library, "nvml" #name);
     NVML_FUNCTIONS(LOOK_UP)
+    NVML_FUNCTIONS_615(LOOK_UP)
     error_string = dlsym(library, "nvmlErrorString");
 
     /* The flag lets it succeed on a node whose cards have yet to be attached. */

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "gpu/nvml_abi.h"
+#include "gpu/nvml_abi_615.h"
 
 #include <stdbool.h>
 
@@ -15,6 +16,7 @@
 /* A function that the driver lacks is NULL. */
 extern struct nvml_functions {
     NVML_FUNCTIONS(NVML_POINTER)
+    NVML_FUNCTIONS_615(NVML_POINTER)
 } nvml;
 
 /* Loads and initialises the root's library, once in a process. Fails with GPU_NO_DRIVER. */

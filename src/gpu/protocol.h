@@ -2,7 +2,8 @@
  *
  *   {"ask": "discover"}                                  {"driverVersion", "cudaVersion", "cards"}
  *   {"ask": "act", "uuid", "action", "knownProfiles"}    {"card"}
- *   {"ask": "measure", "uuid"}                           {"load"}
+ *   {"ask": "measure", "uuid", "sinceLast"}              {"load"}
+ *   {"ask": "limit", "uuid", "cgroup", "mib"}            {}
  *   {"ask": "xid"}                                       {"uuid", "xid", "slice"}, when there is one
  *   {"ask": "ping"}                                      {}
  *

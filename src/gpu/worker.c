@@ -99,19 +99,19 @@ static void route_actions(struct worker *worker, const struct error *failure)
     }
 }
 
-static void on_measured(json_t *result, const struct error *failure, void *task)
+static void on_answered(json_t *result, const struct error *failure, void *task)
 {
     task_finish(task, json_build("{s:O*}", "load", json_object_get(result, "load")), failure);
 }
 
-static void measure(struct worker *worker, json_t *request)
+static void ask_card(struct worker *worker, json_t *request)
 {
     struct card_worker *card_worker = find_card_worker(worker, json_string_at(request, "uuid"));
     ERROR(missing);
 
     error_format(&missing, GPU_LOST, "NVML has not listed the card");
     if (card_worker)
-        card_worker_measure(card_worker, request, on_measured, task_new(worker, request));
+        card_worker_ask(card_worker, request, on_answered, task_new(worker, request));
     else
         reply(worker, request, NULL, &missing);
 }
@@ -241,8 +241,8 @@ static void on_request(UNUSED struct channel *channel, json_t *request, void *co
             worker->locating = true;
             discover(worker, NULL);
         }
-    } else if (streq(ask, "measure")) {
-        measure(worker, request);
+    } else if (streq(ask, "measure") || streq(ask, "limit")) {
+        ask_card(worker, request);
     } else if (streq(ask, "xid")) {
         json_decref(worker->xid_request);
         worker->xid_request = json_incref(request);

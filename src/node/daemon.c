@@ -4,13 +4,16 @@
 #include "gpu/gpu.h"
 #include "gpu/mps.h"
 #include "node/cards/card_reconciler.h"
+#include "node/cards/container_limits.h"
 #include "node/cards/health.h"
 #include "node/cards/restore.h"
+#include "node/control/usage_watch.h"
 #include "node/device_plugin/driver.h"
 #include "node/dra/driver.h"
 #include "node/metrics/http_server.h"
 #include "node/reconcile.h"
 #include "node/state/cdi_specs.h"
+#include "node/state/hook_files.h"
 #include "node/state/store.h"
 
 #include <sys/stat.h>
@@ -21,6 +24,8 @@ struct daemon {
     struct node_state node;
     struct node_reconciler reconciler;
     struct node_http *http;
+    struct container_limits *limits;
+    struct usage_watch *usage;
     struct timer *mount_check;
     const char *dead_mount; /* set when the daemon has to exit */
 };
@@ -50,6 +55,8 @@ static void daemon_clear(struct daemon *daemon)
 
     timer_free(daemon->mount_check);
     node_http_free(daemon->http);
+    usage_watch_free(daemon->usage);
+    container_limits_free(daemon->limits);
     preparer_free(parts->preparer);
     if (parts->api)
         parts->api->free(parts->api);
@@ -102,12 +109,16 @@ static int start_parts(struct daemon *daemon, struct error *err)
     node->card_progressed = preparer_advance;
     node->progress_context = parts->preparer;
     restore_ledger(node);
+    hook_files_update(node);
     parts->mps_watchdog = mps_watchdog_new(node);
     parts->object = node_object_new(node->env);
     parts->fabric = node_fabric_new(node, parts->object);
     parts->policy = policy_source_new(node->env, parts->object);
     parts->discovery = discovery_new(node);
     node_reconciler_init(parts);
+    daemon->usage = usage_watch_new(node);
+    if (container_limits_new(node, &daemon->limits, err) < 0)
+        return -1;
 
     struct metrics_sources sources = {node, preparer_stats(parts->preparer), parts->mps_watchdog};
 

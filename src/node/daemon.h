@@ -4,8 +4,8 @@
  *   reconcile               the node-wide pass, which decides each card's config and offers
  *   dra/, device_plugin/    publish the offers, and answer the kubelet
  *   metrics/                the HTTP endpoint
- *   control/                what steers the node: its Node object, the policy, drains, fabric orders
- *   cards/                  discovery, prepare, and the reconciler that makes a card match the ledger
+ *   control/                what steers the node: its Node object, the policy, drains, fabric orders, pods'
+ * use cards/                  discovery, prepare, and the reconciler that makes a card match the ledger
  *   state/                  the data, and its files */
 #pragma once
 

@@ -13,6 +13,7 @@ int main(void)
 
 #include "base/file.h"
 #include "gpu/nvml_abi.h"
+#include "gpu/nvml_abi_615.h"
 
 /* Else old names would be macros for the newest versions. */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
@@ -78,6 +79,7 @@ TEST(constants_have_the_same_values)
     CONSTANT(GPM_SUPPORT_VERSION);
     CONSTANT(GPM_METRICS_GET_VERSION);
     CONSTANT(GPM_METRIC_GRAPHICS_UTIL);
+    CONSTANT(GPM_METRIC_DRAM_BW_UTIL);
     CONSTANT(GPM_METRIC_MAX);
     CONSTANT(GPU_INSTANCE_PROFILE_1_SLICE_REV1);
     CONSTANT(GPU_INSTANCE_PROFILE_2_SLICE_REV1);
@@ -299,12 +301,28 @@ TEST(functions_have_the_same_signatures)
     assert_true(__builtin_types_compatible_p(__typeof__(nvmlErrorString), const char *(unsigned)));
 }
 
+TEST(what_driver_615_added_is_the_same)
+{
+#ifdef NVML_DEVICE_MEMORY_LIMIT_MAX
+    assert_int_equal(sizeof(nvml_set_limits), sizeof(nvmlSetMemoryLimits_v1_t));
+    assert_int_equal(offsetof(nvml_set_limits, soft), offsetof(nvmlSetMemoryLimits_v1_t, softLimit));
+    assert_int_equal(offsetof(nvml_set_limits, hard), offsetof(nvmlSetMemoryLimits_v1_t, hardLimit));
+    assert_int_equal(sizeof(nvml_get_limits), sizeof(nvmlGetMemoryLimits_v1_t));
+#define nvml_set_limits nvmlSetMemoryLimits_v1_t
+#define nvml_get_limits nvmlGetMemoryLimits_v1_t
+    NVML_FUNCTIONS_615(SIGNATURE)
+#else
+    skip(); /* the header is older than CUDA 13.4 */
+#endif
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(constants_have_the_same_values),
         cmocka_unit_test(structures_have_the_same_layouts),
         cmocka_unit_test(functions_have_the_same_signatures),
+        cmocka_unit_test(what_driver_615_added_is_the_same),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -71,6 +71,7 @@ const struct field card_fields[] = {
     FIELD_ENUM(struct card, mig, "mig", mig_words),
     FIELD_ENUM(struct card, mig_pending, "migPending", mig_words),
     FIELD(struct card, exclusive, "exclusive"),
+    FIELD(struct card, cgroup_limits, "cgroupLimits"),
     FIELD(struct card, needs_recovery, "needsRecovery"),
     FIELD_LIST(struct card, profiles, "profiles", profile_fields),
     FIELD_LIST(struct card, slices, "slices", slice_fields),

@@ -103,6 +103,7 @@ struct card {
 
     enum mig_mode mig, mig_pending;
     bool exclusive;      /* its compute mode lets in one process */
+    bool cgroup_limits;  /* the driver can limit the memory that a cgroup has of it, outside MIG mode */
     bool needs_recovery; /* the driver asks for a reset or a reboot */
 
     VEC(struct profile) profiles; /* old drivers list none while MIG mode is off */

@@ -20,6 +20,7 @@ const struct field utilization_fields[] = {
     FIELD_LIST(struct utilization, slices, "slices", slice_fields),
     FIELD_LIST(struct utilization, processes, "processes", process_fields),
     FIELD(struct utilization, tells_processes, "tellsProcesses"),
+    FIELD(struct utilization, hides_processes, "hidesProcesses"),
     FIELD(struct utilization, tells_work, "tellsWork"),
     {0},
 };

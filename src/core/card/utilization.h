@@ -23,6 +23,7 @@ struct utilization {
     VEC(struct slice_utilization) slices;
     VEC(struct process_utilization) processes;
     bool tells_processes, tells_work; /* whether NVML lists the processes, and their utilization */
+    bool hides_processes;             /* it refused one of its lists, such as that of MPS clients */
 };
 
 extern const struct field utilization_fields[];

@@ -2,6 +2,7 @@
 
 #include "core/card/links.h"
 #include "core/fit/room.h"
+#include "core/offer/memory_limit.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -227,6 +228,8 @@ json_t *device_of_offer(const struct catalog *catalog, const struct listing *lis
 
     describe_card(attributes, catalog, listing->card);
     describe_piece(attributes, listing, offer);
+    if (offer_memory_limit(listing->card, offer, !catalog->lacks_hook) == LIMIT_CONTAINER)
+        set_string(attributes, ATTRIBUTE_MEMORY_LIMIT, memory_limit_words[LIMIT_CONTAINER]);
     if (offer->sized)
         describe_fit(attributes, offer);
     else if (offer->sharing == SHARING_TIME_SLICING && offer->rank)
@@ -264,8 +267,8 @@ static json_t *offer_state(const struct catalog *catalog, const struct offer *of
 
 json_t *catalog_fingerprint(const struct catalog *catalog)
 {
-    json_auto_t *basis = json_build("[o?, i, b]", json_from_text(catalog->driver_version),
-                                    (int)catalog->cuda_version, catalog->room);
+    json_auto_t *basis = json_build("[o?, i, b, b]", json_from_text(catalog->driver_version),
+                                    (int)catalog->cuda_version, catalog->room, catalog->lacks_hook);
 
     VEC_FOREACH(listing, &catalog->listings) {
         json_array_append_new(basis, card_to_json(listing->card));

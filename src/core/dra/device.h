@@ -12,6 +12,9 @@
 /* The attribute that only an exact share has. Its value is the device's name. */
 #define ATTRIBUTE_ORDER "order"
 
+/* An MPS share has this, with the value "container", where its limit binds the whole container. */
+#define ATTRIBUTE_MEMORY_LIMIT "memoryLimit"
+
 /* The names of the attributes that hold an offer's range in one measure. */
 struct fit_attributes {
     const char *above, *up_to, *hardware_above;
@@ -32,6 +35,7 @@ struct catalog {
     unsigned cuda_version;
     VEC(struct listing) listings; /* by index */
     bool rebuilding; /* grants are being made for pods that run already, so no offer is refused */
+    bool lacks_hook; /* see core/offer/memory_limit.h */
     bool room;       /* devices publish the attributes of core/fit/room.h */
     /* If set, an object whose keys are the offers that count as held for those attributes. */
     const json_t *room_holds;

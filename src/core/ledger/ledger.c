@@ -144,6 +144,12 @@ const char *piece_isolation(const struct piece *piece)
     return piece->place.sliced ? "mig" : "card";
 }
 
+bool piece_has_size(const struct grant *grant, const struct piece *piece)
+{
+    return piece->sharing == SHARING_MPS && piece->cap.memory_mib &&
+           (grant->group || (piece->offer && strstr(piece->offer, "-mps-")));
+}
+
 void grant_clear(struct grant *grant)
 {
     fields_clear(grant_fields, grant);

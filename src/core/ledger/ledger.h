@@ -64,6 +64,9 @@ extern const struct field grant_fields[];
 void grant_clear(struct grant *grant);
 /* Its pieces, in words. */
 char *grant_describe(const struct grant *grant);
+/* Whether the piece's cap is a size for all of a container's processes together, as for an MPS share or a
+ * group. A claim that sets up MPS on its own card or slice has NVIDIA's meaning, a limit for each process. */
+bool piece_has_size(const struct grant *grant, const struct piece *piece);
 bool grant_uses_card(const struct grant *grant, const char *uuid);
 
 /* A card's state until the next reboot. Each change to the card is noted here before it is made. */

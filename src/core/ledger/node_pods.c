@@ -2,6 +2,8 @@
 
 #include "core/api/pod.h"
 
+#include <sys/param.h>
+
 static const struct field node_pod_fields[] = {
     FIELD(struct node_pod, uid, "uid"),
     FIELD(struct node_pod, namespace, "namespace"),
@@ -58,28 +60,48 @@ void node_pods_clear(node_pods *list)
     VEC_FREE(list);
 }
 
+static size_t position_of(const char *part, const char *text)
+{
+    const char *found = strstr(text, part);
+
+    return found ? (size_t)(found - text) : SIZE_MAX;
+}
+
 /* A path has the pod's UID, with underscores under systemd, unless the kubelet makes no cgroups for pods. It
- * has the container's ID too, which names static pods as well, but reaches the API server a moment late. */
+ * has the container's ID too, which names static pods as well, but reaches the API server a moment late. A
+ * container may give any name to a cgroup below its own, so the first match counts. */
 const struct node_pod *node_pod_of_cgroups(const node_pods *list, const char *cgroups)
 {
     CLEANUP_FREE char *dashed = xstrdup(cgroups);
+    const struct node_pod *found = NULL;
+    size_t first = SIZE_MAX;
 
     for (char *at = dashed; (at = strchr(at, '_'));)
         *at = '-';
     VEC_FOREACH(node_pod, list) {
         CLEANUP_FREE char *mark = xasprintf("pod%s", node_pod->uid);
+        size_t position = position_of(mark, dashed);
 
-        if (strstr(dashed, mark))
-            return node_pod;
         VEC_FOREACH(id, &node_pod->containers)
-            if (strstr(cgroups, *id))
-                return node_pod;
+            position = MIN(position, position_of(*id, cgroups));
+        if (position < first) {
+            first = position;
+            found = node_pod;
+        }
     }
-    return NULL;
+    return found;
 }
 
 bool node_pod_has_claim_of(const struct node_pod *node_pod, const struct grant *grant)
 {
     return grant->name && streq(node_pod->namespace, grant->namespace) &&
            strings_contain(&node_pod->claims, grant->name);
+}
+
+bool node_pod_has_grant(const struct node_pod *node_pod, const struct grant *grant)
+{
+    VEC_FOREACH(user, &grant->pods)
+        if (streq(user->uid, node_pod->uid))
+            return true;
+    return node_pod_has_claim_of(node_pod, grant);
 }

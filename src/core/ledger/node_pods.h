@@ -19,3 +19,5 @@ void node_pods_clear(node_pods *list);
 const struct node_pod *node_pod_of_cgroups(const node_pods *list, const char *cgroups);
 /* The kubelet prepares a claim once, so a grant does not know of the pods that have joined it since. */
 bool node_pod_has_claim_of(const struct node_pod *node_pod, const struct grant *grant);
+/* By its claim, or because the grant names the pod, which is all that the device plugin API has. */
+bool node_pod_has_grant(const struct node_pod *node_pod, const struct grant *grant);

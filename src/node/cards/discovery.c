@@ -8,6 +8,7 @@
 #include "node/cards/health.h"
 #include "node/cards/restore.h"
 #include "node/state/cdi_specs.h"
+#include "node/state/hook_files.h"
 
 struct discovery {
     struct node_state *node;
@@ -26,6 +27,7 @@ static json_t *state_of(const struct card *card)
                          .mig = card->mig,
                          .mig_pending = card->mig_pending,
                          .exclusive = card->exclusive,
+                         .cgroup_limits = card->cgroup_limits,
                          .needs_recovery = card->needs_recovery,
                          .slices = card->slices};
 
@@ -118,6 +120,7 @@ static bool update_cards(struct discovery *discovery, struct inventory *inventor
     node->driver.lacks_mps = lacks_mps;
     VEC_FOREACH(card, &inventory->cards)
         update_card(discovery, card);
+    changed |= hook_files_update(node);
     if (new_driver || history->cards.count != known_cards)
         node_save_history(node);
     return changed || new_driver || node->cards.count != cards;

@@ -36,7 +36,8 @@ struct card_state *node_find_card(const struct node_state *node, const char *uui
 struct catalog node_catalog(const struct node_state *node)
 {
     struct catalog catalog = {.driver_version = node->history.driver_version,
-                              .cuda_version = node->history.cuda_version};
+                              .cuda_version = node->history.cuda_version,
+                              .lacks_hook = !node->hook.ready};
 
     VEC_FOREACH(each, &node->cards) {
         const struct card_state *state = *each;

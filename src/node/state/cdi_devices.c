@@ -1,8 +1,10 @@
 #include "node/state/cdi_devices.h"
 
 #include "cdi/spec.h"
+#include "core/offer/memory_limit.h"
 #include "gpu/mps.h"
 #include "node/state/card_state.h"
+#include "node/state/hook_files.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -90,6 +92,24 @@ static struct container_devices sum_pieces(const struct node_state *node, const 
     return sum;
 }
 
+static enum memory_limit limit_of(const struct node_state *node, const struct grant *grant,
+                                  const struct piece *piece)
+{
+    return memory_limit_of(card_of(node, piece), piece->place.sliced, piece->sharing,
+                           node->hook.ready && piece_has_size(grant, piece));
+}
+
+static void edit_limit(json_t *edits, const struct node_state *node, const struct grant *grant,
+                       const struct piece *piece, uint64_t mib)
+{
+    enum memory_limit limit = limit_of(node, grant, piece);
+    CLEANUP(strings_clear) strings command = hook_command(node->env->options, grant->uid, piece->card, mib);
+
+    cdi_edit_env(edits, "GPUCARVE_MEMORY_LIMIT", "%s", memory_limit_words[limit]);
+    if (limit == LIMIT_CONTAINER && mib)
+        cdi_edit_runtime_hook(edits, &command);
+}
+
 /* A variable from a CDI spec replaces the pod's own. So `limits` is false for a member of a group, which sets
  * its own MPS limits. */
 static void edit_environment(json_t *edits, const struct node_state *node, const struct grant *grant,
@@ -104,6 +124,7 @@ static void edit_environment(json_t *edits, const struct node_state *node, const
         return;
     cdi_edit_env(edits, "GPUCARVE_DEVICES", "%s", devices);
     cdi_edit_env(edits, "GPUCARVE_ISOLATION", "%s", piece_isolation(piece));
+    edit_limit(edits, node, grant, piece, sum.cap.memory_mib);
     if (!limits)
         return;
     if (sum.cap.memory_mib)
@@ -211,7 +232,8 @@ json_t *cdi_device_inputs(const struct node_state *node, const struct grant *gra
         const struct slice *slice =
             piece->place.sliced ? card_slice(card, piece->place.profile_id, piece->place.start) : NULL;
 
-        text_add(&inputs, "%s %u ", place_uuid(card, &piece->place), card->minor);
+        text_add(&inputs, "%s %u %s ", place_uuid(card, &piece->place), card->minor,
+                 memory_limit_words[limit_of(node, grant, piece)]);
         if (slice)
             text_add(&inputs, "%u/%u ", slice->id, slice->instances.items[0].id);
     }

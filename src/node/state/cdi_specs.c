@@ -6,6 +6,7 @@
 #include "gpu/device_nodes.h"
 #include "gpu/driver_search.h"
 #include "node/state/cdi_devices.h"
+#include "node/state/hook_files.h"
 #include "node/state/store.h"
 
 #define PREFIX "gpucarve-claim-"
@@ -125,6 +126,9 @@ static int write_spec(struct cdi_specs *specs, const struct grant *grant, struct
 
 int cdi_specs_write(struct cdi_specs *specs, const struct grant *grant, struct error *err)
 {
+    /* The card may have shown only just now that it can limit a cgroup, on leaving MIG mode. */
+    if (hook_files_update(specs->node))
+        trigger_now(specs->node->env->reconcile);
     if (find_files(specs, err) < 0 || write_spec(specs, grant, err) < 0)
         return error_wrap(err, "cannot write the CDI spec");
     return 0;

@@ -16,10 +16,10 @@ struct node_options {
     const char *hook;   /* the host's path of nvidia-cdi-hook, or NULL */
     const char *listen; /* for metrics and probes, or NULL */
     const char *workarounds;
-    bool device_plugin, ignore_nvlink_state;
+    bool device_plugin, ignore_nvlink_state, no_container_limits, evict_overuse;
     unsigned gpudirect; /* bits of `enum gpudirect` */
     struct xid_overrides xids;
-    int64_t poll_ms, collect_ms, fault_hold_ms, stuck_pod_watch_ms;
+    int64_t poll_ms, collect_ms, fault_hold_ms, stuck_pod_watch_ms, usage_ms;
 };
 
 struct node_env {

@@ -14,6 +14,12 @@ struct driver_state {
     bool closed_for_detach; /* a fabric card is being detached, so NVML stays closed */
 };
 
+/* node/state/hook_files.h keeps this. */
+struct hook_state {
+    bool ready;
+    int64_t retry_at; /* after a failure, else 0 */
+};
+
 /* Each reconcile makes a new revision of the node's offers. */
 struct publish_state {
     bool overlap;       /* the cluster accepts offers that overlap */
@@ -42,6 +48,7 @@ struct node_state {
     VEC(struct card_state *) cards; /* by index */
     struct history history;
     struct driver_state driver;
+    struct hook_state hook;
     struct publish_state publish;
     struct order_state orders;
     strings reserved; /* the devices that the planner keeps for pods that wait */

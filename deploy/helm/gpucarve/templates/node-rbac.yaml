@@ -10,7 +10,8 @@ metadata:
   {{- include "gpucarve.metadata" "node" | nindent 2 }}
 rules:
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-- {apiGroups: [""], resources: [pods], verbs: [get, list]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
 - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, update, delete]}

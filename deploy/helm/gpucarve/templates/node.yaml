@@ -64,6 +64,7 @@ spec:
         {{- with .Values.health.ignoredXids }}
         - --ignored-xids={{ join "," . }}
         {{- end }}
+        - --overuse={{ .Values.overuse | default "warn" }}
         - --fault-hold={{ .Values.health.faultHoldSeconds }}
         - --metrics-listen=0.0.0.0:8080
         - --log-format={{ .Values.logFormat }}
