@@ -75,6 +75,7 @@ struct offer exact_share_offer(const struct exact_source *source, uint32_t ppm)
                          [MEASURE_COMPUTE] = ppm / (WHOLE_PPM / 100),
                          [MEASURE_FRACTION] = ppm},
         .closed = source->eighth->closed,
+        .limits_container = source->eighth->limits_container,
         .unusable = source->eighth->unusable,
         .overlapped = source->eighth->overlapped,
     };

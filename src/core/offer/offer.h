@@ -31,6 +31,8 @@ struct offer {
 
     const char *closed; /* why no new claim may have it, or NULL */
 
+    bool limits_container; /* only published_offers_new sets it */
+
     /* Only the node daemon sets these. */
     bool unusable;   /* prepare refuses it, even for a claim that got it before it closed */
     bool overlapped; /* by a slice that others made */
