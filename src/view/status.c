@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "core/cluster/health.h"
 #include "core/cluster/request_text.h"
+#include "core/offer/memory_limit.h"
 #include "view/card_layout.h"
 
 #define STATUS_VERSION 1
@@ -42,13 +43,18 @@ static json_t *amount(uint64_t value)
 
 json_t *piece_to_json(const struct offer *offer, const struct fit_holder *holder)
 {
-    return json_build("{s:s, s:s, s:s?, s:o, s:o, s:o, s:o, s:o, s:s, s:s, s:O}", "device", offer->name,
-                      "isolation", offer_isolation(offer), "profile",
-                      offer->profile ? offer->profile->name : NULL, "placement",
-                      offer->profile ? json_integer(offer->start) : json_null(), "memoryMiB",
-                      amount(offer_rated_mib(offer)), "usableMiB", amount(offer->memory_mib), "shares",
-                      amount(offer->shares), "replicas", amount(offer->replicas), "namespace",
-                      holder->namespace, "claim", holder->claim, "pods", holder->pods);
+    enum memory_limit limit = offer->limits_container          ? LIMIT_CONTAINER
+                              : offer->sharing == SHARING_MPS  ? LIMIT_PROCESS
+                              : offer->sharing == SHARING_NONE ? LIMIT_HARDWARE
+                                                               : LIMIT_NONE;
+
+    return json_build(
+        "{s:s, s:s, s:s?, s:o, s:o, s:o, s:o, s:o, s:s, s:s, s:O, s:s}", "device", offer->name, "isolation",
+        offer_isolation(offer), "profile", offer->profile ? offer->profile->name : NULL, "placement",
+        offer->profile ? json_integer(offer->start) : json_null(), "memoryMiB",
+        amount(offer_rated_mib(offer)), "usableMiB", amount(offer->memory_mib), "shares",
+        amount(offer->shares), "replicas", amount(offer->replicas), "namespace", holder->namespace, "claim",
+        holder->claim, "pods", holder->pods, "memoryLimit", memory_limit_words[limit]);
 }
 
 static json_t *card_status(const struct fit_card *card)

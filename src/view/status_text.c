@@ -166,6 +166,23 @@ static void draw_totals(struct status_page *page)
     text_add_wrapped(&page->text, line, 0, page->style->width);
 }
 
+static void draw_limits(struct status_page *page)
+{
+    size_t shares[2] = {0};
+
+    VEC_FOREACH(node, &page->snapshot->nodes)
+        VEC_FOREACH(card, &node->gpus.cards)
+            VEC_FOREACH(hold, &card->holds)
+                if (hold->offer->sharing == SHARING_MPS && scope_has_card(page->scope, node, card))
+                    shares[hold->offer->limits_container]++;
+
+    CLEANUP_FREE char *line = xasprintf("Memory limits of MPS shares: %zu by container, %zu by process.",
+                                        shares[true], shares[false]);
+
+    if (shares[true])
+        text_add_wrapped(&page->text, line, 0, page->style->width);
+}
+
 static void draw_waiting(struct status_page *page)
 {
     CLEANUP(strings_clear) strings pods = {0};
@@ -203,6 +220,7 @@ char *status_draw(const struct snapshot *snapshot, const struct status_scope *sc
                              ? "No pod of that namespace holds a GPU."
                              : "No card is offered. If there should be one, run \"gpucarve doctor\".",
                          0, style->width);
+    draw_limits(&page);
     draw_waiting(&page);
     return text_take(&page.text);
 }

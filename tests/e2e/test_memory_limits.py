@@ -7,7 +7,7 @@ import time
 import pytest
 
 from .hardware import MEMORY, can_allocate, device_of, policy, wait_pod_event
-from .harness import ROOT, container, run, wait_for
+from .harness import BUILD, ROOT, container, run, wait_for
 
 CONTEXT_MIB = 92  # in the simulator
 FAST = ["--usage-interval=1"]
@@ -44,7 +44,7 @@ def boot_615(node, gpus, *sim_options, rules=()):
     node.start(*FAST)
 
 
-def test_on_driver_615_the_limit_binds_the_whole_container(node, ns):
+def test_on_driver_615_the_limit_binds_the_whole_container(node, ns, cluster):
     rules = [
         {"match": {"product": "H100"}, "mig": {"3g.40gb": 2}, "mps": {"replicas": 2}},
         {"match": {"product": "T4"}, "timeSlicing": {"replicas": 2}},
@@ -72,6 +72,10 @@ def test_on_driver_615_the_limit_binds_the_whole_container(node, ns):
     for offer in node.offers().values():
         expected = offer.get("sharing") == "mps" and offer["type"] == "gpu"
         assert offer.get("memoryLimit") == ("container" if expected else None)
+
+    status = (BUILD / "gpucarve", "status", f"--kubeconfig={cluster.kubeconfig}")
+    assert "3 by container, 1 by process" in cluster.run(*status).stdout
+    assert '"memoryLimit": "container"' in cluster.run(*status, "-o", "json").stdout
 
     # Only a hook of createRuntime stays outside the container's mounts.
     specs = [json.loads(path.read_text()) for path in node.cdi_dir.glob("*.json")]

@@ -135,6 +135,7 @@ def test_it_draws_each_card_with_its_pieces_pods_and_room(cluster, new_fake_node
                 "namespace": ns.name,
                 "claim": ns.pod("trainer").claims()[0]["metadata"]["name"],
                 "pods": ["trainer"],
+                "memoryLimit": "hardware",
             }
         ],
     }

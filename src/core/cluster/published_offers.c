@@ -57,6 +57,7 @@ static struct offer read_offer(struct published_offers *published, const char *c
         .shares = (unsigned)number_at(json, "shares"),
         .resource_name = xstrdup(json_string_at(json, "resourceName")),
         .closed = json_string_at(json, "closed"),
+        .limits_container = streq(json_string_at(json, ATTRIBUTE_MEMORY_LIMIT), "container"),
         .sized = number_at(json, fit_attributes[MEASURE_MEMORY].up_to) > 0,
         .rank = (unsigned)number_at(json, "rank"),
         .memory_mib = amount_of(json_string_at(json, "memory"), MIB),

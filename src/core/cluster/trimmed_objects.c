@@ -91,7 +91,7 @@ static json_t *attribute(const json_t *device, const char *name)
 static json_t *trim_offer(const json_t *device, const char *suffix)
 {
     static const char *const names[] = {"profile", "sharing", "shares", "resourceName",
-                                        "family",  "rank",    "closed"};
+                                        "family",  "rank",    "closed", ATTRIBUTE_MEMORY_LIMIT};
     json_t *offer = json_build("{s:o, s:O*, s:O*}", "suffix", json_printable(suffix), "memory",
                                json_at(device, "capacity.memory.value"), "counters",
                                json_at(json_array_get(json_at(device, "consumesCounters"), 0), "counters"));
