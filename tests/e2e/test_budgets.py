@@ -6,7 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from .claims import create_claim, pod_using, request
-from .evictions import GPU, MEMORY, assert_evicts_nobody, end, ending_pods, free, placed
+from .evictions import (
+    GPU,
+    MEMORY,
+    MOVABLE,
+    assert_evicts_nobody,
+    deploy,
+    end,
+    ending_pods,
+    free,
+    placed,
+    wait_bound,
+    wait_leaving,
+)
 from .hardware import policy, wait_pod_event
 from .harness import ApiError, wait_for
 from .tool import gpucarve, gpucarve_json
@@ -204,3 +216,50 @@ def test_a_pod_preempts_only_within_its_budget_also_with_placement_off(
     assert_waits(ns.create({GPU: 1}, priorityClassName="high"))
     wait_for("the plan to end", lambda: "evictions." not in str(release.cluster.api.all("nodes")))
     assert_evicts_nobody(release, other, other.create({GPU: 1}))
+
+
+def test_a_free_card_that_the_budget_forbids_does_not_hold_up_a_preemption(boot_node, ns, new_namespace):
+    boot_node("h100-80gb:1,l4:1")
+    other = new_namespace()
+    victim = placed(other, {GPU: 1}, annotations={PRODUCT: "L4"}, priorityClassName="low")
+    budget(ns, {MEMORY_CAP: "0"}, annotations={PRODUCT: "H100"})
+    urgent = ns.create({GPU: 1}, priorityClassName="high")
+    with ending_pods(other) as ended:
+        urgent.wait_scheduled()
+    assert ended == {victim.name} and urgent.offers() == ["gpu-1"]
+
+    waiting = ns.create({GPU: 1})
+    waiting.wait_unschedulable()
+    ns.api.delete("resourcequotas", "gpus")
+    waiting.wait_scheduled()
+
+
+def test_a_pod_counts_as_the_cards_that_it_can_reach_and_unknown_cards_are_asked_for_one_by_one(
+    boot_node, ns
+):
+    budget(ns, {MEMORY_CAP: "60Gi"})
+    first = ns.create({GPU: 1})
+    first.wait_unschedulable()
+    assert_waits(second := ns.create({GPU: 1}))
+    end(ns, second, first)
+
+    large, _ = boot_node("h100-80gb:1"), boot_node("l4:1")
+    pinned = ns.create({GPU: 1}, nodeSelector={"kubernetes.io/hostname": large.name})
+    wait_pod_event(pinned, "OverBudget", "Needs 80Gi")
+
+
+def test_several_moves_go_through_in_a_namespace_that_is_at_its_cap(boot_node, ns, new_namespace):
+    boot_node("h100-80gb:2")
+    other = new_namespace()
+    moved = deploy(ns, "web", {MEMORY: "20Gi"}, 2, annotations=MOVABLE)
+    filler = placed(other, {MEMORY: "40Gi"})
+    placed(other, {MEMORY: "20Gi"})
+    free(other, filler)
+    budget(ns, {MEMORY_CAP: "40Gi"})
+
+    large = other.create({GPU: 1})
+    wait_leaving(ns, *moved)
+    wait_use(ns, 40 * 1024, 2)
+    end(ns, *moved)
+    large.wait_scheduled()
+    wait_bound(ns, "web", 2)

@@ -70,6 +70,16 @@ def test_a_daemon_that_is_down_and_a_fault_on_many_cards_evict_nobody(new_fake_n
     assert not leaving(ns)
 
 
+def test_an_unknown_xid_evicts_only_once_the_driver_asks_for_a_reset(new_fake_node, ns):
+    node = boot_polling(new_fake_node, "l4:1")
+    (pod,) = deploy(ns, "web", {GPU: 1})
+    node.sim("fault", "xid", "0", "250")
+    wait_for("the card to close", lambda: "closed" in node.offers()["gpu-0"])
+    holds("the pod stays", lambda: not leaving(ns), FAULT_SECONDS + 2)
+    node.sim("fault", "xid", "0", "250", "--recovery", "reset")
+    wait_leaving(ns, pod)
+
+
 def test_the_chart_value_turns_it_off(controller, new_fake_node, ns):
     controller.stop()
     controller.start("--evict-on-fault=off")

@@ -154,3 +154,14 @@ def test_a_budget_that_refuses_the_second_move_ends_the_plan_and_the_first_pod_h
     wait_open(node)
     assert leaving(ns) == {evictions[0]} and set(evictions) == {pod.name for pod in pods.values()}
     assert_prepares(node, ns, replacement, ns.pod("anchor"), *pods.values())
+
+
+def test_a_node_whose_daemon_is_down_loses_no_pod_and_the_next_plan_is_elsewhere(controller, boot_node, ns):
+    controller.stop()
+    controller.start("--eviction-timeout=5s")
+    nodes = {node.name: node for node in (boot_node("l4:1"), boot_node("l4:1"))}
+    spared, victim = (placed(ns, {GPU: 1}, priorityClassName=name) for name in ("low", "mid"))
+    nodes[spared.wait_scheduled()].daemon.stop()
+
+    wait_pod_event(ns.create({GPU: 1}, priorityClassName="high"), "NoRoomMade", "were not closed in time")
+    wait_leaving(ns, victim)

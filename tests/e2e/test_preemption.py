@@ -242,3 +242,31 @@ def test_hand_written_claims_preempt_for_what_they_select_and_are_preempted(rele
         "the claim to be freed", lambda: "allocation" not in ns.api.get("resourceclaims", "pair")["status"]
     )
     wait_open(node)
+
+
+def test_of_two_pods_with_one_host_port_only_one_preempts_on_a_node(release, boot_node, ns):
+    boot_node("l4:2")
+    for _ in range(2):
+        placed(ns, {GPU: 1}, priorityClassName="low")
+    server = container({GPU: 1}, ports=[{"containerPort": 80, "hostPort": 8000}])
+    pods = [ns.create(containers=[server], priorityClassName="high") for _ in range(2)]
+    with ending_pods(ns) as ended:
+        wait_for("one to be bound", lambda: any("nodeName" in pod.get()["spec"] for pod in pods))
+        wait_for("the plan to end", lambda: "evictions." not in str(release.cluster.api.all("nodes")))
+    assert_evicts_nobody(release, ns, *(pod for pod in pods if "nodeName" not in pod.get()["spec"]))
+    assert len(ended) == 1
+
+
+def test_pods_that_are_ending_make_room_by_themselves_and_hold_up_no_preemption(boot_node, ns):
+    for _ in range(3):
+        boot_node("l4:6")
+    *ending, victim = [
+        ns.create({GPU: 1}, priorityClassName="low", terminationGracePeriodSeconds=600) for _ in range(18)
+    ]
+    for pod in (*ending, victim):
+        pod.wait_scheduled()
+    for pod in ending:
+        pod.delete(wait=False)
+    for _ in range(18):
+        ns.create({GPU: 1}, priorityClassName="high")
+    wait_leaving(ns, *ending, victim)

@@ -63,6 +63,7 @@ TEST(what_it_does_not_know_is_never_true_or_false)
         "a.index == 2.5",
         "[1, 2",
         "a.name.size() > 1",
+        "a.name.matches('(((((((N+)+)+)+)+)+)+)')",
         "cel.bind(a, a.unknown, a.index == 2)",
         "a.index in [a.unknown]",
         "a.index",

@@ -45,15 +45,8 @@ static bool accepts(const struct planned_pod *pod, const struct model_node *node
     return covered;
 }
 
-void allowance_apply(struct allowance *allowance, json_t *excluded_models, struct planned_pod *pod)
+void allowance_apply(struct allowance *allowance, struct planned_pod *pod)
 {
-    const char *model;
-    json_t *value;
-
     pod->accepts = allowance->caps.count ? accepts : NULL;
     pod->accepts_context = allowance;
-    json_object_foreach(pod->gpus.product_cache ? excluded_models : NULL, model, value) {
-        pod->gpus.product = pod->gpus.product ? pod->gpus.product : "*";
-        json_object_set_new(pod->gpus.product_cache, model, json_false());
-    }
 }

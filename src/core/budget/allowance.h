@@ -16,5 +16,5 @@ void allowance_clear(struct allowance *allowance);
 
 /* `asked` is as for charge_of. */
 bool allowance_covers(const struct allowance *allowance, const charged_pieces *pieces, const json_t *asked);
-/* Makes the planner keep to it. It must outlive the pod. `excluded_models` is a set, or NULL. */
-void allowance_apply(struct allowance *allowance, json_t *excluded_models, struct planned_pod *pod);
+/* Makes the planner keep to it. It must outlive the pod. */
+void allowance_apply(struct allowance *allowance, struct planned_pod *pod);

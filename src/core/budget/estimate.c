@@ -1,16 +1,21 @@
 #include "core/budget/estimate.h"
 
+#include "core/cluster/node_filter.h"
 #include "core/fit/exact.h"
 #include "core/planner/planner.h"
 #include "core/planner/written_claims.h"
 
 #include <sys/param.h>
 
+/* Above any card. */
+#define UNKNOWN_CARD_MIB (1 << 24)
+
 /* One way to serve one request. */
 struct option {
     struct charged_piece piece;
     unsigned count;
-    bool is_doubtful; /* the selectors may not match it, or may match another driver's device */
+    bool is_doubtful;  /* the selectors may not match it, or may match another driver's device */
+    bool only_at_most; /* it only raises what the request can come to */
 };
 
 /* One request, or all the pieces that the planner has chosen for a claim. */
@@ -40,11 +45,13 @@ void estimate_clear(struct estimate *estimate)
     json_decref(TAKE(estimate->excluded_models));
 }
 
-card_kinds card_kinds_of(const struct snapshot *snapshot)
+card_kinds card_kinds_of(const struct snapshot *snapshot, const json_t *nodes, const json_t *pod)
 {
     card_kinds kinds = {0};
 
-    VEC_FOREACH(node, &snapshot->nodes)
+    VEC_FOREACH(node, &snapshot->nodes) {
+        if (!pod_may_use_node(pod, json_object_get(nodes, node->name)))
+            continue;
         VEC_FOREACH(card, &node->gpus.cards) {
             bool is_new = true;
 
@@ -53,6 +60,7 @@ card_kinds card_kinds_of(const struct snapshot *snapshot)
             if (is_new)
                 VEC_PUSH(&kinds, card);
         }
+    }
     return kinds;
 }
 
@@ -72,8 +80,17 @@ static void add_options(struct demand *demand, const struct fit_card *card, cons
         VEC_PUSH(&demand->options, {.piece = charged_piece_of(card, &exact), .count = 1});
 }
 
-/* With no such card in the cluster yet, the request counts as what it asks for, so that an autoscaler can add
- * one. */
+/* With no such card in the cluster yet, the pod is let through, so that an autoscaler can add one. If only
+ * that card will tell its size, it takes all that is left meanwhile. */
+static void add_unknown_card(struct demand *demand, const struct request *request)
+{
+    uint64_t mib = request->size.of[MEASURE_MEMORY];
+
+    VEC_PUSH(&demand->options, {.piece.mib = (int64_t)MAX(mib, 1), .count = request->count});
+    if (!mib)
+        VEC_PUSH(&demand->options, {.piece.mib = UNKNOWN_CARD_MIB, .count = 1, .only_at_most = true});
+}
+
 static void add_rewritten(demands *list, const struct estimate_inputs *in, const struct planned_pod *pod,
                           const struct container_entry *owner, const json_t *claim)
 {
@@ -89,9 +106,7 @@ static void add_rewritten(demands *list, const struct estimate_inputs *in, const
         VEC_FOREACH(card, in->kinds)
             add_options(demand, *card, pod, &request->filter);
         if (!demand->options.count)
-            VEC_PUSH(&demand->options,
-                     {.piece.mib = (int64_t)MAX(request->request->size.of[MEASURE_MEMORY], 1),
-                      .count = request->request->count});
+            add_unknown_card(demand, request->request);
     }
     JSON_FOREACH(device, list->count > first ? json_at(claim, "plan.devices") : NULL)
         charged_pieces_add(&list->items[first].planned, in->snapshot, json_string_at(claim, "plan.node"),
@@ -115,9 +130,10 @@ static void add_written_options(struct demand *demand, const struct estimate_inp
             matches = true;
             VEC_PUSH(&demand->options,
                      {charged_piece_of(*card, offer), takes_all ? 1 : alternative_count(alternative),
-                      result == CEL_UNKNOWN && !is_of_our_class(alternative)});
+                      .is_doubtful = result == CEL_UNKNOWN && !is_of_our_class(alternative)});
             if (takes_all)
-                VEC_PUSH(&demand->options, {charged_piece_of(*card, offer), CLAIM_PIECES_MAX, true});
+                VEC_PUSH(&demand->options,
+                         {charged_piece_of(*card, offer), CLAIM_PIECES_MAX, .only_at_most = true});
         }
     if (!matches)
         VEC_PUSH(&demand->options, {.count = 0});
@@ -139,6 +155,7 @@ struct estimator {
     const struct estimate_inputs *in;
     const json_t *pod;
     int64_t *left;
+    json_t *models; /* whether each has some option that the budget allows */
     struct estimate result;
 };
 
@@ -171,32 +188,42 @@ static bool is_affordable(struct estimator *run, const struct demand *demand, co
 static bool take_least(struct estimator *run, struct demand *demand)
 {
     const caps *list = run->in->caps;
-    json_auto_t *usable_models = json_object();
     bool found = false;
 
     demand->least = xcalloc(list->count + 1, sizeof(*demand->least));
     demand->most = xcalloc(list->count + 1, sizeof(*demand->most));
     run->result.short_cap = NULL;
     VEC_FOREACH(option, &demand->options) {
-        bool affordable = is_affordable(run, demand, option);
+        bool possible = !option->only_at_most && (is_affordable(run, demand, option) || option->is_doubtful);
 
-        json_object_set_new(affordable ? usable_models : run->result.excluded_models, option->piece.product,
-                            json_true());
-        for (size_t i = 0; (affordable || option->is_doubtful) && i < list->count; i++) {
+        if (!json_is_true(json_object_get(run->models, option->piece.product)))
+            json_object_set_new(run->models, option->piece.product, json_boolean(possible));
+        for (size_t i = 0; (possible || option->only_at_most) && i < list->count; i++) {
             int64_t charge = charge_of_option(&list->items[i], demand, option),
                     sure = option->is_doubtful ? 0 : charge;
 
-            demand->least[i] = found ? MIN(demand->least[i], sure) : sure;
             demand->most[i] = MAX(demand->most[i], charge);
+            if (possible)
+                demand->least[i] = found ? MIN(demand->least[i], sure) : sure;
         }
-        found |= affordable || option->is_doubtful;
+        found |= possible;
     }
-    VEC_FOREACH(option, &demand->options)
-        if (json_object_get(usable_models, option->piece.product))
-            json_object_del(run->result.excluded_models, option->piece.product);
     for (size_t i = 0; i < list->count; i++)
         run->left[i] -= demand->least[i];
     return found;
+}
+
+static json_t *excluded_models(json_t *models)
+{
+    CLEANUP(strings_clear) strings names = {0};
+    const char *name;
+    json_t *possible;
+
+    json_object_foreach(models, name, possible)
+        if (json_is_false(possible))
+            strings_add(&names, "%s", name);
+    strings_sort(&names);
+    return json_from_strings(&names);
 }
 
 static void add_amount(json_t *object, const char *key, int64_t amount)
@@ -257,7 +284,8 @@ static void narrow_to_plan(struct estimator *run, const struct demand *demand)
 struct estimate estimate_pod(const struct estimate_inputs *inputs, const json_t *pod, json_t *claims)
 {
     CLEANUP_FREE int64_t *left = xmemdup(inputs->left, inputs->caps->count * sizeof(*left));
-    struct estimator run = {inputs, pod, left, {.excluded_models = json_object()}};
+    json_auto_t *models = json_object();
+    struct estimator run = {inputs, pod, left, .models = models};
     CLEANUP(planned_pod_clear) struct planned_pod planned = {0};
     bool own_claims = json_at(pod, "ownClaims"), fits = true;
     demands list = {0};
@@ -279,6 +307,7 @@ struct estimate estimate_pod(const struct estimate_inputs *inputs, const json_t 
         fits = fits && take_least(&run, demand);
     if (fits) {
         run.result.approvals = json_object();
+        run.result.excluded_models = excluded_models(models);
         VEC_FOREACH(demand, &list)
             approve(&run, demand);
         VEC_FOREACH(demand, &list)

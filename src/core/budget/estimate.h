@@ -8,8 +8,8 @@
 /* One card for each set of offers and model. */
 typedef VEC(const struct fit_card *) card_kinds;
 
-/* The caller frees the array. */
-card_kinds card_kinds_of(const struct snapshot *snapshot);
+/* Of the nodes that the pod may use. `nodes` are the trimmed ones, by name. The caller frees the array. */
+card_kinds card_kinds_of(const struct snapshot *snapshot, const json_t *nodes, const json_t *pod);
 
 struct estimate_inputs {
     const caps *caps;
@@ -22,7 +22,7 @@ struct estimate_inputs {
 
 struct estimate {
     json_t *approvals;           /* by the pod's name for each claim; NULL if it is over the budget */
-    json_t *excluded_models;     /* the set of those on which it would be */
+    json_t *excluded_models;     /* the names, in order, of those on which it would be */
     const struct cap *short_cap; /* if it is, one that it would pass */
     int64_t needed;              /* of that */
 };

@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#define CATALOGUE_LAST 161
+
 /* The Xids for which NVIDIA's catalogue says to do nothing, or to restart the program.
  *
  * The catalogue asks for a reset after Xid 109, a context switch timeout, but programs cause it too. If
@@ -41,6 +43,11 @@ void xid_overrides_clear(struct xid_overrides *overrides)
 {
     VEC_FREE(&overrides->fatal);
     VEC_FREE(&overrides->ignored);
+}
+
+bool xid_is_known(unsigned xid)
+{
+    return xid <= CATALOGUE_LAST;
 }
 
 enum xid_class xid_classify(unsigned xid, const struct xid_overrides *overrides)

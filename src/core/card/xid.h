@@ -18,5 +18,10 @@ int xid_overrides_parse(const strings *fatal, const strings *ignored, struct xid
                         struct error *err);
 void xid_overrides_clear(struct xid_overrides *overrides);
 
+/* Why an offer is closed after such an Xid, while the driver asks for no reset. */
+#define UNKNOWN_XID "an unknown Xid"
+
+/* Whether the catalogue has it. */
+bool xid_is_known(unsigned xid);
 /* One that the catalogue lacks is fatal. */
 enum xid_class xid_classify(unsigned xid, const struct xid_overrides *overrides);

@@ -7,6 +7,8 @@
 
 #define DEPTH_MAX 32
 #define PATTERN_LENGTH_MAX 200
+/* Each nested repeat can double the memory that regcomp takes. */
+#define REPEATS_MAX 6
 #define VERSION_PART_MAX 100000
 
 /* Each parse_ function evaluates what it reads, and gives a new reference, or NULL for an unknown value. */
@@ -156,9 +158,12 @@ static json_t *parse_primary(struct parser *parser)
 static json_t *matches(const char *text, const char *pattern)
 {
     regex_t compiled;
+    unsigned repeats = 0;
 
-    if (strlen(pattern) > PATTERN_LENGTH_MAX || strpbrk(pattern, "\\{") || strstr(pattern, "(?") ||
-        strstr(pattern, "++") || strstr(pattern, "+?") ||
+    for (const char *at = pattern; *at; at++)
+        repeats += *at == '+' || *at == '*' || *at == '?';
+    if (strlen(pattern) > PATTERN_LENGTH_MAX || repeats > REPEATS_MAX || strpbrk(pattern, "\\{") ||
+        strstr(pattern, "(?") || strstr(pattern, "++") || strstr(pattern, "+?") ||
         regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
         return NULL;
 

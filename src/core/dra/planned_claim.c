@@ -99,3 +99,17 @@ void claim_pin(json_t *spec, size_t position, const planned_pieces *pieces, cons
         json_array_append_new(list, json_build("{s:o,s:o}", "name", added, "exactly", exactly));
     }
 }
+
+void claim_exclude_models(json_t *spec, const json_t *models)
+{
+    CLEANUP_FREE char *list = json_print(models); /* JSON's strings are valid in CEL. */
+    json_auto_t *selector =
+        json_build("{s:{s:o}}", "cel", "expression",
+                   json_sprintf("!(device.attributes[\"" DRIVER_NAME "\"].productName in %s)", list));
+
+    JSON_FOREACH(request, json_at(spec, "devices.requests")) {
+        json_array_append(json_at(request, "exactly.selectors"), selector);
+        JSON_FOREACH(subrequest, json_at(request, "firstAvailable"))
+            json_array_append(json_at(subrequest, "selectors"), selector);
+    }
+}

@@ -20,6 +20,9 @@ void claim_prefer(json_t *spec, size_t position, const planned_pieces *pieces);
  * scheduler then has no combinations to try. `whole_pod` has the pieces of all the pod's requests. */
 void claim_pin(json_t *spec, size_t position, const planned_pieces *pieces, const planned_pieces *whole_pod);
 
+/* Keeps every request of the spec off those models, which are an array of names. */
+void claim_exclude_models(json_t *spec, const json_t *models);
+
 /* Whether a claim's selectors cannot tell two offers of one card apart. The scheduler takes the first that is
  * free. */
 bool offers_look_alike(const struct offer *a, const struct offer *b);

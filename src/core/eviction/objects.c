@@ -58,18 +58,23 @@ static bool has_local_storage(const json_t *pod)
     return false;
 }
 
-static const char *unjudged_part(const json_t *pod)
+static json_t *host_ports_of(const json_t *pod)
 {
-    json_auto_t *containers = pod_containers(pod);
+    json_auto_t *containers = pod_containers(pod), *ports = json_array();
 
-    JSON_FOREACH(volume, json_at(pod, "spec.volumes"))
-        if (json_at(volume, "persistentVolumeClaim") || json_at(volume, "ephemeral"))
-            return "volumes";
     JSON_FOREACH(container, containers)
         JSON_FOREACH(port, json_at(container, "ports"))
             if (json_integer_at(port, "hostPort"))
-                return "host ports";
-    return NULL;
+                json_array_append(ports, json_at(port, "hostPort"));
+    return json_array_size(ports) ? TAKE(ports) : NULL;
+}
+
+static bool has_persistent_volume(const json_t *pod)
+{
+    JSON_FOREACH(volume, json_at(pod, "spec.volumes"))
+        if (json_at(volume, "persistentVolumeClaim") || json_at(volume, "ephemeral"))
+            return true;
+    return false;
 }
 
 static json_t *traits_of(json_t *pod)
@@ -80,15 +85,17 @@ static json_t *traits_of(json_t *pod)
     if (!json_at(pod, "spec.resourceClaims"))
         return traits;
 
-    json_t *rules = planner_trim_unbound_pod(pod);
+    json_t *rules = planner_trim_unbound_pod(pod), *ports = host_ports_of(pod);
+    const char *unjudged = has_persistent_volume(pod) ? "volumes" : ports ? "host ports" : NULL;
 
     json_object_del(rules, "created");
+    json_object_set_new(traits, "hostPorts", ports);
     json_object_update_new(traits, prohibition_of(pod));
     json_object_update_new(
         traits, json_build("{s:O*,s:o*,s:o*,s:o*,s:s*,s:o}", "controller", json_at(controller_of(pod), "uid"),
                            "controllerKind", json_printable(json_string_at(controller_of(pod), "kind")),
                            "movable", json_printable(object_annotation(pod, KEY_MOVABLE)), "localStorage",
-                           flag(has_local_storage(pod)), "unjudged", unjudged_part(pod), "rules", rules));
+                           flag(has_local_storage(pod)), "unjudged", unjudged, "rules", rules));
     return traits;
 }
 

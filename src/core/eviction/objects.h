@@ -27,6 +27,7 @@ json_t *eviction_trim_pod(json_t *pod);
  *   "forbiddenFor"                  the seconds for which that holds, unless it is for ever
  *   "localStorage"                  the flag that a move would lose its files
  *   "unjudged"                      its "volumes" or "host ports", which may tie it to some nodes
+ *   "hostPorts"                     their numbers
  *   "rules"                         as planner_trim_unbound_pod gives them */
 json_t *pod_traits(const json_t *trimmed_pod);
 

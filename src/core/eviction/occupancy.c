@@ -46,7 +46,8 @@ struct occupancy occupancy_of(const struct eviction_view *view, struct model_nod
 
     JSON_FOREACH(pod, json_object_get(view->pods_by_node, node->name))
         if (pod_is_overdue(view, pod))
-            occupancy.has_overdue_pod = true;
+            occupancy.has_overdue_pod |=
+                json_true_at(pod_needs(pod), "gpu") || json_true_at(pod, "preempted");
         else if (!pod_will_leave(view, pod))
             VEC_PUSH(&occupancy.pods, {.pod = pod,
                                        .priority = pod_priority(pod),

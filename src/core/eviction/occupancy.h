@@ -25,7 +25,7 @@ struct occupancy {
     struct model_node *node;
     VEC(struct occupant) pods;
     VEC(struct held_claim *) claims;
-    bool has_overdue_pod; /* so an evicted pod might not end either */
+    bool has_overdue_pod; /* a victim or a GPU pod, so another might not end either */
 };
 
 /* The node must have been through release_leaving. */

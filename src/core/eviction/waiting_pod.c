@@ -56,11 +56,24 @@ static void read_allowance(const struct eviction_view *view, struct waiting_pod 
     const char *name;
     json_t *key;
 
-    json_object_foreach(json_at(pod->object, "unscheduled.claims"), name, key)
-        json_object_set(approvals, name,
-                        json_at(json_object_get(view->claims, json_string_value(key)), "approval"));
+    json_object_foreach(json_at(pod->object, "unscheduled.claims"), name, key) {
+        const json_t *claim = json_object_get(view->claims, json_string_value(key));
+
+        json_object_set(approvals, name, json_at(claim, "approval"));
+        planned_pod_exclude_models(&pod->planned, json_at(claim, "plan.without"));
+    }
     pod->allowance = allowance_make(view->quotas, pod->object, approvals);
-    allowance_apply(&pod->allowance, NULL, &pod->planned);
+    allowance_apply(&pod->allowance, &pod->planned);
+}
+
+/* The scheduler's last answer does not know of the rooms that were planned since. */
+static void avoid_taken_ports(struct waiting_pod *pod, const struct cluster_model *model)
+{
+    JSON_FOREACH(port, json_at(pod_traits(pod->object), "hostPorts"))
+        VEC_FOREACH(resident, &model->residents)
+            JSON_FOREACH(taken, json_object_get(pod_traits(resident->pod), "hostPorts"))
+                if (json_equal(port, taken))
+                    strings_add_once(&pod->planned.refused, resident->node->name);
 }
 
 static bool passes_rules(const struct waiting_pod *pod, const struct model_node *node)
@@ -97,6 +110,7 @@ int waiting_pod_read(const struct eviction_view *view, const struct cluster_mode
     if (unjudged && !scheduler_agrees(out, model))
         return error_set(err, "its %s rule out some nodes, and the planner cannot tell which", unjudged);
     read_allowance(view, out);
+    avoid_taken_ports(out, model);
     out->planned.one_model = planner_demands_one_model(model, &out->planned);
     out->planned.gpus.exact_shares = own_claims;
     out->pieces = out->written.pieces;

@@ -14,6 +14,7 @@ struct planned_pod {
     struct host_amounts host;
     enum placement_mode mode;
     strings refused;                    /* nodes that failed it, for a reason that the planner does not see */
+    json_t *excluded_models;            /* an array, or NULL; see planned_pod_exclude_models */
     const struct model_node *only_node; /* or NULL */
     /* If it is set, a node is used only if it accepts the choice there. */
     bool (*accepts)(const struct planned_pod *pod, const struct model_node *node,

@@ -39,6 +39,15 @@ void planned_pod_clear(struct planned_pod *pod)
     pod_request_clear(&pod->pod_request);
 }
 
+void planned_pod_exclude_models(struct planned_pod *pod, json_t *models)
+{
+    JSON_FOREACH(model, models) {
+        pod->excluded_models = models;
+        pod->gpus.product = pod->gpus.product ? pod->gpus.product : "*";
+        json_object_set_new(pod->gpus.product_cache, json_string_value(model), json_false());
+    }
+}
+
 void plan_clear(struct plan *plan)
 {
     card_choice_clear(&plan->cards);

@@ -9,6 +9,8 @@
 int planned_pod_read(const json_t *object, enum placement_mode mode, bool own_claims, bool flat,
                      struct planned_pod *out, struct error *err);
 void planned_pod_clear(struct planned_pod *pod);
+/* Keeps the pod and its claims off those models. `models` is an array that outlives it, or NULL. */
+void planned_pod_exclude_models(struct planned_pod *pod, json_t *models);
 
 /* Cards of several models are given to a pod only if no node has enough of one. */
 bool planner_demands_one_model(const struct cluster_model *model, const struct planned_pod *pod);

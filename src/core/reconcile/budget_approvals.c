@@ -14,14 +14,13 @@
 struct round {
     const struct approval_inputs *in;
     const struct team *team;
-    const card_kinds *kinds;
     json_t *sent, *verdicts;
     struct actions *out;
 
     int64_t *due;        /* of each cap: what the pods that come earlier have left */
     int64_t *unpromised; /* what no stored or sent approval has taken */
     json_t *handled;     /* by cache key, whether each claim so far has its approval */
-    json_t *refusals;    /* by kind of pod, the message for those that are over */
+    json_t *answers;     /* by kind of pod, the last estimate, as answer_for gives it */
 };
 
 static int64_t amount_of(const json_t *approval, const struct cap *cap)
@@ -103,48 +102,66 @@ static json_t *claims_to_approve(const struct round *round, const json_t *pod, b
     return claims;
 }
 
+/* Pods of one kind get the same answer from the same budget. */
 static char *kind_of(const json_t *pod, json_t *claims)
 {
-    CLEANUP(text_clear) struct text kind = {0};
+    json_auto_t *kind = json_build("[O?,O?]", json_array_get(json_at(pod, "needs"), 0), json_at(pod, "spec"));
     const char *name;
     json_t *claim;
 
-    text_add(&kind, "%s", json_string_value(json_array_get(json_at(pod, "needs"), 0)));
-    json_object_foreach(claims, name, claim) {
-        const char *wanted = json_string_value(json_array_get(json_at(claim, "wanted"), 0));
+    json_object_foreach(claims, name, claim)
+        json_array_append_new(kind, json_build("[s,O?,O?]", name, json_array_get(json_at(claim, "wanted"), 0),
+                                               json_at(claim, "plan.devices")));
 
-        text_add(&kind, " %s %s", name, wanted ? wanted : "");
-    }
-    return text_take(&kind);
+    json_auto_t *fingerprint = json_fingerprint(kind);
+
+    return allocated(json_dumps(fingerprint, JSON_ENCODE_ANY));
 }
 
-static struct estimate estimate_or_refuse(struct round *round, const json_t *pod, json_t *claims)
+/* What is left only shrinks during a run. So a refusal stands, and approvals stand while they fit. */
+static bool still_holds(const struct round *round, const json_t *answer)
+{
+    const char *name;
+    json_t *approval;
+
+    VEC_FOREACH(cap, &round->team->caps) {
+        int64_t sum = 0;
+
+        json_object_foreach(json_at(answer, "approvals"), name, approval)
+            sum += amount_of(approval, cap);
+        if (sum && sum > round->due[cap - round->team->caps.items])
+            return false;
+    }
+    return answer;
+}
+
+/* Gives {"approvals", "excludedModels"}, or {"over", "message"}. */
+static json_t *estimate_anew(const struct round *round, const json_t *pod, json_t *claims)
 {
     const struct approval_inputs *in = round->in;
-    const struct estimate_inputs inputs = {&round->team->caps,
-                                           round->due,
-                                           in->snapshot,
-                                           round->kinds,
-                                           in->objects->of[KIND_DEVICE_CLASS],
-                                           in->flat};
+    card_kinds kinds = card_kinds_of(in->snapshot, in->objects->of[KIND_NODE], pod);
+    const struct estimate_inputs inputs = {
+        &round->team->caps, round->due, in->snapshot, &kinds, in->objects->of[KIND_DEVICE_CLASS], in->flat};
+    CLEANUP(estimate_clear) struct estimate estimate = estimate_pod(&inputs, pod, claims);
+    const struct cap *cap = estimate.short_cap ? estimate.short_cap : round->team->caps.items;
+    CLEANUP_FREE char *needed = cap_format(cap, estimate.needed);
+
+    VEC_FREE(&kinds);
+    if (estimate.approvals)
+        return json_build("{s:O,s:O}", "approvals", estimate.approvals, "excludedModels",
+                          estimate.excluded_models);
+    return json_build("{s:b,s:o}", "over", true, "message",
+                      json_sprintf("Needs %s of %s, which is more than the ResourceQuota %s has left", needed,
+                                   cap->key, json_string_at(cap->quota, "metadata.name")));
+}
+
+static json_t *answer_for(struct round *round, const json_t *pod, json_t *claims)
+{
     CLEANUP_FREE char *kind = kind_of(pod, claims);
-    struct estimate estimate =
-        json_object_get(round->refusals, kind) ? (struct estimate){0} : estimate_pod(&inputs, pod, claims);
 
-    if (!estimate.approvals && estimate.short_cap) {
-        CLEANUP_FREE char *needed = cap_format(estimate.short_cap, estimate.needed);
-
-        json_object_set_new(round->refusals, kind,
-                            json_sprintf("Needs %s of %s, which is more than the ResourceQuota %s has left",
-                                         needed, estimate.short_cap->key,
-                                         json_string_at(estimate.short_cap->quota, "metadata.name")));
-    }
-    if (json_object_get(round->refusals, kind)) {
-        actions_warn(round->out, pod, "OverBudget", "%s",
-                     json_string_value(json_object_get(round->refusals, kind)));
-        timeline_run_within(in->timeline, EVENT_RENEWAL_MS);
-    }
-    return estimate;
+    if (!still_holds(round, json_object_get(round->answers, kind)))
+        json_object_set_new(round->answers, kind, estimate_anew(round, pod, claims));
+    return json_object_get(round->answers, kind);
 }
 
 static void lift_gate(json_t *pod, struct actions *out)
@@ -177,19 +194,20 @@ static void serve(struct round *round, json_t *pod)
 {
     bool ready = true;
     json_auto_t *claims = claims_to_approve(round, pod, &ready);
-    CLEANUP(estimate_clear) struct estimate estimate = estimate_or_refuse(round, pod, claims);
+    json_t *verdict = json_copy(answer_for(round, pod, claims)), *approval;
     const char *name;
-    json_t *approval;
 
-    json_object_foreach(estimate.approvals, name, approval)
+    json_object_set_new(round->verdicts, json_string_at(pod, "uid"), verdict);
+    if (json_true_at(verdict, "over")) {
+        actions_warn(round->out, pod, "OverBudget", "%s", json_string_at(verdict, "message"));
+        timeline_run_within(round->in->timeline, EVENT_RENEWAL_MS);
+        return;
+    }
+    json_object_foreach(json_at(verdict, "approvals"), name, approval)
         ready &= approve_claim(round, pod, name, approval);
-    if (estimate.approvals && ready)
+    json_object_set_new(verdict, "approved", json_boolean(ready));
+    if (ready)
         lift_gate(pod, round->out);
-    json_object_set_new(round->verdicts, json_string_at(pod, "uid"),
-                        estimate.approvals
-                            ? json_build("{s:O,s:O,s:b}", "approvals", estimate.approvals, "excludedModels",
-                                         estimate.excluded_models, "approved", ready)
-                            : json_build("{s:b}", "over", true));
 }
 
 static int compare_pods(const void *left, const void *right)
@@ -202,14 +220,14 @@ static void serve_team(struct round *round, struct team *team)
     size_t count = team->caps.count;
     CLEANUP_FREE int64_t *due = xcalloc(count, sizeof(*due)),
                          *unpromised = xcalloc(count, sizeof(*unpromised));
-    json_auto_t *handled = json_object(), *refusals = json_object();
+    json_auto_t *handled = json_object(), *answers = json_object();
     struct round own = *round;
 
     own.team = team;
     own.due = due;
     own.unpromised = unpromised;
     own.handled = handled;
-    own.refusals = refusals;
+    own.answers = answers;
     for (size_t i = 0; i < count; i++)
         due[i] = unpromised[i] = team->caps.items[i].limit - team->used[i];
     count_promises(&own);
@@ -227,8 +245,7 @@ static void serve_team(struct round *round, struct team *team)
 json_t *budget_approvals_decide(const struct approval_inputs *inputs, json_t *sent, struct actions *out)
 {
     CLEANUP(teams_clear) teams list = teams_read(inputs->objects, inputs->snapshot);
-    card_kinds kinds = {0};
-    struct round round = {.in = inputs, .kinds = &kinds, .sent = sent, .verdicts = json_object(), .out = out};
+    struct round round = {.in = inputs, .sent = sent, .verdicts = json_object(), .out = out};
     const char *key;
     json_t *write;
     void *next;
@@ -237,12 +254,8 @@ json_t *budget_approvals_decide(const struct approval_inputs *inputs, json_t *se
         if (!json_equal(json_at(write, "version"),
                         json_at(claim_at(&round, key), "metadata.resourceVersion")))
             json_object_del(sent, key);
-    VEC_FOREACH(team, &list) {
-        if (team->waiting.count && !kinds.count)
-            kinds = card_kinds_of(inputs->snapshot);
+    VEC_FOREACH(team, &list)
         serve_team(&round, team);
-    }
-    VEC_FREE(&kinds);
     return round.verdicts;
 }
 

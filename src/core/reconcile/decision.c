@@ -66,6 +66,8 @@ static json_t *make_claim(const struct draft *draft, const struct container_entr
         }
         VEC_FREE(&pieces);
     }
+    if (json_object_set(plan, "without", draft->pod->excluded_models) == 0)
+        claim_exclude_models(spec, draft->pod->excluded_models);
     return claim_object(draft->pod->object, name, spec, plan, orders ? plan_node_label(draft->node) : NULL);
 }
 

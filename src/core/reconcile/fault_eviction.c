@@ -1,5 +1,6 @@
 #include "core/reconcile/fault_eviction.h"
 
+#include "core/card/xid.h"
 #include "core/eviction/view.h"
 #include "core/offer/exact_share.h"
 
@@ -19,12 +20,13 @@ struct run {
     json_t *pods_by_uid;
 };
 
-/* A missing driver is no fault of a card: it is being installed or upgraded. */
+/* A missing driver is no fault of a card: it is being installed or upgraded. An unknown Xid may be harmless.
+ */
 static const char *fault_of(const struct offer *offer)
 {
     const char *fault = offer ? after_prefix(offer->closed, "unhealthy: ") : NULL;
 
-    return streq(fault, "there is no driver") ? NULL : fault;
+    return streq(fault, "there is no driver") || streq(fault, UNKNOWN_XID) ? NULL : fault;
 }
 
 static bool has_fault(const struct fit_card *card)

@@ -26,6 +26,7 @@ struct run {
     struct eviction_view view;
     struct running_plans plans;
     unsigned moves_left;
+    unsigned searches; /* that have had to look for evictions */
     struct make_room_result result;
 };
 
@@ -64,14 +65,18 @@ static void forget_saved_plans(struct run *run)
     }
 }
 
-static void back_off(struct run *run, const char *uid)
+static void back_off(struct run *run, const char *uid, const json_t *failure)
 {
-    json_int_t failures = json_integer_at(json_object_get(run->memory->backoffs, uid), "failures");
+    json_t *record = json_ensure(run->memory->backoffs, uid, json_build("{s:[]}", "nodes"));
+    json_int_t failures = json_integer_at(record, "failures");
     int64_t wait_ms = run->in->policy.timeout_ms << MIN(failures, BACKOFF_DOUBLINGS_MAX);
 
-    json_object_set_new(run->memory->backoffs, uid,
-                        json_build("{s:I,s:I}", "failures", failures + 1, "until",
-                                   (json_int_t)(run->in->timeline->now_ms + wait_ms)));
+    json_object_update_new(record, json_build("{s:I,s:I}", "failures", failures + 1, "until",
+                                              (json_int_t)(run->in->timeline->now_ms + wait_ms)));
+    if (json_true_at(failure, "moves"))
+        json_object_set_new(record, "moves", json_true());
+    else
+        json_array_append(json_at(record, "nodes"), json_at(failure, "node"));
 }
 
 static void forget_old_records(struct run *run)
@@ -123,7 +128,7 @@ static void advance_plans(struct run *run)
     for (; run->moves_left > steps.moves_left; run->moves_left--)
         VEC_PUSH(&run->memory->moves, in->timeline->now_ms);
     json_object_foreach(gave_up, uid, value)
-        back_off(run, uid);
+        back_off(run, uid, value);
 }
 
 static int compare_waiting(const void *left, const void *right)
@@ -206,8 +211,30 @@ static char *kind_of(const struct eviction_view *view, const json_t *pod)
     return allocated(json_dumps(fingerprint, JSON_ENCODE_ANY));
 }
 
+/* What has failed for the pod before is tried again only if there is no other way. */
+static struct room_found search_for(const struct run *run, struct cluster_model *model,
+                                    struct waiting_pod *pod)
+{
+    const json_t *failed = json_object_get(run->memory->backoffs, json_string_at(pod->object, "uid"));
+    struct eviction_view view = run->view;
+    strings *refused = &pod->planned.refused;
+    size_t refused_before = refused->count;
+
+    view.policy.defragment = json_true_at(failed, "moves") ? DEFRAGMENT_OFF : view.policy.defragment;
+    JSON_FOREACH(node, json_at(failed, "nodes"))
+        strings_add_once(refused, json_string_value(node));
+
+    struct room_found found = room_search(&view, model, pod, run->in->now_ms);
+
+    if (found.node || !failed)
+        return found;
+    while (refused->count > refused_before)
+        free(refused->items[--refused->count]);
+    return room_search(&run->view, model, pod, run->in->now_ms);
+}
+
 /* Returns whether the pod has a place now. */
-static bool serve(struct run *run, struct cluster_model *model, json_t *object, json_t *kept)
+static bool serve(struct run *run, struct cluster_model *model, json_t *object)
 {
     CLEANUP(waiting_pod_clear) struct waiting_pod pod;
     ERROR(doubt);
@@ -217,10 +244,11 @@ static bool serve(struct run *run, struct cluster_model *model, json_t *object, 
         return false;
     }
 
-    struct room_found found = room_search(&run->view, model, &pod, run->in->now_ms);
-    size_t evictions = json_array_size(json_at(found.plan, "evict"));
+    struct room_found found = search_for(run, model, &pod);
+    json_auto_t *plan = found.plan;
+    size_t evictions = json_array_size(json_at(plan, "evict"));
 
-    json_array_append_new(kept, found.plan);
+    run->searches += !found.node || evictions;
     if (!found.node && pod.written.unknown_selector)
         actions_warn(run->out, object, "NoRoomMade",
                      "Evicts nobody for this pod, since the planner cannot evaluate its selector %.300s",
@@ -236,7 +264,7 @@ static bool serve(struct run *run, struct cluster_model *model, json_t *object, 
     run->moves_left -= json_true_at(found.plan, "moves") ? (unsigned)MIN(evictions, run->moves_left) : 0;
     apply_plan(&run->view, model, found.node, found.plan);
     if (evictions)
-        save_plan(run, found.node->name, json_string_at(object, "uid"), json_incref(found.plan));
+        save_plan(run, found.node->name, json_string_at(object, "uid"), TAKE(plan));
     return true;
 }
 
@@ -247,8 +275,8 @@ static void serve_all(struct run *run, const pod_list *waiting)
     CLEANUP(reservations_clear)
     struct reservations future = reservations_after_evictions(in->objects, in->snapshot(in->snapshot_context),
                                                               &run->plans, &run->view);
-    json_auto_t *claims = json_object(), *without_room = json_object(), *kept = json_array();
-    size_t searches = 0, skipped = TAKE(run->memory->first_search);
+    json_auto_t *claims = json_object(), *without_room = json_object();
+    size_t skipped = TAKE(run->memory->first_search);
     const char *key;
     json_t *pod;
 
@@ -259,12 +287,12 @@ static void serve_all(struct run *run, const pod_list *waiting)
 
         if (!claims_are_new(claims, *each) || json_object_get(without_room, kind))
             continue;
-        if (json_object_size(without_room) >= skipped && searches++ == SEARCHES_PER_RUN) {
+        if (json_object_size(without_room) >= skipped && run->searches == SEARCHES_PER_RUN) {
             run->memory->first_search = json_object_size(without_room);
             run->result.wants_search = true;
             return;
         }
-        if (json_object_size(without_room) < skipped || !serve(run, &future.model, *each, kept))
+        if (json_object_size(without_room) < skipped || !serve(run, &future.model, *each))
             json_object_set_new(without_room, kind, json_true());
     }
     timeline_run_within(in->timeline, RECHECK_MS);

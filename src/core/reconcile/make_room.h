@@ -21,8 +21,9 @@ struct make_room_inputs {
 /* What one run leaves for the next. A zeroed one is empty, and losing it loses nothing that pods depend on.
  */
 struct make_room_memory {
-    json_t *unsaved;     /* as for running_plans_read, until the caches show them */
-    json_t *backoffs;    /* by UID, for the pods whose plans have failed: {"failures", "until"} */
+    json_t *unsaved; /* as for running_plans_read, until the caches show them */
+    json_t
+        *backoffs; /* by UID, for the pods whose plans have failed: {"failures", "until", "moves", "nodes"} */
     VEC(int64_t) moves;  /* when each of the last minute's was made */
     size_t first_search; /* how many kinds of waiting pod the last run left out at its start */
 };

@@ -76,6 +76,8 @@ static enum need need_of(struct run *run, const struct pending_pod *pod)
         return NEED_NOTHING;
     if (pending_pod_node(pod))
         return plan_has_failed(run, pod) ? NEED_FALLBACK : NEED_NOTHING;
+    if (!plans_exclude_alike(json_at(pod->plan, "without"), json_at(pod->budget, "excludedModels")))
+        return NEED_PLAN;
     /* A nomination would be the scheduler's, which is making room by preemption. */
     return json_at(pod->object, "planning.nominated") ? NEED_NOTHING : NEED_ROOM;
 }
@@ -112,6 +114,7 @@ static struct planned_pod read_pod(struct run *run, const struct pending_pod *pe
 
     planned_pod_read(pending->object, run->in->mode, has_own_claims(pending),
                      run->in->claims.flat && !has_own_claims(pending), &pod, &ignored);
+    planned_pod_exclude_models(&pod, json_at(pending->budget, "excludedModels"));
     if (avoids_refused_nodes(run, pending))
         pod.refused = json_to_strings(json_at(pending->plan, "refused"));
     return pod;
@@ -157,7 +160,7 @@ static json_t *plan_pod(struct run *run, struct pending_pod *pending, bool only_
     struct allowance allowance = allowance_make(pending->budget ? run->in->objects->of[KIND_QUOTA] : NULL,
                                                 pending->object, json_at(pending->budget, "approvals"));
 
-    allowance_apply(&allowance, json_at(pending->budget, "excludedModels"), &pod);
+    allowance_apply(&allowance, &pod);
 
     CLEANUP(plan_clear) struct plan plan = planner_choose(&run->reservations.model, &pod);
 

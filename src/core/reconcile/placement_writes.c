@@ -36,9 +36,15 @@ bool claims_were_refused(const struct placement_writes *writes, const struct pen
     return false;
 }
 
+bool plans_exclude_alike(const json_t *a, const json_t *b)
+{
+    return json_equal(a, b) || (!json_array_size(a) && !json_array_size(b));
+}
+
 static bool are_same_plans(const json_t *a, const json_t *b)
 {
-    return streq(json_string_at(a, "node"), json_string_at(b, "node")) &&
+    return plans_exclude_alike(json_at(a, "without"), json_at(b, "without")) &&
+           streq(json_string_at(a, "node"), json_string_at(b, "node")) &&
            json_integer_at(a, "plans") == json_integer_at(b, "plans") &&
            (!json_at(a, "devices") || json_equal(json_at(a, "devices"), json_at(b, "devices")));
 }

@@ -19,5 +19,7 @@ void placement_writes_clear(struct placement_writes *writes);
 /* Call it for the pods in their order. It adds the pod's next writes, and drops its decision once the caches
  * show it. */
 void placement_write(struct placement_writes *writes, struct pending_pod *pod);
+/* Compares two arrays of excluded models, of which either may be NULL. */
+bool plans_exclude_alike(const json_t *a, const json_t *b);
 /* Whether the API server has refused one of the pod's claims, as a quota does. */
 bool claims_were_refused(const struct placement_writes *writes, const struct pending_pod *pod);

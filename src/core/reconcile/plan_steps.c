@@ -193,7 +193,8 @@ static void advance_room(struct progress *plan, json_t *room)
 
     if (prepared && settled && state.free)
         handover_allocate(&handover);
-    plan->ready &= settled && (prepared || !is_named);
+    /* A replacement may have to wait for its budget until its predecessor has ended. */
+    plan->ready &= settled && (prepared || json_at(room, "replaces"));
     json_array_append_new(plan->rooms, pod && !is_named ? naming(room, pod) : json_incref(room));
 }
 
@@ -201,15 +202,16 @@ static void advance_room(struct progress *plan, json_t *room)
  * so once one is sent, only the API server judges the budgets. */
 static void check_evictions(struct progress *plan)
 {
-    const struct eviction_view *view = plan->steps->view;
+    struct eviction_view view = *plan->steps->view;
 
+    view.quotas = NULL; /* The pods that wait for a GPU budget now may be this plan's own replacements. */
     if (!plan->moves && !plan->waiting)
         fail(plan, "its pod no longer waits");
     VEC_FOREACH(pod, &plan->staying) {
         CLEANUP_FREE char *obstacle =
             plan->failure || plan->sent
                 ? NULL
-                : (plan->moves ? move_obstacle : preemption_obstacle)(view, *pod, plan->waiting);
+                : (plan->moves ? move_obstacle : preemption_obstacle)(&view, *pod, plan->waiting);
 
         if (obstacle || !streq(json_string_at(*pod, "node"), plan->stored->node))
             fail(plan, "a pod in the way %s", obstacle ? obstacle : "is on another node");
@@ -324,7 +326,8 @@ static void abandon(struct progress *plan, json_t *evict)
     if (plan->waiting && !waiting_keeps_room) {
         handover_undo(plan->waiting, plan->stored->node, steps->out);
         actions_warn(steps->out, plan->waiting, "NoRoomMade", "Gave up making room, since %s", plan->failure);
-        json_object_set_new(steps->gave_up, json_string_at(plan->waiting, "uid"), json_true());
+        json_object_set_new(steps->gave_up, json_string_at(plan->waiting, "uid"),
+                            json_build("{s:s,s:b}", "node", plan->stored->node, "moves", plan->moves));
     }
 }
 

@@ -19,7 +19,7 @@ struct plan_steps {
     struct actions *out;
 
     unsigned moves_left; /* under the rate limit */
-    json_t *gave_up;     /* gets the UIDs of the waiting pods that lose their room */
+    json_t *gave_up;     /* by UID, gets {"node", "moves"} for each waiting pod that loses its room */
 };
 
 /* Gives the plan as it should now be stored, or JSON null once it is over. It evicts and allocates only if

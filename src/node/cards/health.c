@@ -27,6 +27,11 @@ static void add_fault(struct card_state *state, unsigned xid, struct place place
     VEC_FOREACH(fault, &history->faults)
         if (place_equal(&fault->place, &place)) {
             fault->since = (uint64_t)time(NULL);
+            if (xid_is_known(fault->xid) || !xid_is_known(xid))
+                return;
+            fault->xid = xid;
+            node_save_history(node);
+            trigger_now(node->env->reconcile);
             return;
         }
 

@@ -1,6 +1,7 @@
 #include "node/state/offer_status.h"
 
 #include "core/api/reservation.h"
+#include "core/card/xid.h"
 #include "node/state/exact_offers.h"
 
 struct place place_of_offer(const struct offer *offer)
@@ -53,8 +54,11 @@ static const char *why_unhealthy(const struct card_state *state, const struct of
     if (card->failure)
         return "unhealthy: the card cannot be read";
     VEC_FOREACH(fault, &history->faults)
-        if (places_overlap(card, &fault->place, &place))
+        if (places_overlap(card, &fault->place, &place) && (fault->confirmed || xid_is_known(fault->xid)))
             return "unhealthy: a fatal Xid";
+    VEC_FOREACH(fault, &history->faults)
+        if (places_overlap(card, &fault->place, &place))
+            return "unhealthy: " UNKNOWN_XID;
     /* If a fault is on record, its place says which offers are affected. */
     return card->needs_recovery && !history->faults.count ? "unhealthy: the driver asks for a reset" : NULL;
 }
