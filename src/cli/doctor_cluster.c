@@ -1,11 +1,14 @@
 #include "cli/doctor.h"
 
+#include "cli/chart_objects.h"
 #include "controller/webhook/webhook_config.h"
+#include "core/budget/quota.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/dra/claim.h"
 #include "core/dra/resource_slices.h"
-#include "core/planner/objects.h"
 #include "kube/version.h"
+
+#include <time.h>
 
 #define RESOURCE_API "/apis/resource.k8s.io/v1"
 #define REGISTRATION_PATH                                                                                    \
@@ -123,8 +126,8 @@ static bool has_list(const struct cluster_check *run, enum list list, const char
     return !failure->message;
 }
 
-/* Only the MutatingWebhookConfiguration says which resource names the webhook leaves alone. A quota on those
- * names still works. */
+/* Only the MutatingWebhookConfiguration says which resource names the webhook leaves alone. Kubernetes counts
+ * a quota on those names. */
 static void examine_quotas(const struct cluster_check *run)
 {
     json_auto_t *registration = NULL;
@@ -136,6 +139,44 @@ static void examine_quotas(const struct cluster_check *run)
         return;
     }
     check_quotas(run->findings, run->lists[LIST_QUOTAS].items, registration_pod_filter(registration));
+}
+
+static json_t *keep_daemon_pod(json_t *pod)
+{
+    return trim_daemon_pod(pod, chart_component_of_pod(pod));
+}
+
+static json_t *keep_daemon_workload(json_t *workload)
+{
+    return trim_daemon_workload(workload, chart_component_of_workload(workload));
+}
+
+/* Any tenant can give a pod the chart's labels, so only those of the release's namespace count. */
+static void examine_daemons(const struct cluster_check *run, const struct snapshot *snapshot)
+{
+    CLEANUP_FREE char *namespace = NULL;
+    ERROR(err);
+
+    if (chart_find_namespace(run->kube, &namespace, &err) < 0 || !namespace) {
+        report_add(run->findings, CHECK_DAEMONS, LEVEL_SKIPPED, "%s",
+                   err.message ? err.message : "gpucarve's chart is not installed");
+        return;
+    }
+
+    CLEANUP_FREE char *pods =
+        kube_path("/api/v1/namespaces/%s/pods?labelSelector=" CHART_SELECTOR, namespace);
+    CLEANUP_FREE char *sets =
+        kube_path("/apis/apps/v1/namespaces/%s/daemonsets?labelSelector=" CHART_SELECTOR, namespace);
+    struct kube_listing lists[] = {{.path = pods, .keep = keep_daemon_pod},
+                                   {.path = sets, .keep = keep_daemon_workload}};
+
+    kube_list_many(run->kube, lists, COUNT_OF(lists));
+    if (lists[0].failure.message)
+        report_add(run->findings, CHECK_DAEMONS, LEVEL_SKIPPED, "%s", lists[0].failure.message);
+    else
+        check_daemons(run->findings, snapshot, lists[1].items, lists[0].items);
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        kube_listing_clear(&lists[i]);
 }
 
 static bool serves_only_device_plugins(const struct snapshot *snapshot)
@@ -183,6 +224,7 @@ static char *examine_lists(struct cluster_check *run, unsigned minor, const char
                                                 .claims = TAKE(lists[LIST_CLAIMS].items),
                                                 .nodes = TAKE(lists[LIST_NODES].items)});
 
+    examine_daemons(run, &snapshot);
     examine_dra(run, &snapshot, minor, has_dra);
     if (has_list(run, LIST_PODS, CHECK_VISIBLE_DEVICES))
         check_visible_devices(run->findings, lists[LIST_PODS].items);
@@ -196,6 +238,8 @@ static char *examine_lists(struct cluster_check *run, unsigned minor, const char
     if (snapshot_card_count(&snapshot) && has_list(run, LIST_PODS, CHECK_STRANDED) &&
         has_list(run, LIST_CLAIMS, CHECK_STRANDED))
         check_stranded_cards(run->findings, &snapshot, lists[LIST_PODS].items);
+    if (has_dra && has_list(run, LIST_NODES, CHECK_EVICTIONS))
+        check_evictions(run->findings, snapshot.objects.nodes, time(NULL));
     check_runtime_versions(run->findings, &snapshot);
 
     JSON_FOREACH(trimmed, snapshot.objects.nodes)
@@ -227,10 +271,10 @@ char *examine_cluster(report *findings, const struct cluster_options *connection
         .lists =
             {
                 [LIST_RESOURCE_SLICES] = {.path = RESOURCE_SLICES_PATH, .keep = trim_resource_slice},
-                [LIST_NODES] = {.path = "/api/v1/nodes", .keep = planner_trim_node},
+                [LIST_NODES] = {.path = "/api/v1/nodes", .keep = trim_node_for_doctor},
                 [LIST_CLAIMS] = {.path = "/apis/resource.k8s.io/v1/resourceclaims", .keep = trim_claim},
                 [LIST_PODS] = {.path = "/api/v1/pods", .keep = trim_pod_for_doctor},
-                [LIST_QUOTAS] = {.path = "/api/v1/resourcequotas", .keep = trim_quota},
+                [LIST_QUOTAS] = {.path = "/api/v1/resourcequotas", .keep = trim_budget},
                 [LIST_EVENTS] = {.path = "/api/v1/events?fieldSelector=involvedObject.kind=Node,type=Warning",
                                  .keep = trim_node_event},
             },

@@ -1,217 +1,167 @@
-#include "view/why.h"
-
 #include "base/format.h"
-#include "cli/cluster_client.h"
-#include "cli/eviction_policy.h"
 #include "cli/terminal.h"
-#include "core/budget/quota.h"
-#include "core/cluster/node_filter.h"
-#include "core/cluster/trimmed_objects.h"
-#include "core/reconcile/cached_objects.h"
+#include "cli/why_pod.h"
+#include "view/why_workload.h"
 
 #include <stdio.h>
-#include <time.h>
 
-#define BLOCKERS_READ_MAX 64
+/* The most pods of a workload that are examined for one with a problem. */
+#define PODS_EXAMINED_MAX 16
 
 static struct cluster_options connection;
 static const char *namespace, *output = "text";
 
-/* POD, pod/POD as kubectl prints it, or NAMESPACE/POD as gpucarve status does. */
-static int get_pod(const struct cluster_client *client, const char *operand, json_t **out, struct error *err)
+/* `pod` and `workload` may each be NULL. */
+static void print_answer(const struct why_answer *answer, const char *home, const json_t *pod,
+                         const struct workload *workload)
 {
-    const char *slash = strchr(operand, '/'), *name = slash ? slash + 1 : operand;
-    CLEANUP_FREE char *prefix = slash ? xstrndup(operand, (size_t)(slash - operand)) : NULL;
-    const char *home = namespace ? namespace : kube_namespace(client->kube);
-
-    if (prefix && !streq(prefix, "pod") && !streq(prefix, "pods"))
-        home = prefix;
-
-    CLEANUP_FREE char *path = kube_path("/api/v1/namespaces/%s/pods/%s", home, name);
-    CLEANUP_FREE char *clean_home = printable(home), *clean_name = printable(name);
-
-    if (kube_call_now(client->kube, KUBE_GET, path, NULL, out, err) == 0)
-        return 0;
-    if (err->code != HTTP_STATUS_NOT_FOUND)
-        return -1;
-    error_format(err, 0, "namespace \"%s\" has no pod \"%s\"", clean_home, clean_name);
-    return error_hint(err,
-                      "name its namespace with -n; for a workload that makes no pod, see kubectl get events");
-}
-
-static int get_claims(const struct cluster_client *client, const json_t *pod, json_t *claims,
-                      struct error *err)
-{
-    json_auto_t *names = pod_claim_names(pod);
-    const char *key;
-    json_t *name, *claim;
-
-    json_object_foreach(names, key, name) {
-        if (!json_is_string(name))
-            continue;
-
-        CLEANUP_FREE char *path =
-            kube_path("/apis/resource.k8s.io/v1/namespaces/%s/resourceclaims/%s",
-                      json_string_at(pod, "metadata.namespace"), json_string_value(name));
-
-        if (kube_call_now(client->kube, KUBE_GET, path, NULL, &claim, err) == 0)
-            json_object_set_new(claims, key, claim);
-        else if (err->code != HTTP_STATUS_NOT_FOUND)
-            return -1;
-    }
-    error_clear(err);
-    return 0;
-}
-
-/* Events only add detail, so it is not an error if the user may not read them. */
-static json_t *get_events(const struct cluster_client *client, const json_t *pod)
-{
-    CLEANUP_FREE char *path =
-        kube_path("/api/v1/namespaces/%s/events?fieldSelector=involvedObject.uid=%s",
-                  json_string_at(pod, "metadata.namespace"), json_string_at(pod, "metadata.uid"));
-    json_auto_t *list = NULL;
-    ERROR(ignored);
-
-    kube_list_now(client->kube, path, &list, &ignored);
-    return json_incref(json_at(list, "items"));
-}
-
-/* A card that several nodes can reach is a pool of its own. */
-static bool uses_other_pools(json_t *claims, const char *node)
-{
-    const char *key;
-    json_t *claim;
-
-    json_object_foreach(claims, key, claim)
-        JSON_FOREACH(result, json_at(claim, "status.allocation.devices.results"))
-            if (streq(json_string_at(result, "driver"), DRIVER_NAME) &&
-                !streq(json_string_at(result, "pool"), node))
-                return true;
-    return false;
-}
-
-/* For a scheduled pod it is enough to read its node's offers and its own claims, which takes fewer rights. */
-static int get_snapshot(const struct cluster_client *client, struct why_input *input, struct snapshot *out,
-                        struct error *err)
-{
-    const char *node = json_string_at(input->pod, "spec.nodeName"), *key;
-    CLEANUP(object_lists_clear)
-    struct object_lists lists = object_lists_make(uses_other_pools(input->claims, node) ? NULL : node);
-    json_t *claim;
-
-    if (!json_object_size(input->claims))
-        return 0;
-    lists.of[OBJECTS_NODES].keep = trim_node_for_placement;
-    lists.of[OBJECTS_WAITING_PODS].path = NULL;
-    if (node)
-        lists.of[OBJECTS_CLAIMS].path = lists.of[OBJECTS_NODES].path = NULL;
-    object_lists_fetch(&lists, client);
-    for (enum object_kind kind = 0; kind <= OBJECTS_CLAIMS; kind++) {
-        if (lists.of[kind].failure.code == HTTP_STATUS_FORBIDDEN)
-            input->forbidden = true;
-        else if (object_lists_check(&lists, kind, err) < 0)
-            return -1;
-    }
-    if (node) {
-        lists.of[OBJECTS_CLAIMS].items = json_array();
-        json_object_foreach(input->claims, key, claim)
-            json_array_append_new(lists.of[OBJECTS_CLAIMS].items, trim_claim(claim));
-    }
-    *out = object_lists_to_snapshot(&lists);
-    return 0;
-}
-
-/* Adds an object to those by key. Takes over `path`. */
-static bool get_trimmed(struct kube *kube, char *path, json_t *(*trim)(json_t *object), json_t *trimmed)
-{
-    CLEANUP_FREE char *owned = path;
-    json_auto_t *reply = NULL, *items = json_array(), *by_key = NULL;
-    ERROR(ignored);
-
-    if (kube_call_now(kube, KUBE_GET, owned, NULL, &reply, &ignored) < 0)
-        return false;
-    if (!json_at(reply, "items"))
-        json_array_append_new(items, trim(reply));
-    JSON_FOREACH(item, json_at(reply, "items"))
-        json_array_append_new(items, trim(item));
-    by_key = objects_by_key(items);
-    return json_object_update(trimmed, by_key) == 0;
-}
-
-/* This only adds detail, so it leaves out a pod of which the user may not read everything. */
-static void add_obstacles(struct kube *kube, json_t *pod, struct why_answer *answer)
-{
-    json_auto_t *pods = json_object(), *namespaces = json_object(), *budgets = json_object();
-    json_auto_t *waiting = cached_pod(pod);
-    CLEANUP(eviction_view_clear)
-    struct eviction_view view = {.pods = pods, .namespaces = namespaces, .now_s = time(NULL)};
-    ERROR(ignored);
-
-    if (!json_array_size(answer->waits_for) || !json_at(waiting, "unscheduled") ||
-        eviction_policy_fetch(kube, &view.policy, &ignored) < 0)
-        return;
-    JSON_FOREACH(entry, answer->waits_for) {
-        const char *home = json_string_at(entry, "namespace");
-
-        if (entry_index < BLOCKERS_READ_MAX &&
-            (json_object_get(namespaces, home) ||
-             (get_trimmed(kube, kube_path("/apis/policy/v1/namespaces/%s/poddisruptionbudgets", home),
-                          trim_disruption_budget, budgets) &&
-              get_trimmed(kube, kube_path("/api/v1/namespaces/%s", home), cached_namespace, namespaces))))
-            get_trimmed(kube, kube_path("/api/v1/namespaces/%s/pods/%s", home, json_string_at(entry, "pod")),
-                        cached_pod, pods);
-    }
-    eviction_view_index(&view, budgets, &(stored_plans){0});
-    why_add_obstacles(&view, waiting, answer);
-}
-
-static int run(const strings *operands, struct error *err)
-{
-    CLEANUP(cluster_client_close) struct cluster_client client = {0};
-    CLEANUP(snapshot_clear) struct snapshot snapshot = {0};
-    json_auto_t *pod = NULL, *claims = json_object();
-
-    if (operands->count != 1)
-        return error_set(err, "name one pod, as in: gpucarve why trainer-0 -n research");
-    if (cluster_client_open(&connection, &client, err) < 0 ||
-        get_pod(&client, operands->items[0], &pod, err) < 0 || get_claims(&client, pod, claims, err) < 0)
-        return -1;
-
-    json_auto_t *events = get_events(&client, pod), *quotas = json_object();
-    struct why_input input = {.pod = pod, .events = events, .claims = claims, .snapshot = &snapshot};
-
-    if (get_trimmed(
-            client.kube,
-            kube_path("/api/v1/namespaces/%s/resourcequotas", json_string_at(pod, "metadata.namespace")),
-            trim_budget, quotas))
-        input.quotas = quotas;
-    if (get_snapshot(&client, &input, &snapshot, err) < 0)
-        return -1;
-
-    CLEANUP(why_answer_clear) struct why_answer answer = why_explain(&input);
-
-    add_obstacles(client.kube, pod, &answer);
-
     CLEANUP(text_clear) struct text lines = {0};
-    json_auto_t *json = why_answer_to_json(&answer, pod);
+    json_auto_t *json = why_answer_to_json(answer, pod);
 
-    text_add_wrapped(&lines, answer.text.data, 0, terminal_inspect().width);
+    if (workload) {
+        json_object_set_new(json, "namespace", json_from_text(home));
+        json_object_set_new(
+            json, "workload",
+            json_build("{s:s, s:o}", "kind", workload->kind->name, "name", json_from_text(workload->name)));
+    }
+    text_add_wrapped(&lines, answer->text.data, 0, terminal_inspect().width);
+    if (answer->command)
+        text_add(&lines, "  %s\n", answer->command);
     if (streq(output, "json"))
         print_json(json, false);
     else
         fputs(lines.data, stdout);
+}
+
+static int answer_for_pod(const struct cluster_client *client, const char *home, json_t *pod,
+                          struct error *err)
+{
+    CLEANUP(why_answer_clear) struct why_answer answer = {0};
+    CLEANUP(workload_clear) struct workload owner = {0};
+    ERROR(ignored);
+    bool has_owner = !json_at(pod, "spec.nodeName") && deployment_of_pod(pod, &owner) &&
+                     get_workload(client->kube, home, &owner, &ignored) == 0;
+
+    if (explain_pod(client, pod, has_owner ? &owner : NULL, &answer, err) < 0)
+        return -1;
+    print_answer(&answer, home, pod, NULL);
     return 0;
+}
+
+/* Explains the first pod that has a problem, or else the first. Pods may go meanwhile, even all. */
+static int explain_worst_pod(const struct cluster_client *client, const char *home,
+                             const struct workload *workload, json_t *events, json_t **worst,
+                             struct why_answer *out, struct error *err)
+{
+    CLEANUP(strings_clear) strings names = why_workload_suspects(workload, events);
+
+    for (size_t i = 0; i < names.count && i < PODS_EXAMINED_MAX && !(*worst && why_found_problem(out)); i++) {
+        CLEANUP(why_answer_clear) struct why_answer answer = {0};
+        json_auto_t *pod = NULL;
+
+        if (get_pod(client->kube, home, names.items[i], &pod, err) < 0) {
+            if (err->code != HTTP_STATUS_NOT_FOUND)
+                return -1;
+            error_clear(err);
+            continue;
+        }
+        if (explain_pod(client, pod, workload, &answer, err) < 0)
+            return -1;
+        if (!*worst || why_found_problem(&answer)) {
+            why_answer_clear(out);
+            *out = answer;
+            answer = (struct why_answer){0};
+            json_decref(*worst);
+            *worst = TAKE(pod);
+        }
+    }
+    return *worst ? 0 : error_set(err, "the workload's pods went while they were read; try again");
+}
+
+static int answer_for_workload(const struct cluster_client *client, const char *home,
+                               const struct workload_kind *kind, const char *name, struct error *err)
+{
+    CLEANUP(why_answer_clear) struct why_answer answer = {0};
+    CLEANUP(workload_clear) struct workload workload = {.kind = kind, .name = xstrdup(name)};
+    CLEANUP_FREE char *path = kube_path("/api/v1/namespaces/%s/events?fieldSelector=type=Warning", home);
+    CLEANUP(kube_listing_clear) struct kube_listing events = {.path = path, .keep = trim_workload_event};
+    json_auto_t *pod = NULL;
+
+    if (get_workload(client->kube, home, &workload, err) < 0)
+        return -1;
+    kube_list_many(client->kube, &events, 1);
+    if (!why_workload_lacks_pods(&workload, events.items, &answer)) {
+        if (explain_worst_pod(client, home, &workload, events.items, &pod, &answer, err) < 0)
+            return -1;
+        why_workload_summarize(&workload, &answer);
+    }
+    print_answer(&answer, home, pod, &workload);
+    return 0;
+}
+
+/* A pod's events outlast it, and may say why it went. */
+static int fail_for_missing_pod(struct kube *kube, const char *home, const char *name, struct error *err)
+{
+    CLEANUP_FREE char *path =
+        kube_path("/api/v1/namespaces/%s/events?fieldSelector=involvedObject.kind=Pod,involvedObject.name=%s",
+                  home, name);
+    CLEANUP_FREE char *clean_home = printable(home), *clean_name = printable(name);
+    json_auto_t *events = NULL;
+    ERROR(ignored);
+
+    kube_list_now(kube, path, &events, &ignored);
+
+    const char *cause = eviction_cause(json_at(events, "items"));
+    CLEANUP_FREE char *clean_cause = cause ? printable(cause) : NULL;
+
+    error_format(err, 0, "namespace \"%s\" has no pod \"%s\"", clean_home, clean_name);
+    if (cause)
+        return error_hint(err, "it had one, whose events say: %s", clean_cause);
+    return error_hint(
+        err, "name its namespace with -n; for a workload, write its kind too, as in deployment/NAME");
+}
+
+/* The operand is POD, KIND/NAME as kubectl prints it, or NAMESPACE/POD as gpucarve status does. A namespace
+ * may be named like a kind, so a pod is looked for first. */
+static int run(const strings *operands, struct error *err)
+{
+    if (operands->count != 1)
+        return error_set(err, "name one pod or workload, as in: gpucarve why trainer-0 -n research");
+
+    CLEANUP(cluster_client_close) struct cluster_client client = {0};
+    const char *operand = operands->items[0], *slash = strchr(operand, '/');
+    const char *name = slash ? slash + 1 : operand;
+    CLEANUP_FREE char *prefix = slash ? xstrndup(operand, (size_t)(slash - operand)) : xstrdup("pod");
+    const struct workload_kind *kind = workload_kind_named(prefix);
+    json_auto_t *pod = NULL;
+
+    if (!*name || !*prefix || strchr(name, '/'))
+        return error_set(err, "write POD, NAMESPACE/POD or KIND/NAME, as in: gpucarve why deployment/web");
+    if (cluster_client_open(&connection, &client, err) < 0)
+        return -1;
+
+    const char *chosen = namespace ? namespace : kube_namespace(client.kube);
+    const char *home = streq(prefix, "pod") || streq(prefix, "pods") ? chosen : prefix;
+
+    if (get_pod(client.kube, home, name, &pod, err) == 0)
+        return answer_for_pod(&client, home, pod, err);
+    if (kind && (err->code == HTTP_STATUS_NOT_FOUND || err->code == HTTP_STATUS_FORBIDDEN)) {
+        error_clear(err);
+        return answer_for_workload(&client, chosen, kind, name, err);
+    }
+    return err->code == HTTP_STATUS_NOT_FOUND ? fail_for_missing_pod(client.kube, home, name, err) : -1;
 }
 
 const struct command why_command = {
     .name = "why",
-    .summary = "Say what a pod got, or why it waits",
-    .operands = "POD",
+    .summary = "Say what a pod or a workload got, or why it waits",
+    .operands = "POD | KIND/NAME",
     .examples = "  gpucarve why trainer-0\n"
+                "  gpucarve why deployment/web\n"
                 "  kubectl gpucarve why trainer-0 -n research -o json\n",
     .options =
         (const struct cli_option[]){
-            {"namespace", "NAME", "The pod's namespace (default: that of the context)", .text = &namespace,
+            {"namespace", "NAME", "Its namespace (default: that of the context)", .text = &namespace,
              .letter = 'n'},
             OUTPUT_OPTION(output),
             CLUSTER_OPTIONS(connection),

@@ -6,10 +6,9 @@
 #include "core/cluster/health.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/policy/labels.h"
+#include "view/fault_mend.h"
 
 #define OPERATOR_LAYOUT "all-disabled"
-#define DRIVER_HINT                                                                                          \
-    "install NVIDIA's driver and load its modules, or set the chart's driverRoot to where it is"
 #define RESET_HINT                                                                                           \
     "run \"gpucarve drain\", then \"nvidia-smi --gpu-reset\" or a reboot, then \"gpucarve resume\""
 
@@ -76,18 +75,86 @@ static void check_leftover_layouts(report *findings, const struct snapshot *snap
                           " " MIG_CONFIG_LABEL "-\"");
 }
 
+/* Each card has commands of its own, so the first few get a finding each. */
+static void check_faults(report *findings, const struct snapshot *snapshot)
+{
+    CLEANUP(strings_clear) strings others = {0};
+    size_t count = 0;
+    const char *detail;
+
+    VEC_FOREACH(node, &snapshot->nodes)
+        VEC_FOREACH(card, &node->gpus.cards) {
+            if (health_of(card, &detail) != HEALTH_UNHEALTHY || streq(detail, "there is no driver"))
+                continue;
+            if (count++ >= CHECK_NAMED_MAX) {
+                strings_add(&others, "%s of %s (%s)", card->name, node->name, detail);
+                continue;
+            }
+
+            CLEANUP_FREE char *mend = fault_mend(node->name, card, detail);
+
+            report_add(findings, CHECK_CARDS, LEVEL_PROBLEM, "unhealthy, and so closed: %s of %s (%s)",
+                       card->name, node->name, detail);
+            report_hint(findings, "%s", mend);
+        }
+    if (!others.count)
+        return;
+
+    CLEANUP_FREE char *list = format_list(&others, CHECK_NAMED_MAX);
+
+    report_add(findings, CHECK_CARDS, LEVEL_PROBLEM, "unhealthy, and so closed: %s", list);
+    report_hint(findings, "mend them in the same way; \"gpucarve status\" lists them all");
+}
+
+static void check_fabric_managers(report *findings, const struct snapshot *snapshot)
+{
+    CLEANUP(strings_clear) strings nodes = {0};
+    const char *detail;
+
+    VEC_FOREACH(node, &snapshot->nodes)
+        VEC_FOREACH(card, &node->gpus.cards)
+            if (health_of(card, &detail) == HEALTH_CLOSED && streq(detail, "its NVLink fabric is not ready"))
+                strings_add_once(&nodes, node->name);
+    if (!nodes.count)
+        return;
+
+    CLEANUP_FREE char *list = format_list(&nodes, CHECK_NAMED_MAX);
+
+    report_add(findings, CHECK_CARDS, LEVEL_PROBLEM,
+               "cards are closed until their NVLink fabric is ready on %s", list);
+    report_hint(findings, "start NVIDIA's Fabric Manager there. With FABRIC_MODE=1, set the chart's "
+                          "health.ignoreNvlinkState");
+}
+
+static void check_failed_layouts(report *findings, const struct snapshot *snapshot)
+{
+    CLEANUP(strings_clear) strings nodes = {0};
+
+    JSON_FOREACH(node, snapshot->objects.nodes)
+        if (json_true_at(node, "ours") && json_string_at(node, "migConfig") &&
+            streq(json_string_value(json_object_get(json_at(node, "labels"), MIG_STATE_LABEL)), "failed"))
+            strings_add(&nodes, "%s (%s)", json_string_at(node, "metadata.name"),
+                        json_string_at(node, "migConfig"));
+    if (!nodes.count)
+        return;
+
+    CLEANUP_FREE char *list = format_list(&nodes, CHECK_NAMED_MAX);
+
+    report_add(findings, CHECK_CARDS, LEVEL_PROBLEM,
+               "the layout that the label " MIG_CONFIG_LABEL " names could not be made on %s", list);
+    report_hint(findings, "correct or remove the label; \"kubectl describe node NAME\" shows the cause");
+}
+
 void check_cards(report *findings, const struct snapshot *snapshot, json_t *events)
 {
-    CLEANUP(strings_clear) strings unhealthy = {0}, drained = {0};
+    CLEANUP(strings_clear) strings drained = {0};
     size_t before = findings->count, cards = snapshot_card_count(snapshot), plugin_nodes = 0;
-    const char *detail;
 
     check_drivers(findings, snapshot, events);
     check_leftover_layouts(findings, snapshot);
-    VEC_FOREACH(node, &snapshot->nodes)
-        VEC_FOREACH(card, &node->gpus.cards)
-            if (health_of(card, &detail) == HEALTH_UNHEALTHY && !streq(detail, "there is no driver"))
-                strings_add(&unhealthy, "%s of %s (%s)", card->name, node->name, detail);
+    check_failed_layouts(findings, snapshot);
+    check_faults(findings, snapshot);
+    check_fabric_managers(findings, snapshot);
     JSON_FOREACH(node, snapshot->objects.nodes) {
         plugin_nodes += json_true_at(node, "ours") && json_true_at(node, "pluginCards");
         if (json_string_at(node, "drain"))
@@ -95,13 +162,8 @@ void check_cards(report *findings, const struct snapshot *snapshot, json_t *even
                         json_string_at(node, "drain"));
     }
 
-    CLEANUP_FREE char *unhealthy_list = format_list(&unhealthy, CHECK_NAMED_MAX);
     CLEANUP_FREE char *drained_list = format_list(&drained, CHECK_NAMED_MAX);
 
-    if (unhealthy.count) {
-        report_add(findings, CHECK_CARDS, LEVEL_PROBLEM, "unhealthy, and so closed: %s", unhealthy_list);
-        report_hint(findings, "read the node's events. To reset a card, " RESET_HINT);
-    }
     if (drained.count) {
         report_add(findings, CHECK_CARDS, LEVEL_WARNING, "a drain is in force on %s", drained_list);
         report_hint(findings, "when the work is done, run \"gpucarve resume --node NAME\"");

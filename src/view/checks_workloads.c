@@ -5,11 +5,10 @@
 #include "core/admission/match_conditions.h"
 #include "core/admission/pod_edit.h"
 #include "core/api/pod.h"
+#include "core/budget/quota.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/planner/objects.h"
-#include "core/request/resource_names.h"
 
-#define DEVICES_QUOTA CLASS_NAME ".deviceclass.resource.k8s.io/devices"
 #define FIRST_MINOR_WITH_PARTITIONS 36
 #define MINOR_THAT_CAPACITY_CRASHES 34
 
@@ -133,55 +132,48 @@ void check_gates(report *findings, unsigned minor, const struct gates *gates, js
     report_pass(findings, CHECK_GATES, "the API server has those that gpucarve needs");
 }
 
-json_t *trim_quota(json_t *quota)
+/* Kubernetes itself counts the names that the webhook leaves alone. */
+static bool is_uncounted(const json_t *quota, const char *filter)
 {
-    json_t *hard = json_at(quota, "spec.hard"), *names = json_array(), *amount;
-    const char *key;
+    JSON_FOREACH(cap, json_at(quota, "caps")) {
+        const char *name = json_string_at(cap, "resource");
 
-    json_object_foreach(hard, key, amount)
-        if (after_prefix(key, "requests.") &&
-            resource_kind(after_prefix(key, "requests.")) != RESOURCE_FOREIGN)
-            json_array_append_new(names, json_string(after_prefix(key, "requests.")));
-    return json_build("{s:o, s:o, s:b}", "metadata", trim_metadata(quota), "names", names, "capsDevices",
-                      json_object_get(hard, DEVICES_QUOTA) != NULL);
-}
-
-static const char *rewritten_name(const json_t *quota, const char *filter)
-{
-    JSON_FOREACH(name, json_at(quota, "names"))
-        if (!filter_leaves(filter, json_string_value(name)))
-            return json_string_value(name);
-    return NULL;
+        if (!json_object_get(json_at(quota, "report.used"), json_string_at(cap, "key")) &&
+            !(name && filter_leaves(filter, name)))
+            return true;
+    }
+    return false;
 }
 
 void check_quotas(report *findings, json_t *quotas, const char *filter)
 {
-    CLEANUP(strings_clear) strings names = {0};
-    json_auto_t *capped = json_object();
-    const char *key = NULL;
+    CLEANUP(strings_clear) strings uncounted = {0}, faulty = {0};
 
-    JSON_FOREACH(quota, quotas)
-        if (json_true_at(quota, "capsDevices"))
-            json_object_set_new(capped, json_string_at(quota, "metadata.namespace"), json_true());
     JSON_FOREACH(quota, quotas) {
-        const char *namespace = json_string_at(quota, "metadata.namespace");
-        const char *escaped = rewritten_name(quota, filter);
+        CLEANUP_FREE char *name = xasprintf("%s/%s", json_string_at(quota, "metadata.namespace"),
+                                            json_string_at(quota, "metadata.name"));
 
-        if (!escaped || json_object_get(capped, namespace))
-            continue;
-        key = key ? key : escaped;
-        strings_add(&names, "%s/%s", namespace, json_string_at(quota, "metadata.name"));
+        if (is_uncounted(quota, filter))
+            strings_add(&uncounted, "%s", name);
+        if (json_string_at(quota, "fault"))
+            strings_add(&faulty, "%s (%s)", name, json_string_at(quota, "fault"));
     }
-    if (names.count) {
-        CLEANUP_FREE char *list = format_list(&names, CHECK_NAMED_MAX);
 
+    CLEANUP_FREE char *uncounted_list = format_list(&uncounted, CHECK_NAMED_MAX);
+    CLEANUP_FREE char *faulty_list = format_list(&faulty, CHECK_NAMED_MAX);
+
+    if (uncounted.count) {
         report_add(findings, CHECK_QUOTAS, LEVEL_PROBLEM,
-                   "rewritten pods do not count against requests.%s, so they escape the ResourceQuota%s %s",
-                   key, PLURAL(names.count), list);
-        report_hint(findings,
-                    "add " DEVICES_QUOTA " to spec.hard, with the most pieces that the namespace may hold");
+                   "gpucarve's controller has not counted the GPUs of the ResourceQuota%s %s",
+                   PLURAL(uncounted.count), uncounted_list);
+        report_hint(findings, "see that the controller runs, and is of the same release as this command");
     }
-    report_pass(findings, CHECK_QUOTAS, "no quota on GPUs misses rewritten pods");
+    if (faulty.count) {
+        report_add(findings, CHECK_QUOTAS, LEVEL_PROBLEM, "not counted as written: the ResourceQuota%s %s",
+                   PLURAL(faulty.count), faulty_list);
+        report_hint(findings, "write the annotation as for a pod, such as \"A100,H100\", or remove it");
+    }
+    report_pass(findings, CHECK_QUOTAS, "every quota on GPUs is counted");
 }
 
 void check_visible_devices(report *findings, json_t *pods)

@@ -8,11 +8,13 @@
 #define CHECK_CLUSTER "cluster"
 #define CHECK_GATES "feature-gates"
 #define CHECK_WEBHOOK "webhook"
+#define CHECK_DAEMONS "daemons"
 #define CHECK_QUOTAS "quotas"
 #define CHECK_VISIBLE_DEVICES "visible-devices"
 #define CHECK_NVIDIA_PLUGIN "nvidia-plugin"
 #define CHECK_CARDS "cards"
 #define CHECK_STRANDED "stranded-cards"
+#define CHECK_EVICTIONS "evictions"
 #define CHECK_CDI "cdi"
 #define CHECK_DEFAULT_RUNTIME "default-runtime"
 #define CHECK_DRIVER "driver"
@@ -34,7 +36,7 @@ struct gates {
 
 /* `pods` come from trim_pod_for_doctor. Any array may be NULL. */
 void check_gates(report *findings, unsigned minor, const struct gates *gates, json_t *pods);
-/* `filter` is the webhook's match condition for pods, or NULL. */
+/* `quotas` come from trim_budget. `filter` is the webhook's match condition for pods, or NULL. */
 void check_quotas(report *findings, json_t *quotas, const char *filter);
 void check_visible_devices(report *findings, json_t *pods);
 void check_nvidia_components(report *findings, const struct snapshot *snapshot, json_t *pods);
@@ -43,11 +45,19 @@ void check_cards(report *findings, const struct snapshot *snapshot, json_t *even
 void check_ampere_cards(report *findings, const struct snapshot *snapshot, json_t *events);
 /* The snapshot has claims, and nodes from planner_trim_node. It names the first few such nodes. */
 void check_stranded_cards(report *findings, const struct snapshot *snapshot, json_t *pods);
+/* `workloads` and `pods` are the chart's, from trim_daemon_workload and trim_daemon_pod. */
+void check_daemons(report *findings, const struct snapshot *snapshot, json_t *workloads, json_t *pods);
+/* `nodes` come from trim_node_for_doctor. */
+void check_evictions(report *findings, json_t *nodes, int64_t now_s);
 void check_runtime_versions(report *findings, const struct snapshot *snapshot);
 
 /* It has the members of planner_trim_pod too. NULL for a pod that has ended. */
 json_t *trim_pod_for_doctor(json_t *pod);
-json_t *trim_quota(json_t *quota);
+/* It has the members of planner_trim_node too. */
+json_t *trim_node_for_doctor(json_t *node);
+/* `component` is the chart's name for it, such as "node". Both give NULL if that is NULL. */
+json_t *trim_daemon_pod(json_t *pod, const char *component);
+json_t *trim_daemon_workload(json_t *workload, const char *component);
 json_t *trim_node_event(json_t *event);
 
 /* The checks of the machine that doctor runs on. */

@@ -7,6 +7,7 @@
 #include "core/budget/charge.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/dra/claim.h"
+#include "core/reconcile/groups.h"
 #include "view/budgets.h"
 
 #include <ctype.h>
@@ -18,8 +19,11 @@ static const char *const verdict_words[] = {
     [VERDICT_ENDED] = "ended",
     [VERDICT_GRANTED] = "granted",
     [VERDICT_NOT_PREPARED] = "not-prepared",
+    [VERDICT_NOT_STARTED] = "not-started",
+    [VERDICT_CARD_FAULT] = "card-fault",
     [VERDICT_OVER_BUDGET] = "over-budget",
     [VERDICT_NO_CLAIM] = "no-claim",
+    [VERDICT_NO_SCHEDULER] = "no-scheduler",
     [VERDICT_NO_CARDS] = "no-cards",
     [VERDICT_NEVER_FITS] = "never-fits",
     [VERDICT_NODES_RULED_OUT] = "nodes-ruled-out",
@@ -27,6 +31,9 @@ static const char *const verdict_words[] = {
     [VERDICT_FRAGMENTED] = "fragmented",
     [VERDICT_BUSY] = "busy",
     [VERDICT_OTHER] = "other",
+    [VERDICT_NO_PODS] = "no-pods",
+    [VERDICT_NOT_CREATED] = "not-created",
+    [VERDICT_ROLLOUT_STALLED] = "rollout-stalled",
 };
 
 json_t *pod_claim_names(const json_t *pod)
@@ -41,44 +48,6 @@ json_t *pod_claim_names(const json_t *pod)
         json_object_set(names, json_string_at(status, "name"), json_at(status, "resourceClaimName"));
     json_object_set_new(names, RESOURCE_GPU, json_string(extended));
     return names;
-}
-
-/* The message of the latest event with that reason. */
-static const char *event_message(const struct why_input *input, const char *reason)
-{
-    const char *message = NULL, *latest = "";
-
-    JSON_FOREACH(event, input->events) {
-        const char *time = json_string_at(event, "lastTimestamp");
-
-        if (streq(json_string_at(event, "reason"), reason) && (!time || strcmp(time, latest) >= 0)) {
-            message = json_string_at(event, "message");
-            latest = time ? time : latest;
-        }
-    }
-    return message;
-}
-
-void why_quote_scheduler(const struct why_input *input, struct why_answer *answer)
-{
-    const char *message = json_string_at(object_condition(input->pod, "PodScheduled"), "message");
-
-    if (!message) {
-        text_add(&answer->text, " The scheduler has not given its answer yet.");
-        return;
-    }
-
-    /* From any of these on, the message only says that preemption would not help. */
-    static const char *const tails[] = {" no new claims to", " still not schedulable", " preemption:"};
-    size_t length = strlen(message);
-
-    for (size_t i = 0; i < COUNT_OF(tails); i++) {
-        const char *tail = strstr(message, tails[i]);
-
-        if (tail && (size_t)(tail - message) < length)
-            length = (size_t)(tail - message);
-    }
-    text_add(&answer->text, " The scheduler says: %.*s", (int)length, message);
 }
 
 static bool lacks_claim(const struct why_input *input)
@@ -103,7 +72,7 @@ static bool lacks_approval(const struct why_input *input)
 /* The event stays after the pod has been let in, and so does not show that by itself. */
 static bool explain_budget(const struct why_input *input, struct why_answer *answer)
 {
-    const char *refusal = event_message(input, "OverBudget");
+    const char *refusal = why_event_message(input, "OverBudget");
     CLEANUP(strings_clear) strings lines = budgets_format(input->quotas);
 
     if (!refusal || !*refusal || json_at(input->pod, "spec.nodeName") || (input->quotas && !lines.count) ||
@@ -116,62 +85,57 @@ static bool explain_budget(const struct why_input *input, struct why_answer *ans
     return true;
 }
 
+static void explain_written_claims(const struct why_input *input, struct why_answer *answer)
+{
+    text_add(&answer->text, " waits, and has claims that gpucarve did not write");
+    if (why_missing_claim(input, answer) || why_no_scheduler(input, answer))
+        return;
+    text_add(&answer->text, ".");
+    why_quote_scheduler(input, answer);
+}
+
+static void explain_plugin_limit(const struct why_input *input, const char *limit, struct why_answer *answer)
+{
+    const char *node = json_string_at(input->pod, "spec.nodeName");
+
+    text_add(&answer->text,
+             " asks for %s, which the webhook did not rewrite: the name is in webhook.leave, or the pod is "
+             "older than gpucarve",
+             limit);
+    if (why_no_scheduler(input, answer))
+        return;
+    text_add(&answer->text, ".");
+    if (node) {
+        text_add(&answer->text, " It is on %s, where a device plugin serves it.", node);
+        why_add_start(input, answer);
+    } else {
+        why_quote_scheduler(input, answer);
+    }
+}
+
 static void explain_unrewritten(const struct why_input *input, struct why_answer *answer)
 {
-    const char *limit = pod_gpu_limit(input->pod), *node = json_string_at(input->pod, "spec.nodeName");
+    const char *limit = pod_gpu_limit(input->pod), *missed = why_event_message(input, "NotRewritten");
 
     answer->verdict = VERDICT_OTHER;
     if (limit) {
-        text_add(
-            &answer->text,
-            " asks for %s, which the webhook did not rewrite: the name is in webhook.leave, or the pod is "
-            "older than gpucarve.",
-            limit);
-    } else if (json_at(input->pod, "spec.resourceClaims") && !node) {
-        text_add(&answer->text, " waits, and has claims that gpucarve did not write.");
+        explain_plugin_limit(input, limit, answer);
+    } else if (json_at(input->pod, "spec.resourceClaims") && !json_at(input->pod, "spec.nodeName")) {
+        explain_written_claims(input, answer);
     } else {
         answer->verdict = VERDICT_NO_REQUEST;
         text_add(&answer->text, " asks for no GPU.");
-        return;
     }
-    if (node)
-        text_add(&answer->text, " It is on %s, where a device plugin serves it.", node);
-    else
-        why_quote_scheduler(input, answer);
-}
-
-static void explain_gate(const struct why_input *input, struct why_answer *answer)
-{
-    JSON_FOREACH(gate, json_at(input->pod, "spec.schedulingGates"))
-        if (!streq(json_string_at(gate, "name"), PLANNER_GATE)) {
-            text_add(&answer->text, "; the planner waits for the scheduling gate %s to be lifted.",
-                     json_string_at(gate, "name"));
-            return;
-        }
-    text_add(&answer->text, "; the planner has not let it go yet. If that lasts, run \"gpucarve doctor\".");
-}
-
-static void explain_missing_claim(const struct why_input *input, struct why_answer *answer)
-{
-    const char *refusal = event_message(input, "ClaimNotCreated");
-    const char *failure = refusal ? refusal : event_message(input, "FailedResourceClaimCreation");
-    const char *quota = failure ? strstr(failure, "exceeded quota") : NULL;
-
-    answer->verdict = VERDICT_NO_CLAIM;
-    if (failure)
-        text_add(&answer->text, "; its claim cannot be made: %s.", quota ? quota : failure);
-    else if (!pod_has_gate(input->pod, PLANNER_GATE))
-        text_add(&answer->text, "; its claim has not been made yet.");
-    else
-        explain_gate(input, answer);
+    if (missed)
+        why_quote(answer, missed);
 }
 
 /* The claims keep the reason for as long as the pod lives. A pod that has none of its own has only the
  * event. */
-static void add_planner_reason(const struct why_input *input, struct why_answer *answer)
+void why_add_planner_reason(const struct why_input *input, struct why_answer *answer)
 {
     json_auto_t *plan = claim_plan(json_object_iter_value(json_object_iter(input->claims)));
-    const char *reason = plan ? json_string_at(plan, "reason") : event_message(input, "Planned");
+    const char *reason = plan ? json_string_at(plan, "reason") : why_event_message(input, "Planned");
     const char *planned = json_string_at(plan, "node"), *node = json_string_at(input->pod, "spec.nodeName");
 
     if (!reason || !*reason)
@@ -180,17 +144,6 @@ static void add_planner_reason(const struct why_input *input, struct why_answer 
     if (node && plan && !streq(node, planned))
         text_add(&answer->text,
                  planned ? " The scheduler then chose another node." : " The scheduler placed it later.");
-}
-
-static void explain_start(const struct why_input *input, struct why_answer *answer)
-{
-    const char *failure = event_message(input, "FailedPrepareDynamicResources");
-
-    if (failure && streq(json_string_at(input->pod, "status.phase"), "Pending") &&
-        !streq(json_string_at(object_condition(input->pod, "PodReadyToStartContainers"), "status"), "True")) {
-        answer->verdict = VERDICT_NOT_PREPARED;
-        text_add(&answer->text, " It has not started: %s", failure);
-    }
 }
 
 /* The controller's options may have changed since the pod was admitted, so its own claims say what it
@@ -209,6 +162,20 @@ static struct fit_pod fit_pod_of(const struct why_input *input, const struct pod
     return pod;
 }
 
+static void explain_wait(const struct why_input *input, const struct fit_pod *pod, struct why_answer *answer)
+{
+    if (why_no_scheduler(input, answer) || why_missing_claim(input, answer))
+        return;
+    if (pod_has_gate(input->pod, PLANNER_GATE) || pod_has_gate(input->pod, GROUP_GATE)) {
+        answer->verdict = VERDICT_OTHER;
+        why_gated(input, answer);
+        return;
+    }
+    why_waiting(input, pod, answer);
+    if (answer->verdict == VERDICT_OTHER)
+        why_add_planner_reason(input, answer);
+}
+
 static void explain(const struct why_input *input, const struct pod_request *pod_request,
                     struct why_answer *answer)
 {
@@ -219,35 +186,29 @@ static void explain(const struct why_input *input, const struct pod_request *pod
         answer->verdict = VERDICT_ENDED;
         text_add(&answer->text, "%s%s%s has ended, so it holds no GPU.", *asked ? " asked for " : "", asked,
                  *asked ? ", and" : "");
+        why_add_end(input, answer);
         return;
     }
-    if (explain_budget(input, answer))
+    if (explain_budget(input, answer)) {
+        why_add_rollout(input, &pod, answer);
         return;
+    }
     if (json_string_at(input->pod, "spec.nodeName"))
         why_granted(input, pod_request, answer);
     if (answer->verdict == VERDICT_GRANTED) {
-        add_planner_reason(input, answer);
-        explain_start(input, answer);
+        why_bound(input, answer);
         return;
     }
     if (!*asked) {
         explain_unrewritten(input, answer);
-        add_planner_reason(input, answer);
+        why_add_planner_reason(input, answer);
         return;
     }
     text_add(&answer->text, " asks for %s", asked);
     if (pod_request->annotations.group)
         text_add(&answer->text, " for group \"%s\"", pod_request->annotations.group);
-    if (lacks_claim(input)) {
-        explain_missing_claim(input, answer);
-    } else if (pod_has_gate(input->pod, PLANNER_GATE)) {
-        answer->verdict = VERDICT_OTHER;
-        explain_gate(input, answer);
-    } else {
-        why_waiting(input, &pod, answer);
-        if (answer->verdict == VERDICT_OTHER)
-            add_planner_reason(input, answer);
-    }
+    explain_wait(input, &pod, answer);
+    why_add_rollout(input, &pod, answer);
 }
 
 /* The planner demands one model in the claim if some node has enough cards of one. */
@@ -264,7 +225,7 @@ static void note_model_constraints(const struct why_input *input, struct pod_req
 
 struct why_answer why_explain(const struct why_input *input)
 {
-    struct why_answer answer = {.pieces = json_array(), .waits_for = json_array()};
+    struct why_answer answer = why_answer_make(VERDICT_NO_REQUEST);
     CLEANUP(pod_request_clear) struct pod_request pod_request = {0};
     ERROR(damaged);
 
@@ -276,25 +237,44 @@ struct why_answer why_explain(const struct why_input *input)
     explain(input, &pod_request, &answer);
     if (!json_at(input->pod, "spec.nodeName"))
         why_add_planner_news(input, &answer);
-
-    CLEANUP_FREE char *line = one_line(answer.text.data), *clean = printable(line);
-
-    text_clear(&answer.text);
-    text_add(&answer.text, "%s", clean);
+    why_answer_sanitize(&answer);
     return answer;
+}
+
+bool why_found_problem(const struct why_answer *answer)
+{
+    return answer->verdict != VERDICT_GRANTED && answer->verdict != VERDICT_NO_REQUEST &&
+           answer->verdict != VERDICT_ENDED;
+}
+
+struct why_answer why_answer_make(enum why_verdict verdict)
+{
+    return (struct why_answer){.verdict = verdict, .pieces = json_array(), .waits_for = json_array()};
+}
+
+void why_answer_sanitize(struct why_answer *answer)
+{
+    CLEANUP_FREE char *line = one_line(answer->text.data), *clean = printable(line);
+    CLEANUP_FREE char *command = TAKE(answer->command);
+
+    text_clear(&answer->text);
+    text_add(&answer->text, "%s", clean);
+    answer->command = command ? printable(command) : NULL;
 }
 
 void why_answer_clear(struct why_answer *answer)
 {
     text_clear(&answer->text);
+    free(TAKE(answer->command));
     json_decref(TAKE(answer->pieces));
     json_decref(TAKE(answer->waits_for));
 }
 
 json_t *why_answer_to_json(const struct why_answer *answer, const json_t *pod)
 {
-    return json_build("{s:i, s:O?, s:O?, s:O?, s:s, s:s, s:O, s:O}", "version", WHY_VERSION, "namespace",
-                      json_at(pod, "metadata.namespace"), "pod", json_at(pod, "metadata.name"), "node",
-                      json_at(pod, "spec.nodeName"), "verdict", verdict_words[answer->verdict], "message",
-                      answer->text.data, "pieces", answer->pieces, "waitsFor", answer->waits_for);
+    return json_build("{s:i, s:O?, s:O?, s:O?, s:s, s:s, s:O, s:O, s:s?, s:n}", "version", WHY_VERSION,
+                      "namespace", json_at(pod, "metadata.namespace"), "pod", json_at(pod, "metadata.name"),
+                      "node", json_at(pod, "spec.nodeName"), "verdict", verdict_words[answer->verdict],
+                      "message", answer->text.data, "pieces", answer->pieces, "waitsFor", answer->waits_for,
+                      "command", answer->command, "workload");
 }

@@ -1,7 +1,6 @@
 /* Says what keeps the pods that are in a waiting pod's way, and what the planner does about them. */
 #include "view/why.h"
 
-#include "base/time_text.h"
 #include "core/eviction/obstacles.h"
 
 #define NAMED_MAX 3
@@ -42,15 +41,9 @@ void why_add_obstacles(const struct eviction_view *view, const json_t *waiting, 
 
 void why_add_planner_news(const struct why_input *input, struct why_answer *answer)
 {
-    static const char *const reasons[] = {"Preempting", "MakingRoom", "NoRoomMade"};
-    const json_t *latest = NULL;
+    static const char *const reasons[] = {"Preempting", "MakingRoom", "NoRoomMade", NULL};
+    const json_t *latest = latest_event(input->events, reasons);
 
-    JSON_FOREACH(event, input->events)
-        for (size_t i = 0; i < COUNT_OF(reasons); i++)
-            if (streq(json_string_at(event, "reason"), reasons[i]) && json_string_at(event, "message") &&
-                timestamp_seconds(json_string_at(event, "lastTimestamp")) >=
-                    timestamp_seconds(json_string_at(latest, "lastTimestamp")))
-                latest = event;
     if (latest)
         text_add(&answer->text, " The planner says: %s.", json_string_at(latest, "message"));
 }

@@ -140,6 +140,8 @@ static void name_closed_cards(const struct waiting *waiting, const struct cluste
 
     text_add(&waiting->answer->text, "%s%s of %s could serve it, but %s closed (%s).", lead, names,
              node->name, cards.count == 1 ? "is" : "are", reason ? reason : "no reason is given");
+    if (after_prefix(reason, "unhealthy: "))
+        text_add(&waiting->answer->text, " \"gpucarve doctor\" says how to mend that.");
 }
 
 static void defer_to_scheduler(const struct waiting *waiting, enum why_verdict verdict, const char *reason,

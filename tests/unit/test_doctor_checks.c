@@ -1,6 +1,7 @@
 /* The checks of doctor, and the parts of the other views that need no cards. */
 #include "base/format.h"
 #include "controller/webhook/webhook_config.h"
+#include "core/budget/quota.h"
 #include "core/cluster/node_filter.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/policy/labels.h"
@@ -173,8 +174,8 @@ TEST(why_passes_on_a_failed_prepare_without_its_escape_codes)
         "[{'reason': 'FailedPrepareDynamicResources', 'lastTimestamp': '2', 'message': 'in use\\u001b[2J'}, "
         "{'reason': 'FailedPrepareDynamicResources', 'lastTimestamp': '1', 'message': 'older'}]");
     CLEANUP(why_answer_clear)
-    struct why_answer answer =
-        why_explain(&(struct why_input){pod, events, claims, &(struct snapshot){.pools = NULL}, false});
+    struct why_answer answer = why_explain(&(struct why_input){
+        .pod = pod, .events = events, .claims = claims, .snapshot = &(struct snapshot){.pools = NULL}});
 
     assert_int_equal(answer.verdict, VERDICT_NOT_PREPARED);
     assert_string_equal(answer.text.data, "p got gpu-0 of node. It has not started: in use?[2J");
@@ -225,16 +226,17 @@ TEST(the_gpu_operator_s_leftover_label_is_named_on_our_nodes_only)
 TEST(a_quota_on_a_name_that_the_webhook_leaves_is_sound)
 {
     static const struct {
-        const char *leave, *escaped;
+        const char *leave;
+        enum level level;
     } cases[] = {
-        {"", "requests.nvidia.com/gpu,"},
-        {"nvidia.com/gpu.shared", "requests.nvidia.com/gpu,"},
-        {"nvidia.com/gpu", "requests.nvidia.com/gpu.shared,"},
-        {"nvidia.com/gpu,nvidia.com/gpu.shared", NULL},
+        {"", LEVEL_PROBLEM},
+        {"nvidia.com/gpu.shared", LEVEL_PROBLEM},
+        {"nvidia.com/gpu", LEVEL_PROBLEM},
+        {"nvidia.com/gpu,nvidia.com/gpu.shared", LEVEL_OK},
     };
     json_auto_t *quota = quoted("{'metadata': {'name': 'q', 'namespace': 'n'}, 'spec': {'hard': "
                                 "{'requests.nvidia.com/gpu': '1', 'requests.nvidia.com/gpu.shared': '1'}}}");
-    json_auto_t *quotas = json_build("[o]", trim_quota(quota));
+    json_auto_t *quotas = json_build("[o]", trim_budget(quota));
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CLEANUP(report_clear) report findings = {0};
@@ -243,10 +245,56 @@ TEST(a_quota_on_a_name_that_the_webhook_leaves_is_sound)
             &(struct controller_options){.namespace = "n", .service = "s", .leave = leave}, "");
 
         check_quotas(&findings, quotas, registration_pod_filter(registration));
-        assert_int_equal(findings.items[0].level, cases[i].escaped ? LEVEL_PROBLEM : LEVEL_OK);
-        if (cases[i].escaped)
-            assert_contains(findings.items[0].message, cases[i].escaped);
+        assert_int_equal(findings.items[0].level, cases[i].level);
     }
+}
+
+TEST(a_plan_is_overdue_only_once_nobody_renews_its_reservation)
+{
+    static const struct {
+        int now_s;
+        const char *overdue;
+    } cases[] = {{1000, NULL}, {5010, NULL}, {5100, "a still has a reservation or an eviction plan"}};
+    json_auto_t *plan = quoted("{'since': 1000000, 'moves': true, 'evict': [{'pod': 'n/p', 'uid': 'u'}], "
+                               "'rooms': [{'node': 'b', 'pod': 'n/w', 'uid': 'w', 'devices': "
+                               "[{'name': 'gpu-0', 'claim': 'c', 'request': 0}]}]}");
+    CLEANUP_FREE char *text = json_print(plan);
+    json_auto_t *a = json_build("{s:{s:s, s:{s:s}}}", "metadata", "name", "a", "annotations",
+                                "evictions.gpucarve.io/x", text);
+    json_auto_t *b = json_build("{s:{s:s, s:{s:s}}}", "metadata", "name", "b", "annotations",
+                                "gpucarve.io/reserved", "{\"devices\": [\"gpu-0\"], \"until\": 5000}");
+    json_auto_t *nodes = json_build("[o, o]", trim_node_for_doctor(a), trim_node_for_doctor(b));
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        CLEANUP(report_clear) report findings = {0};
+
+        check_evictions(&findings, nodes, cases[i].now_s);
+        assert_int_equal(report_count(&findings, LEVEL_WARNING), cases[i].overdue ? 2 : 0);
+        if (cases[i].overdue)
+            assert_contains(findings.items[0].message, cases[i].overdue);
+    }
+}
+
+TEST(why_passes_on_an_idle_warning_until_it_is_cancelled)
+{
+    json_auto_t *pod = quoted("{'metadata': {'name': 'p', 'namespace': 'n'}, 'spec': {'nodeName': 'node'}}");
+    json_auto_t *claims =
+        quoted("{'gpu': {'metadata': {'name': 'c'}, 'status': {'allocation': {'devices': {'results': "
+               "[{'driver': 'gpu.nvidia.com', 'pool': 'node', 'device': 'gpu-0'}]}}}}}");
+    json_auto_t *events =
+        quoted("[{'reason': 'GPUIdle', 'lastTimestamp': '2026-01-01T00:00:00Z', 'message': 'It is idle'}]");
+    struct why_input input = {
+        .pod = pod, .events = events, .claims = claims, .snapshot = &(struct snapshot){.pools = NULL}};
+    CLEANUP(why_answer_clear) struct why_answer warned = why_explain(&input);
+
+    json_array_append_new(events, quoted("{'reason': 'GPUIdleEvictionCancelled', 'message': 'It works', "
+                                         "'lastTimestamp': '2026-01-01T00:01:00Z'}"));
+
+    CLEANUP(why_answer_clear) struct why_answer cancelled = why_explain(&input);
+
+    assert_string_equal(warned.text.data,
+                        "p got gpu-0 of node. Its node warned at 2026-01-01T00:00:00Z: It is idle.");
+    assert_string_equal(cancelled.text.data, "p got gpu-0 of node.");
 }
 
 int main(void)
@@ -261,6 +309,8 @@ int main(void)
         cmocka_unit_test(memory_is_never_overstated),
         cmocka_unit_test(the_gpu_operator_s_leftover_label_is_named_on_our_nodes_only),
         cmocka_unit_test(a_quota_on_a_name_that_the_webhook_leaves_is_sound),
+        cmocka_unit_test(a_plan_is_overdue_only_once_nobody_renews_its_reservation),
+        cmocka_unit_test(why_passes_on_an_idle_warning_until_it_is_cancelled),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
