@@ -33,11 +33,12 @@ static const struct {
 
 static const struct daemon {
     const char *component, *name;
+    bool on_delete; /* an upgrade does not replace its pod */
 } daemons[] = {
-    {"node", "node daemon"},
-    {"device-plugin", "node daemon"},
-    {"mps", "MPS supervisor"},
-    {"controller", "controller"},
+    {"node", "node daemon", false},
+    {"device-plugin", "node daemon", false},
+    {"mps", "MPS supervisor", true},
+    {"controller", "controller", false},
 };
 
 /* A container that keeps exiting is waiting, terminated or briefly running, by turns. */
@@ -131,8 +132,10 @@ static void report_trouble(report *findings, json_t *pods, const struct daemon *
     report_add(findings, CHECK_DAEMONS, LEVEL_PROBLEM, "the %s %s%s%s%s%s", daemon->name,
                troubles[trouble].words, nodes.count ? " on " : "", list, detail ? ": " : "",
                detail ? detail : "");
-    report_hint(findings, "%s; see \"kubectl %s -n %s %s\"", troubles[trouble].mend, troubles[trouble].verb,
-                json_string_at(example, "metadata.namespace"), json_string_at(example, "metadata.name"));
+    report_hint(findings, "%s%s; see \"kubectl %s -n %s %s\"", troubles[trouble].mend,
+                daemon->on_delete ? ", then delete this pod, which no upgrade replaces" : "",
+                troubles[trouble].verb, json_string_at(example, "metadata.namespace"),
+                json_string_at(example, "metadata.name"));
 }
 
 static bool is_node_daemon(const json_t *trimmed)

@@ -60,7 +60,7 @@ static bool explain_fault(const struct why_input *input, struct why_answer *answ
 
 void why_add_runtime_class_mend(const char *failure, struct why_answer *answer)
 {
-    if (strstr(failure, "RuntimeClass") || strstr(failure, "no runtime for") ||
+    if (strcasestr(failure, "RuntimeClass") || strstr(failure, "no runtime for") ||
         strstr(failure, "runtime handler"))
         text_add(&answer->text, " Remove runtimeClassName from the manifest: gpucarve needs no RuntimeClass, "
                                 "since it gives pods their devices by CDI.");
@@ -96,14 +96,20 @@ static bool explain_container(const json_t *status, struct why_answer *answer)
     const char *reason = json_string_at(status, "state.waiting.reason"),
                *message = json_string_at(status, "state.waiting.message"),
                *name = json_string_at(status, "name");
+    int last_exit =
+        (int)json_integer_at(status, reason ? "lastState.terminated.exitCode" : "state.terminated.exitCode");
+    /* The kubelet shows CrashLoopBackOff only some seconds after each exit. */
+    bool crashes =
+        reason ? streq(reason, "CrashLoopBackOff") : last_exit && json_integer_at(status, "restartCount");
 
-    if (!reason || !name || streq(reason, "ContainerCreating") || streq(reason, "PodInitializing"))
+    if (!name ||
+        (!crashes && (!reason || streq(reason, "ContainerCreating") || streq(reason, "PodInitializing"))))
         return false;
     answer->verdict = VERDICT_NOT_STARTED;
-    if (streq(reason, "CrashLoopBackOff")) {
+    if (crashes) {
         text_add(&answer->text,
                  " Its container \"%s\" keeps exiting, last with %d; see \"kubectl logs --previous\".", name,
-                 (int)json_integer_at(status, "lastState.terminated.exitCode"));
+                 last_exit);
         return true;
     }
     text_add(&answer->text, " Its container \"%s\" does not start (%s).", name, reason);

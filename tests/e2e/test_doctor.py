@@ -1,11 +1,16 @@
 """gpucarve doctor finds each common fault, and nothing in a sound cluster."""
 
+import json
+import time
+
 import pytest
 
+from .diagnosis import complaints, follow, wait_complaint, wait_sound, wait_why
+from .evictions import GPU, deploy, ending_pods
 from .harness import NODE, container, kubernetes_minor, wait_for
 from .tool import as_tenant, gpucarve, gpucarve_json
 
-CHECKS = "cluster feature-gates webhook quotas visible-devices nvidia-plugin cards stranded-cards"
+CHECKS = "cluster daemons feature-gates webhook quotas visible-devices nvidia-plugin cards stranded-cards"
 HOST_CHECKS = "cdi default-runtime driver reset"
 
 CRI = 'plugins."io.containerd.grpc.v1.cri"'
@@ -45,14 +50,10 @@ def test_a_healthy_node_passes_and_each_fault_of_the_cluster_is_found(
     here = ("--node", NODE, "--driver-root", node.driver_root)
     result = gpucarve(cluster, "doctor", *here)
     assert [line.split()[:2] for line in result.stdout.splitlines()[:-2]] == [
-        ["ok", check] for check in f"{CHECKS} {HOST_CHECKS}".split()
+        ["ok", check] for check in f"{CHECKS} evictions {HOST_CHECKS}".split()
     ]
     assert result.stdout.endswith("\n0 problems, 0 warnings.\n")
 
-    ns.api.create(
-        "resourcequotas", {"metadata": {"name": "old"}, "spec": {"hard": {"requests.nvidia.com/gpu": "2"}}}
-    )
-    wait_for("the quota to count", lambda: ns.api.get("resourcequotas", "old")["status"].get("used"))
     for name, value in (("picky", "0,1"), ("modest", "void")):
         variables = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": value}]
         ns.create(
@@ -62,19 +63,26 @@ def test_a_healthy_node_passes_and_each_fault_of_the_cluster_is_found(
         plugin = container(image="localhost/nvidia/k8s-device-plugin:v0.17.0", imagePullPolicy="Never")
         ns.create(name=name, containers=[plugin], nodeName=place)
     controller.stop()
+    ns.api.create(
+        "resourcequotas", {"metadata": {"name": "old"}, "spec": {"hard": {"requests.nvidia.com/gpu": "2"}}}
+    )
 
     faults = doctor(*here)
 
     assert faults.keys() == {"webhook", "quotas", "visible-devices", "nvidia-plugin"}
     assert "problem: new GPU pods are refused" in faults["webhook"]
-    assert f"escape the ResourceQuota {ns.name}/old => add gpucarve.deviceclass" in faults["quotas"]
+    assert (
+        f"not counted the GPUs of the ResourceQuota {ns.name}/old => see that the controller"
+        in faults["quotas"]
+    )
     assert f"is set in pod {ns.name}/picky. " in faults["visible-devices"]
     assert f"the same cards: pod {ns.name}/beside on {NODE} => uninstall it" in faults["nvidia-plugin"]
     assert gpucarve(cluster, "doctor", check=False).returncode == 1
 
-    fixed = {"gpucarve.deviceclass.resource.k8s.io/devices": "2"}
-    ns.api.patch("resourcequotas", "old", {"spec": {"hard": fixed}})
-    assert "quotas" not in doctor()
+    controller.start()
+    wait_sound(cluster, "quotas")
+    ns.api.patch("resourcequotas", "old", {"metadata": {"annotations": {"gpucarve.io/product": ","}}})
+    assert f"{ns.name}/old (it counts every model" in doctor()["quotas"]
     ns.api.delete("resourcequotas", "old")
 
     unseen = doctor("--kubeconfig", as_tenant(cluster, ns.name, tmp_path))
@@ -109,6 +117,59 @@ def test_it_finds_a_missing_driver_and_cards_that_need_a_reset(new_fake_node, do
     assert (
         "problem: the card at index 1 needs a reset: a change of its MIG mode is pending" in faults["reset"]
     )
+
+
+@pytest.mark.parametrize("recovery", [("--recovery", "reset"), ()], ids=["shown", "not-shown"])
+def test_its_commands_for_a_fatal_xid_bring_the_card_back(cluster, controller, new_fake_node, ns, recovery):
+    """The driver shows some faults, and then their end. Of the others it says nothing, even after a reset."""
+    controller.stop()
+    controller.start("--evict-on-fault=off")  # So that the pod stays until the drain.
+    node = new_fake_node()
+    node.boot("l4:2")
+    (pod,) = deploy(ns, "web", {GPU: 1}, annotations={"gpucarve.io/uuid": node.offers()["gpu-1"]["uuid"]})
+    node.sim("fault", "xid", "1", "62", *recovery)
+
+    mend = wait_complaint(cluster, "cards", f"gpu-1 of {node.name} (a fatal Xid)")["mend"]
+    assert mend in wait_why(cluster, ns, "rs/web", "card-fault", pod.name)["message"]
+    with ending_pods(ns):
+        follow(cluster, mend, node)
+    wait_sound(cluster, "cards")
+    assert wait_why(cluster, ns, "rs/web", "granted")["pod"] != pod.name
+
+
+def test_it_finds_cards_that_wait_for_fabric_manager_and_a_layout_that_failed(cluster, new_fake_node):
+    node = new_fake_node()
+    node.install_driver("h100-80gb:2")
+    node.sim("fault", "nvlink", "0", "not-started")
+    node.start()
+    node.set_labels({"nvidia.com/mig.config": "all-typo"})
+
+    wait_complaint(cluster, "cards", f"until their NVLink fabric is ready on {node.name}")
+    wait_complaint(cluster, "cards", f"could not be made on {node.name} (all-typo)")
+    node.sim("fault", "nvlink", "0", "complete")
+    node.set_labels({"nvidia.com/mig.config": None})
+    wait_sound(cluster, "cards")
+
+
+def test_it_finds_a_reservation_and_a_plan_that_nobody_took_away(cluster, controller, new_fake_node):
+    node = new_fake_node()
+    controller.stop()
+
+    def reserve(seconds, **annotations):
+        annotations["gpucarve.io/reserved"] = json.dumps({"devices": [], "until": int(time.time()) + seconds})
+        taints = [{"key": "gpucarve.io/reserved", "effect": "NoSchedule"}]
+        cluster.api.patch(
+            "nodes", node.name, {"metadata": {"annotations": annotations}, "spec": {"taints": taints}}
+        )
+        return complaints(cluster, "evictions")
+
+    assert reserve(600) == []
+    taint, plan = reserve(-600, **{"evictions.gpucarve.io/old": "{}"})
+    assert (taint["level"], plan["level"]) == ("problem", "warning")
+    assert f"keeps pods off {node.name}" in taint["message"]
+    assert plan["message"].endswith("gpucarve.io/reserved and evictions.gpucarve.io/old")
+    follow(cluster, taint["mend"] + plan["mend"])
+    assert complaints(cluster, "evictions") == []
 
 
 def test_it_reads_the_runtime_s_configuration_even_with_no_cluster(doctor, tmp_path):
