@@ -83,7 +83,8 @@ def test_it_says_what_a_waiting_pod_waits_for_and_is_proved_right(cluster, new_f
     assert why(refused(ns, {GPU: 2}, name="both")) == (
         "busy",
         " asks for 2 whole cards; too little is free: "
-        f"gpu-0 and gpu-1 {of_node} free up when pods a, b and x end.",
+        f"gpu-0 and gpu-1 {of_node} free up when pods a, b and x end. "
+        "Pod a has no lower priority. Pod b has no lower priority. Pod x has no lower priority.",
     )
     ns.pod("both").delete()
     elsewhere = refused(ns, {MEMORY: "10Gi"}, nodeSelector={"pool": "other"})
@@ -94,13 +95,13 @@ def test_it_says_what_a_waiting_pod_waits_for_and_is_proved_right(cluster, new_f
     assert "Insufficient cpu" in message
 
     big = refused(ns, {MEMORY: "60Gi"})
-    assert why(big) == (
-        "fragmented",
-        f" asks for 60Gi; enough is free, but not in one piece: gpu-1 {of_node} frees up when pod x ends.",
+    verdict, message = why(big)
+    assert verdict == "fragmented" and message.startswith(
+        f" asks for 60Gi; enough is free, but not in one piece: gpu-1 {of_node} frees up when pod x ends. "
     )
-    assert gpucarve_json(cluster, "why", f"pod/{big.name}", "-n", ns.name)["waitsFor"] == [
-        {"namespace": ns.name, "pod": "x"}
-    ]
+    (blocker,) = gpucarve_json(cluster, "why", f"pod/{big.name}", "-n", ns.name)["waitsFor"]
+    assert (blocker["namespace"], blocker["pod"]) == (ns.name, "x")
+    assert message.endswith(f" Pod x {blocker['keptBy']}.")
     ns.api.delete("pods", "x", gracePeriodSeconds="0")
     big.wait_scheduled()
 
