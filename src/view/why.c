@@ -2,6 +2,8 @@
 
 #include "base/format.h"
 #include "core/admission/claim_template.h"
+#include "core/admission/kai_request.h"
+#include "core/admission/volcano_limits.h"
 #include "core/api/plan.h"
 #include "core/api/pod.h"
 #include "core/budget/charge.h"
@@ -113,13 +115,37 @@ static void explain_plugin_limit(const struct why_input *input, const char *limi
     }
 }
 
+/* The key with which the pod asks KAI or Volcano for a GPU, or NULL. */
+static char *peer_key(const json_t *pod)
+{
+    JSON_FOREACH(container, kai_annotation(pod) ? NULL : json_at(pod, "spec.containers")) {
+        json_auto_t *limits = volcano_limits_of(container, &(struct peer_settings){0});
+
+        if (limits)
+            return xstrdup(json_object_iter_key(json_object_iter(limits)));
+    }
+    return xstrdup(kai_annotation(pod));
+}
+
+static void explain_peer_request(const struct why_input *input, const char *key, struct why_answer *answer)
+{
+    text_add(&answer->text, " asks for a GPU with %s, which gpucarve has left to another tool", key);
+    if (why_no_scheduler(input, answer))
+        text_add(&answer->text, " The chart's webhook.replaceSchedulers does that for new pods.");
+    else
+        text_add(&answer->text, ".");
+}
+
 static void explain_unrewritten(const struct why_input *input, struct why_answer *answer)
 {
     const char *limit = pod_gpu_limit(input->pod), *missed = why_event_message(input, "NotRewritten");
+    CLEANUP_FREE char *key = peer_key(input->pod);
 
     answer->verdict = VERDICT_OTHER;
     if (limit) {
         explain_plugin_limit(input, limit, answer);
+    } else if (key) {
+        explain_peer_request(input, key, answer);
     } else if (json_at(input->pod, "spec.resourceClaims") && !json_at(input->pod, "spec.nodeName")) {
         explain_written_claims(input, answer);
     } else {

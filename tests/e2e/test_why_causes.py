@@ -55,6 +55,7 @@ def test_it_names_what_keeps_a_pod_from_the_scheduler(cluster, new_fake_node, ns
     new_fake_node().boot("l4:4")
     tenant = ("--kubeconfig", as_tenant(cluster, ns.name, tmp_path))
     unserved = ns.create({GPU: 1}, schedulerName="hami-scheduler")
+    kai = ns.create(annotations={"gpu-fraction": "0.5"}, schedulerName="kai-scheduler")
     gated = ns.create({GPU: 1}, schedulingGates=[{"name": "example.com/hold"}])
     claimless = pod_using(ns, "absent")
     templateless = ns.create(
@@ -64,6 +65,7 @@ def test_it_names_what_keeps_a_pod_from_the_scheduler(cluster, new_fake_node, ns
 
     for options in ((), tenant):
         wait_why(cluster, ns, unserved, "no-scheduler", 'schedulerName is "hami-scheduler"', options)
+        wait_why(cluster, ns, kai, "no-scheduler", "webhook.replaceSchedulers", options)
         wait_why(cluster, ns, gated, "no-claim", "the scheduling gate example.com/hold", options)
         wait_why(cluster, ns, claimless, "no-claim", 'has no ResourceClaim "absent". Create it', options)
         wait_why(cluster, ns, templateless, "no-claim", 'no ResourceClaimTemplate "one-gpu". Create', options)

@@ -99,7 +99,7 @@ struct fault {
     struct place place;
     uint64_t since; /* Unix time */
     char *boot_id;
-    bool confirmed; /* the driver has shown it too, so it will also show the recovery */
+    bool confirmed; /* it ends once the driver shows none: that has shown it, or the card was drained */
 };
 
 /* The part of a card's record that seldom changes, kept on disk in case the run directory is lost. */

@@ -108,3 +108,15 @@ bool health_check(struct node_state *node)
         node_save_history(node);
     return changed;
 }
+
+void health_on_drained(struct card_state *state)
+{
+    bool changed = false;
+
+    VEC_FOREACH(fault, &card_state_history(state)->faults) {
+        changed |= !fault->confirmed;
+        fault->confirmed = true;
+    }
+    if (changed && !health_check(state->node))
+        node_save_history(state->node);
+}

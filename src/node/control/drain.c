@@ -6,6 +6,7 @@
 #include "gpu/gpu.h"
 #include "node/cards/config_rollout.h"
 #include "node/cards/discovery.h"
+#include "node/cards/health.h"
 #include "node/control/node_object.h"
 #include "node/state/offer_status.h"
 
@@ -103,9 +104,13 @@ char *drain_advance(struct drain *drain)
     }
     node->driver.closed_for_drain = any && has_settled(drain) && empty;
     discovery_pause(drain->discovery, node->driver.closed_for_drain || node->driver.closed_for_detach);
-    VEC_FOREACH(state, &node->cards)
-        if ((*state)->drained)
-            offer_status_update(*state);
+    VEC_FOREACH(state, &node->cards) {
+        if (!(*state)->drained)
+            continue;
+        if (node->driver.closed_for_drain)
+            health_on_drained(*state);
+        offer_status_update(*state);
+    }
     if (!any || drain->invalid)
         return drain->order ? xasprintf("invalid: %s", drain->order) : NULL;
 
