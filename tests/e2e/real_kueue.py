@@ -87,7 +87,12 @@ class Kueue:
         return True
 
     def create(self, path: str, kind: str, name: str, spec: Json) -> None:
-        body = {"apiVersion": API.removeprefix("/apis/"), "kind": kind, "metadata": {"name": name}, "spec": spec}
+        body = {
+            "apiVersion": API.removeprefix("/apis/"),
+            "kind": kind,
+            "metadata": {"name": name},
+            "spec": spec,
+        }
         self._cluster.api.request("POST", f"{API}/{path}", body)
 
     def get(self, path: str) -> Json:
@@ -101,7 +106,9 @@ class Kueue:
         self.create(
             "clusterqueues", "ClusterQueue", namespace, {"namespaceSelector": {}, "resourceGroups": [group]}
         )
-        self.create(f"namespaces/{namespace}/localqueues", "LocalQueue", "default", {"clusterQueue": namespace})
+        self.create(
+            f"namespaces/{namespace}/localqueues", "LocalQueue", "default", {"clusterQueue": namespace}
+        )
         self.wait_queue(namespace)
 
     def wait_queue(self, namespace: str) -> None:

@@ -70,7 +70,7 @@ def test_a_plain_pod_is_charged_what_it_asked_for_and_is_planned_once_admitted(w
 
 def test_a_job_is_charged_anew_when_it_changes_but_not_once_it_has_quota(workloads):
     workload = workloads.create(pod_template(annotations={"gpucarve.io/fraction": "1/4"}))
-    assert spec_of(workload)["overhead"] == {"nvidia.com/gpumem-percentage": "25"}
+    assert spec_of(workload)["overhead"]["nvidia.com/gpumem-percentage"] == "25"
 
     workload["spec"]["podSets"][0]["template"] = pod_template({GPU: "3", MEMORY: "10Gi"})
     workload["status"] = {"admission": {"clusterQueue": "team"}}

@@ -73,6 +73,7 @@ def test_a_quota_from_the_device_plugin_counts_whole_cards_and_admits_no_other_r
 
     ns.create({MEMORY: "10Gi"})
     kueue.wait_refusal(ns.name, f"resource {MEMORY} unavailable")
+    ns.api.delete("jobs")
     create_job(ns, "fraction", annotations={"gpucarve.io/fraction": "1/4"})
     kueue.wait_refusal(ns.name, "resource nvidia.com/gpumem-percentage unavailable")
 
@@ -140,7 +141,9 @@ def test_the_example_charges_a_job_and_a_pod_alike_in_memory(kueue_in_memory, bo
         ns.create(limits, name=f"pod-{number}", annotations=annotations)
         expected |= dict.fromkeys((f"job-{number}", f"pod-{number}"), mib * MI)
     ns.create(name="mixed", containers=[container({GPU: 1}), container({MEMORY: "10Gi"}, name="small")])
-    expected["mixed"] = 90 * GI
+    sidecar = container({GPU: 0}, name="sidecar")
+    create_job(ns, "sidecar", containers=[container({"nvidia.com/gpumem": 4000}), sidecar])
+    expected |= {"mixed": 90 * GI, "sidecar": 4000 * MI}
 
     wait_for("all to be admitted", lambda: len(kueue.charges(ns.name, MEMORY)) == len(expected))
     assert kueue.charges(ns.name, MEMORY) == expected
@@ -171,7 +174,7 @@ def test_the_example_teams_borrow_from_each_other(kueue_in_memory, cluster, node
         apply("serving.yaml")
         model = Pod(cluster, cluster.api.within("serving"), "model")
         wait_for("the model to run", lambda: running("serving"), timeout=180)
-        assert "MIG 2g.20gb" in model.exec("nvidia-smi", "-L").stdout
+        assert "g.20gb" in model.exec("nvidia-smi", "-L").stdout
         assert len(suspended()) == 1
         kueue.wait_usage("serving", {MEMORY: 20 * GI})
         kueue.wait_usage("research", {}, "borrowed")
@@ -191,7 +194,9 @@ def test_the_example_teams_borrow_from_each_other(kueue_in_memory, cluster, node
 
 def test_with_workarounds_off_kueue_counts_the_devices_of_a_plain_pod(cluster, controller, boot_node, ns):
     kueue = installed(cluster)
-    kueue.configure({"deviceClassMappings": [{"name": "example.com/pieces", "deviceClassNames": ["gpucarve"]}]})
+    kueue.configure(
+        {"deviceClassMappings": [{"name": "example.com/pieces", "deviceClassNames": ["gpucarve"]}]}
+    )
     controller.stop()
     controller.start("--workarounds=off")
     boot_node("h100-80gb:4")

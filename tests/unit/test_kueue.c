@@ -10,6 +10,7 @@
 #define KUEUE_GATE "kueue.x-k8s.io/admission"
 #define KEY_ROLE "kueue.x-k8s.io/role-hash"
 #define NO_WHOLE_CARDS "'gpucarve.io/whole-cards': '0'"
+#define ONE_PIECE GPUS("1") "," NO_WHOLE_CARDS
 #define PERCENTAGE(amount) "'nvidia.com/gpumem-percentage': '" amount "'"
 #define GROUP "'gpucarve.io/group': 'g'"
 #define MAIN(limits) CONTAINER("main", limits)
@@ -83,7 +84,8 @@ TEST(the_overhead_holds_what_the_limits_do_not_show)
          GPUS("3") "," MEMORY("30Gi") "," NO_WHOLE_CARDS},
         {"", MAIN(GPUS("2") ", 'nvidia.com/gpumem': '4k'"), "", NO_WHOLE_CARDS,
          GPUS("2") ", 'nvidia.com/gpumem': '4000'," NO_WHOLE_CARDS},
-        {"", MAIN(GPUS("1") ", 'nvidia.com/gpucores': '30'"), "", "", GPUS("1") ", 'nvidia.com/gpucores': '30'"},
+        {"", MAIN(GPUS("1") ", 'nvidia.com/gpucores': '30'"), "", "",
+         GPUS("1") ", 'nvidia.com/gpucores': '30'"},
         {"", MAIN("'nvidia.com/mig-1g.10gb': '3'"), "", "", "'nvidia.com/mig-1g.10gb': '3'"},
         /* A whole card beside sized pieces must not be multiplied by 0. */
         {"", MAIN(GPUS("1")) "," CONTAINER("small", GPUS("1") "," MEMORY("5Gi")), "", "",
@@ -91,7 +93,10 @@ TEST(the_overhead_holds_what_the_limits_do_not_show)
         /* The first init container borrows a claim, and the second holds its own to the end. */
         {"", MAIN(MEMORY("10Gi")), CONTAINER("init", MEMORY("5Gi")), "", MEMORY("10Gi")},
         {"", MAIN(MEMORY("10Gi")), CONTAINER("init", MEMORY("20Gi")), MEMORY("10Gi"), MEMORY("30Gi")},
-        {"'gpucarve.io/fraction': '1/3'", MAIN(""), "", PERCENTAGE("34"), PERCENTAGE("34")},
+        {"'gpucarve.io/fraction': '1/3'", MAIN(""), "", PERCENTAGE("34") "," ONE_PIECE,
+         PERCENTAGE("34") "," ONE_PIECE},
+        {"", MAIN(PERCENTAGE("50")) "," CONTAINER("sidecar", GPUS("0")), "", ONE_PIECE,
+         PERCENTAGE("50") "," ONE_PIECE},
         {"'gpucarve.io/fraction': '1/3'", MAIN(GPUS("2")), "", "", GPUS("2")},
         {GROUP, MAIN(""), "", GPUS("1"), GPUS("1")},
         {GROUP ", 'gpucarve.io/group-memory': '30Gi'", MAIN(""), "", MEMORY("30Gi"), MEMORY("30Gi")},
@@ -128,7 +133,8 @@ TEST(a_card_that_is_left_in_the_limits_is_charged_beside_the_pieces)
 {
     CLEANUP(strings_clear) strings leave = strings_split(RESOURCE_GPU, " ");
     const struct admission_options options = {.leave = &leave};
-    json_auto_t *written = pod_of("", MAIN(GPUS("1")) "," CONTAINER("small", GPUS("1") "," MEMORY("5Gi")), "");
+    json_auto_t *written =
+        pod_of("", MAIN(GPUS("1")) "," CONTAINER("small", GPUS("1") "," MEMORY("5Gi")), "");
     json_auto_t *stored = stored_pod(written, &options);
     json_auto_t *spec = admitted_spec_of_pod(stored, &options);
 
@@ -164,7 +170,8 @@ TEST(claims_stay_for_kueue_to_judge_unless_their_request_is_known)
     json_auto_t *written = pod_of("", MAIN(MEMORY("10Gi")), "");
     json_auto_t *with_template = stored_pod(written, &flat), *damaged = stored_pod(written, &defaults);
 
-    json_object_set_new(json_array_get(json_at(first_container(damaged), "env"), 0), "value", json_string("{"));
+    json_object_set_new(json_array_get(json_at(first_container(damaged), "env"), 0), "value",
+                        json_string("{"));
 
     json_auto_t *of_flat = admitted_spec_of_pod(with_template, &flat);
     json_auto_t *of_damaged = admitted_spec_of_pod(damaged, &defaults);
@@ -176,7 +183,11 @@ TEST(claims_stay_for_kueue_to_judge_unless_their_request_is_known)
 TEST(a_workload_of_any_shape_is_left_as_it_is)
 {
     static const char *const pod_sets[] = {
-        "3", "[3]", "[{'template': 3}]", "[{'template': {}}]", "[{'template': {'spec': {'containers': [3]}}}]",
+        "3",
+        "[3]",
+        "[{'template': 3}]",
+        "[{'template': {}}]",
+        "[{'template': {'spec': {'containers': [3]}}}]",
         ("[{'template': {'spec': {'containers': [" MAIN(MEMORY("lots")) "]}}}]"),
     };
 

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #define RESOURCE_MEMORY RESOURCE_PREFIX "gpu_memory"
+#define RESOURCE_MIB RESOURCE_PREFIX "gpumem"
 #define RESOURCE_PERCENTAGE RESOURCE_PREFIX "gpumem-percentage"
 /* An exbibyte. Amounts stop there, so that no sum overflows. */
 #define AMOUNT_MAX ((json_int_t)1 << 60)
@@ -66,7 +67,8 @@ static json_int_t found_by_kueue(const json_t *pod, const struct pod_request *re
     return MAX(together, largest_init);
 }
 
-/* HAMi's sizes are charged once, as written: Kueue's settings for HAMi multiply them by the count. */
+/* Returns whether there were any. HAMi's sizes are charged once, as written, for a transformation to multiply
+ * by the count. */
 static bool add_limits(json_t *totals, const struct container_entry *entry)
 {
     bool any = false;
@@ -97,7 +99,8 @@ static void add_annotations(json_t *totals, const struct request_annotations *an
     if (annotations->fraction_ppm)
         add(totals, RESOURCE_PERCENTAGE, (json_int_t)howmany(annotations->fraction_ppm, WHOLE_PPM / 100));
     else if (annotations->group_memory_mib)
-        add(totals, RESOURCE_MEMORY, (json_int_t)(MIN(annotations->group_memory_mib, AMOUNT_MAX / MIB) * MIB));
+        add(totals, RESOURCE_MEMORY,
+            (json_int_t)(MIN(annotations->group_memory_mib, AMOUNT_MAX / MIB) * MIB));
     else
         add(totals, RESOURCE_GPU, 1);
 }
@@ -110,7 +113,8 @@ static bool limits_give_memory(json_t *limits)
     json_object_foreach(limits, name, text) {
         const struct size_spelling *spelling = resource_size_spelling(name);
 
-        if (amount_of(text) && (resource_piece_mib(name) || (spelling && spelling->measure != MEASURE_COMPUTE)))
+        if (amount_of(text) &&
+            (resource_piece_mib(name) || (spelling && spelling->measure != MEASURE_COMPUTE)))
             return true;
     }
     return false;
@@ -153,11 +157,15 @@ json_t *kueue_missing_charge(const json_t *pod, const struct pod_request *reques
         /* An init container that uses the claim of another container costs nothing. */
         if (pod_request_owner(request, entry->claim) != entry && !runs_to_the_end(pod, entry->container))
             continue;
-        if (!add_limits(totals, entry)) {
-            add_annotations(totals, &request->annotations);
-            whole_cards = true;
-        }
+        if (add_limits(totals, entry))
+            continue;
+        add_annotations(totals, &request->annotations);
+        whole_cards |= request->annotations.group && !request->annotations.group_memory_mib;
     }
+    /* HAMi's sizes get multiplied by the count, which a LimitRange or a sidecar may have set to 0. */
+    if (!whole_cards && !total_of(totals, RESOURCE_GPU) &&
+        (total_of(totals, RESOURCE_MIB) || total_of(totals, RESOURCE_PERCENTAGE)))
+        add(totals, RESOURCE_GPU, 1);
     json_object_foreach(totals, name, total) {
         json_int_t amount = json_integer_value(total) - found_by_kueue(pod, request, name);
 

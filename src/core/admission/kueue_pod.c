@@ -58,11 +58,11 @@ static json_t *role_of(const json_t *pod, const struct pod_request *request)
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         json_object_set(shape, fields[i], json_at(json_at(pod, "spec"), fields[i]));
     JSON_FOREACH(container, containers)
-        json_array_append_new(json_at(shape, "containers"),
-                              json_build("{s:O?, s:O?, s:b}", "requests",
-                                         json_at(container, "resources.requests"), "ports",
-                                         json_at(container, "ports"), "init",
-                                         container_index >= json_array_size(json_at(pod, "spec.containers"))));
+        json_array_append_new(
+            json_at(shape, "containers"),
+            json_build("{s:O?, s:O?, s:b}", "requests", json_at(container, "resources.requests"), "ports",
+                       json_at(container, "ports"), "init",
+                       container_index >= json_array_size(json_at(pod, "spec.containers"))));
     return json_digest(shape);
 }
 

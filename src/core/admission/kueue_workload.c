@@ -42,8 +42,9 @@ static bool read_rewritten(const json_t *template, struct pod_request *out)
 {
     ERROR(ignored);
 
-    return !pod_request_text(template) && pod_request_parse(kueue_pod_request(template), out, &ignored) == 0 &&
-           out->containers.count && uses_claim(template, out->containers.items[0].claim);
+    return !pod_request_text(template) &&
+           pod_request_parse(kueue_pod_request(template), out, &ignored) == 0 && out->containers.count &&
+           uses_claim(template, out->containers.items[0].claim);
 }
 
 static void admit_template(json_t *template, const struct admission_options *options)

@@ -1,9 +1,9 @@
 /* Admission of Kueue's Workloads, so that Kueue charges a Job and a plain pod alike, and admits both.
  *
  * A Workload holds a copy of each pod template, from which Kueue adds up the quota. No pod is made from that
- * copy. Kueue requires its containers to equal the original's, and compares neither its resourceClaims nor its
- * overhead. So gpucarve's claims are taken out, since Kueue would refuse them, and what the limits do not show
- * goes into the overhead. */
+ * copy. Kueue requires its containers to equal the original's, and compares neither its resourceClaims nor
+ * its overhead. So gpucarve's claims are taken out, since Kueue would refuse them, and what the limits do not
+ * show goes into the overhead. */
 #pragma once
 
 #include "core/admission/admission.h"
