@@ -27,6 +27,8 @@ placement: pack
 preemption: true
 # Which pods may be moved to make room: annotated (with gpucarve.io/movable), all, or "off".
 defragment: annotated
+# For a pod whose processes together use more GPU memory than it asked for: warn or evict; see docs/isolation.md.
+overuse: warn
 
 # For the scheduler's search: auto, "on" or "off"; see docs/devices.md. Kueue needs "off".
 workarounds: auto
@@ -50,7 +52,15 @@ health:
 
 webhook:
   # Resource names that are not rewritten into claims, such as those that device plugin nodes serve.
+  # Also another tool's annotations, or hami, kai or volcano for all of its keys; see docs/other-tools.md.
   leave: []
+  # Schedulers that are gone, such as kai-scheduler or volcano. Their pods go to the default scheduler.
+  replaceSchedulers: []
+  volcano:
+    # Volcano's gpuMemoryFactor: the MiB in one unit of volcano.sh/vgpu-memory.
+    memoryFactor: 1
+    # Limits that your site has renamed, as in {vgpu-memory: example.com/gpu-memory}.
+    names: {}
   # Keys of the taints that every GPU pod tolerates.
   tolerate: [nvidia.com/gpu]
   # A label selector. Pods in other namespaces are left as they are, for the device plugin.

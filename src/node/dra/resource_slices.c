@@ -1,6 +1,7 @@
 #include "node/dra/resource_slices.h"
 
 #include "base/log.h"
+#include "core/cluster/slice_outline.h"
 #include "core/fabric/protocol.h"
 #include "kube/informer.h"
 #include "node/dra/claims.h"
@@ -46,12 +47,12 @@ static json_t *summarise(json_t *object)
     json_auto_t *structure = pool_structure(object);
     json_t *first = json_array_get(json_at(object, "spec.devices"), 0);
 
-    return json_build("{s:{s:O?,s:O?},s:I,s:o,s:o,s:O?,s:b}", "metadata", "name",
-                      json_at(object, "metadata.name"), "resourceVersion",
-                      json_at(object, "metadata.resourceVersion"), "generation",
-                      json_integer_at(object, "spec.pool.generation"), "digest", json_fingerprint(content),
-                      "structure", json_fingerprint(structure), "firstDevice", json_at(first, "name"),
-                      "hasExactShares", pool_has_exact_shares(object));
+    return json_build(
+        "{s:{s:O?,s:O?},s:I,s:o,s:o,s:O?,s:b,s:b}", "metadata", "name", json_at(object, "metadata.name"),
+        "resourceVersion", json_at(object, "metadata.resourceVersion"), "generation",
+        json_integer_at(object, "spec.pool.generation"), "digest", json_fingerprint(content), "structure",
+        json_fingerprint(structure), "firstDevice", json_at(first, "name"), "hasExactShares",
+        pool_has_exact_shares(object), "outlined", slice_outline_is_present(object));
 }
 
 static bool same(const json_t *a, const json_t *b, const char *key)
@@ -184,6 +185,7 @@ static void set_metadata(json_t *object, const struct publisher *publisher, json
                         json_build("[{s:s,s:s,s:s,s:s,s:b}]", "apiVersion", "v1", "kind", "Node", "name",
                                    publisher->node->env->options->name, "uid",
                                    node_object_uid(publisher->object), "controller", true));
+    slice_outline_annotate(object);
 }
 
 static void write_differences(struct publisher *publisher, json_t *present, json_t *objects)
@@ -200,7 +202,7 @@ static void write_differences(struct publisher *publisher, json_t *present, json
     JSON_FOREACH(object, objects) {
         name = json_string_at(object, "metadata.name");
         there = json_object_get(present, name);
-        if (json_integer_at(there, "generation") == generation &&
+        if (json_integer_at(there, "generation") == generation && json_true_at(there, "outlined") &&
             is_current(publisher, there, json_object_get(summaries, name)))
             continue;
         set_metadata(object, publisher, generation, there);
