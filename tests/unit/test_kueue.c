@@ -90,6 +90,8 @@ TEST(the_overhead_holds_what_the_limits_do_not_show)
         /* A whole card beside sized pieces must not be multiplied by 0. */
         {"", MAIN(GPUS("1")) "," CONTAINER("small", GPUS("1") "," MEMORY("5Gi")), "", "",
          GPUS("2") "," MEMORY("5Gi")},
+        {"", MAIN(GPUS("1") "," NO_WHOLE_CARDS), "", "'gpucarve.io/whole-cards': '1'",
+         GPUS("1") ", 'gpucarve.io/whole-cards': '1'"},
         /* The first init container borrows a claim, and the second holds its own to the end. */
         {"", MAIN(MEMORY("10Gi")), CONTAINER("init", MEMORY("5Gi")), "", MEMORY("10Gi")},
         {"", MAIN(MEMORY("10Gi")), CONTAINER("init", MEMORY("20Gi")), MEMORY("10Gi"), MEMORY("30Gi")},
@@ -98,6 +100,10 @@ TEST(the_overhead_holds_what_the_limits_do_not_show)
         {"", MAIN(PERCENTAGE("50")) "," CONTAINER("sidecar", GPUS("0")), "", ONE_PIECE,
          PERCENTAGE("50") "," ONE_PIECE},
         {"'gpucarve.io/fraction': '1/3'", MAIN(GPUS("2")), "", "", GPUS("2")},
+        {"'gpu-fraction': '0.5'", MAIN(""), "", PERCENTAGE("50") "," ONE_PIECE,
+         PERCENTAGE("50") "," ONE_PIECE},
+        {"'gpu-memory': '2048'", MAIN(""), "", "'nvidia.com/gpumem': '2048'," ONE_PIECE,
+         "'nvidia.com/gpumem': '2048'," ONE_PIECE},
         {GROUP, MAIN(""), "", GPUS("1"), GPUS("1")},
         {GROUP ", 'gpucarve.io/group-memory': '30Gi'", MAIN(""), "", MEMORY("30Gi"), MEMORY("30Gi")},
         {GROUP, MAIN(MEMORY("4Gi")) "," CONTAINER("other", MEMORY("2Gi")), "", "", MEMORY("6Gi")},

@@ -7,8 +7,6 @@
 #include <sys/param.h>
 
 #define RESOURCE_MEMORY RESOURCE_PREFIX "gpu_memory"
-#define RESOURCE_MIB RESOURCE_PREFIX "gpumem"
-#define RESOURCE_PERCENTAGE RESOURCE_PREFIX "gpumem-percentage"
 /* An exbibyte. Amounts stop there, so that no sum overflows. */
 #define AMOUNT_MAX ((json_int_t)1 << 60)
 
@@ -97,7 +95,8 @@ static bool add_limits(json_t *totals, const struct container_entry *entry)
 static void add_annotations(json_t *totals, const struct request_annotations *annotations)
 {
     if (annotations->fraction_ppm)
-        add(totals, RESOURCE_PERCENTAGE, (json_int_t)howmany(annotations->fraction_ppm, WHOLE_PPM / 100));
+        add(totals, RESOURCE_GPUMEM_PERCENTAGE,
+            (json_int_t)howmany(annotations->fraction_ppm, WHOLE_PPM / 100));
     else if (annotations->group_memory_mib)
         add(totals, RESOURCE_MEMORY,
             (json_int_t)(MIN(annotations->group_memory_mib, AMOUNT_MAX / MIB) * MIB));
@@ -136,6 +135,17 @@ static bool counts_whole_cards(const json_t *pod, const struct pod_request *requ
     return false;
 }
 
+static bool names_the_factor(const json_t *pod)
+{
+    json_auto_t *containers = pod_containers(pod);
+
+    JSON_FOREACH(container, containers)
+        if (json_object_get(json_at(container, "resources.limits"), RESOURCE_WHOLE_CARDS) ||
+            json_object_get(json_at(container, "resources.requests"), RESOURCE_WHOLE_CARDS))
+            return true;
+    return false;
+}
+
 static json_t *quantity_of(const char *name, json_int_t amount)
 {
     if (!streq(name, RESOURCE_MEMORY) || (uint64_t)amount % MIB)
@@ -164,7 +174,7 @@ json_t *kueue_missing_charge(const json_t *pod, const struct pod_request *reques
     }
     /* HAMi's sizes get multiplied by the count, which a LimitRange or a sidecar may have set to 0. */
     if (!whole_cards && !total_of(totals, RESOURCE_GPU) &&
-        (total_of(totals, RESOURCE_MIB) || total_of(totals, RESOURCE_PERCENTAGE)))
+        (total_of(totals, RESOURCE_GPUMEM) || total_of(totals, RESOURCE_GPUMEM_PERCENTAGE)))
         add(totals, RESOURCE_GPU, 1);
     json_object_foreach(totals, name, total) {
         json_int_t amount = json_integer_value(total) - found_by_kueue(pod, request, name);
@@ -174,5 +184,8 @@ json_t *kueue_missing_charge(const json_t *pod, const struct pod_request *reques
     }
     if (total_of(totals, RESOURCE_GPU) && !whole_cards)
         json_object_set_new(missing, RESOURCE_WHOLE_CARDS, json_string("0"));
+    /* A 0 that the author wrote would make whole cards free. */
+    if (whole_cards && names_the_factor(pod))
+        json_object_set_new(missing, RESOURCE_WHOLE_CARDS, json_string("1"));
     return missing;
 }
