@@ -93,7 +93,7 @@ def test_it_settles_with_an_enforcer_that_adds_terms_to_its_selectors(cluster, c
             webhook["namespaceSelector"]["matchLabels"] = {"no": "namespace"}
             webhook["namespaceSelector"]["matchExpressions"].append({"key": "none", "operator": "Exists"})
         cluster.api.replace(WEBHOOKS, "gpucarve", config)
-        wait_for("the edit to be undone", lambda: selectors() == [{"matchExpressions": AKS_TERMS}] * 4)
+        wait_for("the edit to be undone", lambda: selectors() == [{"matchExpressions": AKS_TERMS}] * 5)
         assert enforce()
     finally:
         cluster.api.delete(WEBHOOKS, "gpucarve")

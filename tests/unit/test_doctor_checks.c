@@ -242,7 +242,7 @@ TEST(a_quota_on_a_name_that_the_webhook_leaves_is_sound)
         CLEANUP(report_clear) report findings = {0};
         CLEANUP(strings_clear) strings leave = strings_split(cases[i].leave, ",");
         json_auto_t *registration = registration_object(
-            &(struct controller_options){.namespace = "n", .service = "s", .leave = leave}, "");
+            &(struct controller_options){.namespace = "n", .service = "s", .leave = leave}, "", NULL);
 
         check_quotas(&findings, quotas, registration_pod_filter(registration));
         assert_int_equal(findings.items[0].level, cases[i].level);

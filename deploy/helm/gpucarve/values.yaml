@@ -30,7 +30,7 @@ defragment: annotated
 # For a pod whose processes together use more GPU memory than it asked for: warn or evict; see docs/isolation.md.
 overuse: warn
 
-# For the scheduler's search: auto, "on" or "off"; see docs/devices.md. Kueue needs "off".
+# For the scheduler's search: auto, "on" or "off"; see docs/devices.md.
 workarounds: auto
 
 # The path of nvidia-cdi-hook on each node, for images that need ldconfig or CUDA forward compatibility.

@@ -6,6 +6,8 @@
 #include "controller/webhook/unschedulable_warning.h"
 #include "controller/webhook/webhook_config.h"
 #include "core/admission/admission.h"
+#include "core/admission/kueue_pod.h"
+#include "core/admission/kueue_workload.h"
 #include "core/admission/review.h"
 #include "core/api/pod.h"
 #include "core/reconcile/groups.h"
@@ -141,6 +143,7 @@ static void review_pod(struct webhook *webhook, const struct exchange *exchange,
         reply(exchange, review_refuse(review->uid, err.message));
         return;
     }
+    kueue_pod_prepare(&admission, &options);
     unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission, options.claims.flat);
 
     const json_t *claim = group_claim_of(&admission);
@@ -198,7 +201,7 @@ static bool is_old_fault(const struct admission_options *options, const struct r
            streq(err.message, fault->message);
 }
 
-/* Refuses a workload whose pods would be refused, and changes nothing. */
+/* Refuses a workload whose pods would be refused. It changes only Kueue's Workloads. */
 static void review_workload(struct webhook *webhook, const struct exchange *exchange,
                             const struct review *review)
 {
@@ -207,6 +210,12 @@ static void review_workload(struct webhook *webhook, const struct exchange *exch
     ERROR(err);
 
     options.pod_id = "unused"; /* The result is only checked. */
+    if (is_kueue_workload(review->object)) {
+        json_auto_t *admitted = kueue_workload_admit(review->object, &options);
+
+        reply(exchange, review_allow(review, admitted, &admission.warnings));
+        return;
+    }
     if (admission_decide_workload(review->object, &options, &admission, &err) == 0) {
         warn_of_other_terms(webhook, review->namespace, &admission);
         unschedulable_warn(&webhook->unschedulable, webhook->runtime->cache, &admission, options.claims.flat);

@@ -1,5 +1,6 @@
 #include "controller/webhook/webhook_config.h"
 
+#include "core/admission/kueue_workload.h"
 #include "core/admission/match_conditions.h"
 #include "core/cluster/label_selector.h"
 
@@ -180,6 +181,20 @@ static json_t *for_allocations(const struct controller_options *options, const c
     return webhook;
 }
 
+/* A Workload that passed unseen could be charged too little. Kueue tries again after a failure. */
+static json_t *for_kueue(const struct controller_options *options, const char *ca_bundle)
+{
+    CLEANUP_FREE char *pod_filter = filter_for_pods(&options->leave, &options->peers);
+    CLEANUP_FREE char *filter = filter_for_kueue_workloads(pod_filter);
+    json_t *writes =
+        rule(json_build("[s, s]", "CREATE", "UPDATE"), KUEUE_GROUP, json_build("[s]", "workloads"));
+
+    json_object_set_new(writes, "apiVersions", json_build("[s]", "*"));
+    return complete(json_build("{s:s, s:[o], s:s, s:s}", "name", "kueue.gpucarve.io", "rules", writes,
+                               "failurePolicy", "Fail", "reinvocationPolicy", "Never"),
+                    options, PATH_WORKLOADS, filter, ca_bundle);
+}
+
 json_t *registration_object(const struct controller_options *options, const char *ca_bundle,
                             json_t *with_budgets)
 {
@@ -189,6 +204,7 @@ json_t *registration_object(const struct controller_options *options, const char
         json_build("[o, o, o, o]", for_pods(options, ca_bundle), for_pod_updates(options, ca_bundle),
                    for_workloads(options, ca_bundle), for_left_pods(options, ca_bundle));
 
+    json_array_append_new(webhooks, for_kueue(options, ca_bundle));
     if (json_array_size(with_budgets)) {
         json_array_append_new(webhooks, only_in(for_pods_with_claims(options, ca_bundle), with_budgets));
         json_array_append_new(webhooks, only_in(for_allocations(options, ca_bundle), with_budgets));

@@ -365,7 +365,7 @@ int admission_decide(json_t *pod, const struct admission_options *options, struc
         find_candidates(out, &leave, &options->peers, &found, err) < 0)
         return -1;
     out->planned = is_for_planner(out, options, found.count);
-    /* Kueue admits no pod that names a claim directly, and the members of a group share theirs. */
+    /* Flat claims are for tools that read only templates, and the members of a group share their claim. */
     out->has_own_claims = out->planned && !options->claims.flat && !out->pod_request.annotations.group;
     if (add_claims(assign_claims(&found, out), options, out, err) < 0 ||
         limit_ranges_apply(options->limit_ranges, &out->pod_request, out->pod, err) < 0)

@@ -84,7 +84,6 @@ static void read_container(struct gpu_tools *tools, const struct workload *workl
 
     if (!image)
         return;
-    tools->kueue |= strstr(image, "/kueue:") != NULL;
     if (strstr(image, "nvidia/driver:"))
         tools->driver_root = "/run/nvidia/driver";
     for (size_t i = 0; i < COUNT_OF(images); i++) {

@@ -23,9 +23,8 @@ struct tool_name {
 extern const struct tool_name tool_names[TOOL_COUNT];
 
 struct gpu_tools {
-    char *evidence[TOOL_COUNT]; /* the first sign of each; NULL if there is none */
-    const char *driver_root;    /* NULL for the usual one */
-    bool kueue;
+    char *evidence[TOOL_COUNT];     /* the first sign of each; NULL if there is none */
+    const char *driver_root;        /* NULL for the usual one */
     bool mig_disabled_label;        /* the GPU Operator's, which would override the policy */
     unsigned sharing_nodes;         /* on which the device plugin shares cards under their usual name */
     unsigned mig_nodes;             /* on which it serves slices under that name */

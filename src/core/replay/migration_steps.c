@@ -74,8 +74,8 @@ json_t *migration_values(const struct migration *migration)
         json_object_set_new(webhook, "replaceSchedulers", json_from_strings(&tools->schedulers));
     if (tools->evidence[TOOL_VOLCANO])
         json_object_set_new(webhook, "volcano", volcano_values(migration));
-    return json_build("{s:s, s:s*, s:o, s:o}", "driverRoot", tools->driver_root ? tools->driver_root : "/",
-                      "workarounds", tools->kueue ? "off" : NULL, "node", node, "webhook", webhook);
+    return json_build("{s:s, s:o, s:o}", "driverRoot", tools->driver_root ? tools->driver_root : "/", "node",
+                      node, "webhook", webhook);
 }
 
 /* Either command may be NULL. */
