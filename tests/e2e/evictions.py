@@ -91,7 +91,7 @@ def ending_pods(ns):
 
 
 def protect(ns, name, pods, allowed):
-    """Gives the pods with the label app=`name` a disruption budget, which counts only those that are ready."""
+    """Gives the pods with the label app=`name` a disruption budget, which counts only ready pods."""
     for pod in pods:
         status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         ns.api.patch("pods", f"{pod.name}/status", {"status": status})
@@ -149,8 +149,8 @@ def assert_prepares(node, ns, *pods):
 
 
 def scattered(ns, *names, **template):
-    """On a node with one H100 more than there are names, leaves a ReplicaSet's pod of 20Gi on each but the last,
-    and a bare pod there. Gives the ReplicaSets' pods."""
+    """On a node with one H100 more than there are names, leaves a ReplicaSet's pod of 20Gi on each but the
+    last, and a bare pod there. Gives the ReplicaSets' pods."""
     fillers, pods = [], []
     for name in names:
         pods += deploy(ns, name, {MEMORY: "20Gi"}, **template)

@@ -147,11 +147,8 @@ def test_a_budget_for_one_model_sends_pods_to_the_others(boot_node, ns):
 
 def test_hand_written_claims_of_any_class_count_and_a_tenant_cannot_get_past(cluster, boot_node, ns):
     boot_node("h100-80gb:4")
-    selector = {
-        "cel": {
-            "expression": "device.driver == 'gpu.nvidia.com' && has(device.attributes['gpu.nvidia.com'].sharing)"
-        }
-    }
+    ours = "device.driver == 'gpu.nvidia.com' && has(device.attributes['gpu.nvidia.com'].sharing)"
+    selector = {"cel": {"expression": ours}}
     cluster.api.create("deviceclasses", {"metadata": {"name": ns.name}, "spec": {"selectors": [selector]}})
     budget(ns, {MEMORY_CAP: "160Gi"})
 

@@ -7,7 +7,7 @@
 
 /* The Node's annotation: {"devices": [NAME], "until": SECONDS_SINCE_1970}. The leader renews it. After that
  * time, the node daemon ignores it and lifts the taint. */
-#define KEY_RESERVED KEY_PREFIX "reserved"
+#define KEY_RESERVED "gpucarve.io/reserved"
 /* Keeps other pods off the node, where closing cards is not enough. */
 #define RESERVED_TAINT KEY_RESERVED
 /* The attribute `closed` of those cards' offers. */

@@ -280,12 +280,15 @@ static json_t *parse_relation(struct parser *parser)
     };
     json_auto_t *left = parse_not(parser), *right = NULL;
 
-    if (take(parser, "in"))
-        return is_member(left, right = parse_not(parser));
+    if (take(parser, "in")) {
+        right = parse_not(parser);
+        return is_member(left, right);
+    }
     for (size_t i = 0; i < COUNT_OF(relations); i++) {
         if (!take(parser, relations[i].token))
             continue;
-        if (!are_comparable(left, right = parse_not(parser)))
+        right = parse_not(parser);
+        if (!are_comparable(left, right))
             return NULL;
 
         int order = json_is_string(left)    ? strcmp(json_string_value(left), json_string_value(right))

@@ -22,7 +22,7 @@ struct eviction_view {
     json_t *doomed;                        /* the set of UIDs that plans are to evict */
 };
 
-void eviction_view_index(struct eviction_view *view, json_t *disruption_budgets, const stored_plans *plans);
+void eviction_view_index(struct eviction_view *view, json_t *budget_objects, const stored_plans *plans);
 void eviction_view_clear(struct eviction_view *view);
 /* Adds the pods that a plan evicts to `doomed`. */
 void eviction_view_add_plan(struct eviction_view *view, const json_t *plan);

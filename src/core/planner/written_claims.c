@@ -263,8 +263,9 @@ static bool pick_offers(struct search *search, struct pick pick, unsigned count,
                 search->steps++ >= STEPS_MAX)
                 continue;
 
-            json_auto_t *device = pick.device = device_of(card, offer);
+            json_auto_t *device = device_of(card, offer);
 
+            pick.device = device;
             pick.offer = offer;
             if (!passes_selectors(search, &pick) || !passes_constraints(search, &pick))
                 continue;

@@ -72,7 +72,7 @@ static void back_off(struct run *run, const char *uid, const json_t *failure)
     int64_t wait_ms = run->in->policy.timeout_ms << MIN(failures, BACKOFF_DOUBLINGS_MAX);
 
     json_object_update_new(record, json_build("{s:I,s:I}", "failures", failures + 1, "until",
-                                              (json_int_t)(run->in->timeline->now_ms + wait_ms)));
+                                              (json_int_t)run->in->timeline->now_ms + wait_ms));
     if (json_true_at(failure, "moves"))
         json_object_set_new(record, "moves", json_true());
     else

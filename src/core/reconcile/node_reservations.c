@@ -75,7 +75,7 @@ void node_reservations_write(const struct cached_objects *objects, const struct 
         if (!json_equal(json_at(wanted, "devices"), json_at(stored, "devices")) ||
             json_integer_at(stored, "until") <= now_s + timeout_s) {
             json_auto_t *renewed = wanted ? json_build("{s:O,s:I}", "devices", json_at(wanted, "devices"),
-                                                       "until", (json_int_t)(now_s + 2 * timeout_s))
+                                                       "until", (json_int_t)now_s + 2 * timeout_s)
                                           : NULL;
 
             if (wanted || stored)

@@ -36,6 +36,7 @@ struct run {
     struct placement_writes writes;
     struct running_plans plans;
     pending_pods pods;
+    json_t *verdicts; /* of the budgets, to which the pods point */
 
     bool reviews; /* this run also acts for the pods that need room or quota */
     struct reservations reservations;
@@ -241,37 +242,35 @@ static void plan_pods(struct run *run, const enum need *needs)
         retry_refused_claims(run, needs);
 }
 
-/* Gives the verdicts, to which the pods then point. */
-static json_t *apply_budgets(struct run *run)
+static void apply_budgets(struct run *run)
 {
     const struct placement_inputs *in = run->in;
 
     budget_gates_lift(in->objects, run->writes.out);
     if (!json_object_size(in->objects->of[KIND_QUOTA]))
-        return NULL;
+        return;
     if (!run->memory->sent_approvals)
         run->memory->sent_approvals = json_object();
 
-    json_t *verdicts = budget_approvals_decide(
+    run->verdicts = budget_approvals_decide(
         &(struct approval_inputs){in->objects, in->snapshot(in->snapshot_context), run->plans.served,
                                   in->failed_writes, in->claims.flat, in->timeline},
         run->memory->sent_approvals, run->writes.out);
 
     VEC_FOREACH(pod, &run->pods) {
-        pod->budget = json_object_get(verdicts, pod->uid);
+        pod->budget = json_object_get(run->verdicts, pod->uid);
         if (json_true_at(pod->budget, "over"))
             json_decref(TAKE(pod->decision));
     }
-    return verdicts;
 }
 
 static void lead(struct run *run)
 {
-    json_auto_t *verdicts = apply_budgets(run);
     struct timeline *timeline = run->in->timeline;
     CLEANUP_FREE enum need *needs = xcalloc(run->pods.count + 1, sizeof(*needs));
     bool wanted[NEED_FALLBACK + 1] = {0};
 
+    apply_budgets(run);
     for (size_t i = 0; i < run->pods.count; i++) {
         struct pending_pod *pod = &run->pods.items[i];
 
@@ -352,6 +351,7 @@ void placement_decide(const struct placement_inputs *inputs, struct placement_me
     running_plans_clear(&run.plans);
     placement_writes_clear(&run.writes);
     reservations_clear(&run.reservations);
+    json_decref(run.verdicts);
     json_decref(run.found_room);
     json_decref(run.without_room);
 }

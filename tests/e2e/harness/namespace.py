@@ -96,7 +96,7 @@ class Namespace:
         return "\n".join(f"{e['involvedObject']['name']}: {e['reason']}: {e['message']}" for e in events)
 
     def empty(self) -> None:
-        """Ends its pods, frees their claims and lifts its budget. Deleting the namespace would take five seconds more."""
+        """Ends its pods, claims and quotas. Deleting the namespace would take five seconds more."""
         for resource in (*WORKLOADS, "resourcequotas"):
             self.api.delete(resource)
         wait_for(f"the pods of {self.name} to go", self._delete_pods)
