@@ -211,7 +211,7 @@ static bool constraint_covers(const json_t *constraint, const struct pick *pick)
     const char *request = json_string_at(pick->demand->request, "name");
 
     JSON_FOREACH(name, json_at(constraint, "requests")) {
-        const char *rest = after_prefix(json_string_value(name), request);
+        const char *rest = request ? after_prefix(json_string_value(name), request) : NULL;
 
         if (rest && (!*rest || streq(after_prefix(rest, "/"), json_string_at(pick->alternative, "name"))))
             return true;
