@@ -74,7 +74,7 @@ static json_t *first_container_of_author(const json_t *pod)
 /* Another tool's spelling is a piece, so no default applies beside it. A limit that the author wrote there is
  * refused. */
 static int check_no_limits(const json_t *pod, json_t *container, const strings *leave, json_t *recalled,
-                           const struct peer_request *peers, struct error *err)
+                           struct error *err)
 {
     json_auto_t *given = json_object();
     const struct request_annotations piece = {.given = given, .fraction_ppm = WHOLE_PPM};
@@ -84,9 +84,7 @@ static int check_no_limits(const json_t *pod, json_t *container, const strings *
 
     json_object_foreach(limits, name, amount)
         if (!amount_is_zero(json_string_value(amount))) {
-            error_format(err, 0, "the limit %s cannot stand beside %s%s", name,
-                         peers->kai_key ? "KAI's annotation " : "Volcano's limits",
-                         peers->kai_key ? peers->kai_key : "");
+            error_format(err, 0, "the limit %s cannot stand beside Volcano's limits", name);
             return error_hint(err, "keep one of them");
         }
     return 0;
@@ -105,7 +103,7 @@ static int read_container(json_t *container, enum role role, const strings *leav
     if (!limits && !peers->kai_key)
         limits = container_gpu_limits(admission->pod, container, leave, &admission->pod_request.annotations,
                                       recalled);
-    else if (check_no_limits(admission->pod, container, leave, recalled, peers, err) < 0)
+    else if (check_no_limits(admission->pod, container, leave, recalled, err) < 0)
         return -1;
     if (!limits)
         return 0;
@@ -196,10 +194,20 @@ static int find_candidates(struct admission *admission, const strings *leave,
     json_t *pod = admission->pod;
     json_auto_t *earlier_limits = json_object();
     CLEANUP(peer_request_clear) struct peer_request peers = {0};
+    const struct request_annotations *annotations = &admission->pod_request.annotations;
     strings *warnings = &admission->warnings;
 
-    if (undo_rewrite(pod, leave, earlier_limits, warnings, err) < 0 ||
-        peer_request_open(pod, first_container_of_author(pod), leave, settings, &peers, warnings, err) < 0 ||
+    if (undo_rewrite(pod, leave, earlier_limits, warnings, err) < 0)
+        return -1;
+    peer_request_open(pod, leave, settings, &peers, warnings);
+    if (peers.kai_key &&
+        (annotations->fraction_ppm || annotations->group || author_wrote_gpu_limits(pod, earlier_limits)))
+        strings_add(warnings,
+                    "KAI's annotation %.100s is ignored, since the pod also asks for a GPU by a limit or an "
+                    "annotation under " KEY_PREFIX,
+                    TAKE(peers.kai_key));
+    if ((peers.kai_key &&
+         kai_request_read(pod, first_container_of_author(pod), &peers.kai, warnings, err) < 0) ||
         read_containers(admission, leave, earlier_limits, &peers, found, err) < 0)
         return -1;
     peer_drop_priority(pod, found->count, leave, warnings);

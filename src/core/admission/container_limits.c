@@ -103,6 +103,20 @@ int undo_rewrite(json_t *pod, const strings *leave, json_t *recalled, strings *w
     return 0;
 }
 
+bool author_wrote_gpu_limits(const json_t *pod, const json_t *recalled)
+{
+    json_auto_t *containers = pod_containers(pod);
+    const char *name;
+    json_t *amount;
+
+    JSON_FOREACH(container, containers)
+        json_object_foreach(json_at(container, "resources.limits"), name, amount)
+            if (resource_kind(name) != RESOURCE_FOREIGN && !is_zero(amount) &&
+                author_wrote_limit(pod, container, name))
+                return true;
+    return json_object_size(recalled);
+}
+
 /* What the author asked for. That decides which of the container's other limits, the defaults, apply. */
 enum authored {
     AUTHORED_NOTHING,

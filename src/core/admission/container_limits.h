@@ -11,6 +11,9 @@
  * and that still stand. */
 int undo_rewrite(json_t *pod, const strings *leave, json_t *recalled, strings *warnings, struct error *err);
 
+/* Whether the author gave any container a GPU limit above zero. `recalled` is the object above. */
+bool author_wrote_gpu_limits(const json_t *pod, const json_t *recalled);
+
 /* A new object of the container's limits that are gpucarve's to serve, or NULL if it has none. `recalled` is
  * the container's member of the object above, or NULL. Defaults that do not apply are left out, and set to 0
  * in the container. */

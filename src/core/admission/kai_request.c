@@ -29,7 +29,7 @@ const char *kai_annotation(const json_t *pod)
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (annotation(pod, keys[i]))
             return keys[i];
-    return streq(annotation(pod, KAI_MPS), "true") ? KAI_MPS : container_memory_key(pod);
+    return container_memory_key(pod);
 }
 
 static int refuse(const json_t *pod, const char *key, const char *hint, struct error *err)

@@ -52,8 +52,6 @@ static void add_kai_test(struct text *cel, const char *object, const strings *le
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (strings_contain(leave, keys[i]) == left)
             text_join(&tests, " || ", "k == '%s'", keys[i]);
-    if (strings_contain(leave, KAI_MPS) == left)
-        text_join(&tests, " || ", "k == '" KAI_MPS "' && %s.metadata.annotations[k] == 'true'", object);
     if (strings_contain(leave, KAI_MEMORY) == left)
         text_join(&tests, " || ",
                   "k.startsWith('" KAI_CONTAINER_PREFIX "') && k.contains('" KAI_CONTAINER_MEMORY "')");

@@ -27,8 +27,8 @@ static void warn_of_scheduler(const char *what, const char *scheduler, enum peer
         what, scheduler, peer_words[peer]);
 }
 
-int peer_request_open(json_t *pod, json_t *first, const strings *leave, const struct peer_settings *settings,
-                      struct peer_request *out, strings *warnings, struct error *err)
+void peer_request_open(json_t *pod, const strings *leave, const struct peer_settings *settings,
+                       struct peer_request *out, strings *warnings)
 {
     const char *kai_key = kai_annotation(pod);
     bool volcano = has_volcano_limits(pod, settings);
@@ -58,7 +58,6 @@ int peer_request_open(json_t *pod, json_t *first, const strings *leave, const st
             "the pod gets no GPU for %.100s: webhook.leave leaves that to KAI, and the pod does not name "
             "KAI's scheduler in schedulerName",
             kai_key);
-    return out->kai_key ? kai_request_read(pod, first, &out->kai, warnings, err) : 0;
 }
 
 void peer_request_clear(struct peer_request *request)

@@ -14,10 +14,10 @@ struct peer_request {
     bool has_volcano_limits; /* of those that peer_request_take has seen */
 };
 
-/* Decides whose spellings gpucarve serves in this pod, and replaces a scheduler that is gone. `first` is as
- * for kai_request_read. The caller clears `out`, also on failure. */
-int peer_request_open(json_t *pod, json_t *first, const strings *leave, const struct peer_settings *settings,
-                      struct peer_request *out, strings *warnings, struct error *err);
+/* Decides whose spellings gpucarve serves in this pod, and replaces a scheduler that is gone. The caller
+ * fills in `kai`. */
+void peer_request_open(json_t *pod, const strings *leave, const struct peer_settings *settings,
+                       struct peer_request *out, strings *warnings);
 void peer_request_clear(struct peer_request *request);
 
 /* Takes Volcano's limits out of the container, into `*written`. `*limits` gets what it asks for, by those or
