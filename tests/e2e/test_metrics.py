@@ -219,6 +219,18 @@ def test_each_member_of_a_group_is_measured_for_as_long_as_it_lives(node, ns):
     scrape_until(node, "the first to go", lambda page: f'"{first.name}"' not in page.text)
 
 
+def test_a_pod_whose_processes_nvml_will_not_list_is_not_reported_as_using_nothing(node, ns):
+    node.boot("t4:1")
+    pod = holding(ns, {"nvidia.com/gpu_memory": "4Gi"}, 1000).wait_running()
+    scrape_until(node, "its use", lambda page: page.get("pod_memory_used_bytes", pod_name=pod.name))
+    node.sim("fault", "error", "nvmlDeviceGetMPSComputeRunningProcesses_v3", "NOT_SUPPORTED")
+    page = scrape_until(
+        node, "the fault", lambda page: not page.get("pod_memory_used_bytes", pod_name=pod.name)
+    )
+    assert page.get("pod_memory_used_bytes", pod_name=pod.name) is None
+    assert page.mib("pod_memory_granted", pod_name=pod.name) >= 4096
+
+
 def test_a_scrape_neither_waits_for_a_hung_card_nor_undoes_a_drain(cluster, new_fake_node):
     node = new_fake_node()
     node.boot("t4:1,gb10:1,a100-40gb:1", mig=True, options=["--poll-interval=1"])

@@ -1,24 +1,12 @@
 #include "node/metrics/pod_usage.h"
 
-#include "base/file.h"
+#include "gpu/cgroup.h"
 
 #include <sys/param.h>
 
-#define CGROUPS_LIMIT 65536
-
-/* NULL if the process has ended, or is hidden from this PID namespace. */
-static char *cgroups_of(unsigned pid)
-{
-    CLEANUP_FREE char *path = xasprintf("/proc/%u/cgroup", pid);
-    CLEANUP(text_clear) struct text cgroups = {0};
-    ERROR(gone);
-
-    return file_read(path, CGROUPS_LIMIT, &cgroups, &gone) < 0 ? NULL : TAKE(cgroups.data);
-}
-
 const struct node_pod *node_pod_of_process(const node_pods *pods, unsigned pid)
 {
-    CLEANUP_FREE char *cgroups = cgroups_of(pid);
+    CLEANUP_FREE char *cgroups = cgroups_of_process(pid);
 
     return cgroups ? node_pod_of_cgroups(pods, cgroups) : NULL;
 }
@@ -140,13 +128,13 @@ static void add_process(struct pod_usage *usage, const struct process_utilizatio
 
 /* Adds each process to its pod's usage. One that cannot be traced to a pod counts for the pod that has its
  * device unshared. On a shared device it may be anyone's, so a pod there with no process is not known to use
- * nothing. */
+ * nothing. Nor is any such pod if NVML refuses one of its lists of processes. */
 static void attribute(struct card_usage *all, const struct card_reading *reading)
 {
     VEC(int) doubted = {0}; /* slice IDs */
 
     VEC_FOREACH(process, &reading->utilization->processes) {
-        CLEANUP_FREE char *cgroups = cgroups_of(process->pid);
+        CLEANUP_FREE char *cgroups = cgroups_of_process(process->pid);
         const struct node_pod *pod = cgroups ? node_pod_of_cgroups(reading->pods, cgroups) : NULL;
         struct pod_usage *usage =
             pod ? find_usage(all, pod->uid, process->slice_id) : only_usage(all, process->slice_id);
@@ -164,6 +152,9 @@ static void attribute(struct card_usage *all, const struct card_reading *reading
             if (usage->slice_id == *slice_id && !usage->processes)
                 usage->used_mib = usage->percent = UTILIZATION_UNKNOWN;
     VEC_FREE(&doubted);
+    VEC_FOREACH(usage, &all->pods)
+        if (reading->utilization->hides_processes && !usage->processes)
+            usage->used_mib = usage->percent = UTILIZATION_UNKNOWN;
 }
 
 /* NVML attributes the work of all MPS clients to their server, and in MIG mode reports no process's work at
