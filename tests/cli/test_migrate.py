@@ -197,6 +197,14 @@ def test_shared_cards_need_the_device_plugins_file(migrate, tmp_path):
     assert shlex.split(report["steps"][0]["commands"][0])[-1] == f"policy={name}"
 
 
+def test_only_a_node_name_that_the_author_wrote_is_a_difference(migrate):
+    spec = template({GPU: 1}, nodeName="a")["spec"]
+    pods = [thing("Pod", "stored", metadata={"uid": "1"}, spec=spec), thing("Pod", "written", spec=spec)]
+    workloads = migrate([plugin_node(), *pods])["workloads"]
+    assert verdicts(workloads) == {"stored": "same", "written": "differs"}
+    assert "nodeName" in messages(workloads, "written")
+
+
 def test_pods_count_once_under_their_owner(migrate):
     def pod(name, owner_kind, owner, phase="Running"):
         metadata = {

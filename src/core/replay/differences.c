@@ -60,7 +60,8 @@ static void describe_piece(const struct fit_card *card, const struct offer *offe
 
     if (offer->sharing == SHARING_MPS)
         add(differences, EFFECT_DIFFERS,
-            "on %s it gets an MPS share, whose memory limit holds for each process", card->product);
+            "on %s it gets an MPS share, whose memory limit holds for each process before driver 615",
+            card->product);
     else if (offer->profile)
         add(differences, EFFECT_DIFFERS, "on %s its size becomes a MIG slice of %s", card->product, memory);
     else if (request->size.of[MEASURE_FRACTION] < WHOLE_PPM && request->size.of[MEASURE_COMPUTE] < 100)
@@ -112,7 +113,7 @@ static json_t *judge_request(const struct migration *migration, const struct adm
     else if (sized)
         add(differences, EFFECT_DIFFERS,
             "its size becomes a MIG slice, which rounds it up, or an MPS share, whose memory limit holds for "
-            "each process");
+            "each process before driver 615");
     if (plain && !migration->policy && (tools->sharing_nodes || tools->mig_nodes))
         add(differences, EFFECT_DIFFERS,
             RESOURCE_GPU
@@ -190,7 +191,13 @@ static int admit(const struct workload *workload, const struct admission_options
     if (workload->template == json_at(workload->object, "spec.template") ||
         workload->template == json_at(workload->object, "spec.jobTemplate.spec.template"))
         return admission_decide_workload(workload->object, options, out, err);
-    return admission_decide(workload->template, options, out, err);
+
+    json_auto_t *pod = json_deep_copy(workload->template);
+
+    /* In a stored pod, the scheduler has set that. */
+    if (json_at(pod, "metadata.uid"))
+        json_object_del(json_at(pod, "spec"), "nodeName");
+    return admission_decide(pod, options, out, err);
 }
 
 /* `by_request` remembers the results of judge_request. NULL for a workload that has nothing to do with GPUs.
