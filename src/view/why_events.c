@@ -41,8 +41,15 @@ void why_add_warnings(const struct why_input *input, struct why_answer *answer)
     static const struct {
         const char *reason, *ended_by;
     } warnings[] = {
-        {"GPUFault", NULL},      {"OfferGone", NULL},         {"MPSSupervisorDown", NULL},
-        {"MPSSingleUser", NULL}, {"GPUMemoryExceeded", NULL}, {"GPUIdle", "GPUIdleEvictionCancelled"},
+        {"GPUFault", NULL},
+        {"OfferGone", NULL},
+        {"MPSSupervisorDown", NULL},
+        {"MPSSingleUser", NULL},
+        {"GPUMemoryExceeded", NULL},
+        {"GPUMemoryLimitNotSet", NULL},
+        {"GPUIdle", "GPUIdleEvictionCancelled"},
+        {"GPUIdleTimeInvalid", NULL},
+        {"GPUEvictionRefused", NULL},
     };
 
     for (size_t i = 0; i < COUNT_OF(warnings); i++) {
