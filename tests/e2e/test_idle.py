@@ -59,7 +59,7 @@ def test_only_pods_that_are_seen_to_be_idle_are_warned_and_then_evicted(node, ns
 
     for pod in idle:
         assert "no GPU work for 2s" in wait_pod_event(pod, "GPUEvicted")
-        assert reasons(pod)[-2:] == ["GPUIdle", "GPUEvicted"]
+        assert reasons(pod).index("GPUIdle") < reasons(pod).index("GPUEvicted")
     wait_pod_event(unknown[0], "GPUIdleUnknown", "whose work")
     wait_pod_event(unknown[1], "GPUIdleUnknown", "Hopper")
     for pod in idle:

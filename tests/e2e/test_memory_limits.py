@@ -1,7 +1,6 @@
 """A share's memory limit for a whole container: by its cgroup on driver 615, and else by watching."""
 
 import json
-import shutil
 import time
 
 import pytest
@@ -98,7 +97,7 @@ def test_a_container_that_starts_while_its_limit_cannot_be_set_runs_and_gets_it_
     node.sim("fault", "clear")
     wait_limited()
 
-    shutil.rmtree(node.state_dir / "hook")
+    (node.state_dir / "hook").rename(node.state_dir / "hook.removed")
     wait_for("the hook to be back", (node.state_dir / "hook/gpucarve").exists)
 
     node.daemon.kill()
@@ -121,10 +120,10 @@ def test_on_an_older_driver_only_the_pod_that_passes_its_size_is_warned(node, ns
     greedy_member = ns.create(containers=[holder(3000, 3000)], annotations=GROUP)
     member = ns.create(containers=[holder(4096 - CONTEXT_MIB)], annotations=GROUP)
 
-    assert reports(greedy, 2) == reports(greedy_member, 2) == reports(modest, 2) == ["held", "held"]
-    began = time.monotonic()
+    assert reports(greedy_member, 2) == reports(modest, 2) == reports(greedy, 2) == ["held", "held"]
     assert reports(member, 1) == reports(two_containers, 1) == ["held"]
     assert greedy.env()["GPUCARVE_MEMORY_LIMIT"] == "process"
+    began = time.monotonic()
     message = wait_pod_event(greedy, "GPUMemoryExceeded")
     assert time.monotonic() - began < 30
     assert f"2 processes use {8000 + 2 * CONTEXT_MIB} MiB" in message

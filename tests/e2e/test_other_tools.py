@@ -134,8 +134,9 @@ def test_pods_of_a_running_kai_or_volcano_are_untouched_even_in_an_outage(contro
         {"annotations": HALF, "schedulerName": "kai-scheduler"},
         {"limits": VGPU, "schedulerName": "volcano"},
     ]
+    for each in theirs:
+        wait_for("the warning", lambda each=each: "webhook.replaceSchedulers" in dry_run(ns, **each)[1])
     answers = [dry_run(ns, **each) for each in theirs]
-    assert all("webhook.replaceSchedulers" in warnings for _, warnings in answers)
     deployment = {"selector": {"matchLabels": {"a": "b"}}, "template": pod_template(labels={"a": "b"})}
     metadata = {"name": "misplaced", "annotations": HALF}
     misplaced = {
