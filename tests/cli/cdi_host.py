@@ -20,8 +20,8 @@ TOOLS = Path(os.environ.get("GPUCARVE_TOOLS") or CACHE / "gpucarve")
 ENV = os.environ | {"PATH": f"{TOOLS}/bin:{os.environ['PATH']}:/usr/sbin", "GPUCARVE_BUILD": str(BUILD)}
 DIES_WITH_US = ("setpriv", "--pdeathsig=KILL")
 
-# The second run, under the sanitizers, looks for misuse of memory and not for races.
-ROUNDS = 20 if BUILD.name == "sanitized" else 200
+# The second run, under the sanitizers, looks for misuse of memory and not for races or speed.
+ROUNDS, ANNOUNCEMENT_SECONDS = (20, 5) if BUILD.name == "sanitized" else (200, 1)
 
 DEBIAN = "localhost/cuda-probe:test"
 RED_HAT = "localhost/cuda-probe-redhat:test"

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
-from cdi_host import BUILD, ROOT, ROUNDS, Driver, Server, holds, names, run, wait_for
+from cdi_host import ANNOUNCEMENT_SECONDS, BUILD, ROOT, ROUNDS, Driver, Server, holds, names, run, wait_for
 
 READER_DEADLINE = 3
 
@@ -106,7 +106,7 @@ def test_changes_are_announced_within_a_second_with_no_reader(driver, serve):
         wait_for("the announcement", lambda before=before: announcement(server) != before)
         delays.append(time.monotonic() - began)
     # The machine may stall for one of them.
-    assert sorted(delays)[-2] < 1
+    assert sorted(delays)[-2] < ANNOUNCEMENT_SECONDS
 
 
 def test_a_switch_of_mode_alone_is_announced_unless_the_driver_could_be_unloaded(driver, serve):
@@ -136,7 +136,7 @@ def test_a_switch_of_mode_alone_is_announced_unless_the_driver_could_be_unloaded
     for mode in (1, 0, 1):
         wait_for("the server to stop asking", is_quiet)
         delays.append(delay_of(lambda mode=mode: driver.smi(f"-i 1 -mig {mode}")))
-    assert sorted(delays)[1] < 1
+    assert sorted(delays)[1] < ANNOUNCEMENT_SECONDS
 
     driver.sim("fault", "log")
     began = time.monotonic()
