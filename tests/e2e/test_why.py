@@ -124,25 +124,32 @@ def test_it_says_what_a_waiting_pod_waits_for_and_is_proved_right(cluster, new_f
 
 def test_kubectl_apply_warns_of_just_those_requests_that_the_scheduler_never_serves(new_fake_node, ns, why):
     def warning(manifest):
-        return ns.apply(manifest).stderr
+        return ns.kubectl("apply", "--dry-run=server", "-f", "-", stdin=json.dumps(manifest)).stderr
 
-    assert warning(ns.manifest({MEMORY: "100Gi"}, name="big")) == "", "a cluster may have no card yet"
+    def apply_with_warnings(manifest, *reasons):
+        """The webhook's picture of the cluster lags, and may still have the last test's nodes."""
+
+        def are_given():
+            lines = warning(manifest).splitlines()
+            return len(lines) == len(reasons) and all(map(str.__contains__, lines, reasons))
+
+        wait_for(f"the warnings {reasons}", are_given)
+        ns.apply(manifest)
+
+    # A cluster may have no card yet.
+    apply_with_warnings(ns.manifest({MEMORY: "100Gi"}, name="big"))
     new_fake_node().boot("h100-80gb:4")
     new_fake_node().boot("l40s:2", driver="550.54.15")
-    probe = json.dumps(ns.manifest({GPU: 3}, annotations={"gpucarve.io/product": "L40S"}))
-    wait_for(
-        "the webhook to know both nodes",
-        lambda: "more than 2" in ns.kubectl("create", "--dry-run=server", "-f", "-", stdin=probe).stderr,
-    )
     spec = {
         "replicas": 0,
         "selector": {"matchLabels": {"a": "b"}},
         "template": pod_template({MEMORY: "100Gi"}, labels={"a": "b"}),
     }
     deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "big"}, "spec": spec}
-    assert warning(deployment) == (
+    apply_with_warnings(
+        deployment,
         "Warning: the pod asks for 100Gi; the largest piece in this cluster is 80Gi. "
-        "It will wait for a node that can serve it\n"
+        "It will wait for a node that can serve it",
     )
     assert why(ns.pod("big")) == ("never-fits", " asks for 100Gi; the largest piece in this cluster is 80Gi.")
 
@@ -179,8 +186,7 @@ def test_kubectl_apply_warns_of_just_those_requests_that_the_scheduler_never_ser
         ({GPU + ".shared": 1}, {}, "offers nvidia.com/gpu.shared, only nvidia.com/gpu"),
     ]
     never = manifests(impossible)
-    for line, (*_, reason) in zip(warning(never).splitlines(), impossible, strict=True):
-        assert reason in line
+    apply_with_warnings(never, *(reason for *_, reason in impossible))
 
     possible = manifests(
         [
@@ -192,6 +198,7 @@ def test_kubectl_apply_warns_of_just_those_requests_that_the_scheduler_never_ser
         ]
     )
     assert warning(possible) == ""
+    ns.apply(possible)
     for pod in possible["items"]:
         ns.pod(pod["metadata"]["name"]).wait_scheduled()
     for pod in never["items"]:
