@@ -86,6 +86,17 @@ class Pods:
         for name in names:
             self._pods.until(name, lambda pod: "nodeName" in pod["spec"])
 
+    def wait_refused(self, names: Iterable[str]) -> None:
+        for name in names:
+            assert "nodeName" not in self._pods.until(name, has_verdict)["spec"], f"{name} has room"
+
+    def wait_evicted(self, verdict: Verdict) -> None:
+        self._pods.until(verdict.pod, lambda pod: "deletionTimestamp" in pod["metadata"])
+
+    def wait_freed(self, verdict: Verdict) -> None:
+        for claim in verdict.claims:
+            self._claims.until(claim, lambda each: "allocation" not in each["status"])
+
     def remove(self, verdicts: Iterable[Verdict]) -> None:
         """Returns once their offers are free."""
         claims = []
