@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from .diagnosis import wait_why
 from .hardware import MEMORY, can_allocate, device_of, policy, wait_pod_event
 from .harness import BUILD, ROOT, container, run, wait_for
 
@@ -111,7 +112,7 @@ def test_a_container_that_starts_while_its_limit_cannot_be_set_runs_and_gets_it_
     wait_for("the requests to go", lambda: not any((node.run_dir / "limits").iterdir()))
 
 
-def test_on_an_older_driver_only_the_pod_that_passes_its_size_is_warned(node, ns):
+def test_on_an_older_driver_only_the_pod_that_passes_its_size_is_warned(cluster, node, ns):
     """With the default settings."""
     node.boot("l40s:2")
     greedy = ns.create(containers=[holder(4000, 4000)])
@@ -127,6 +128,7 @@ def test_on_an_older_driver_only_the_pod_that_passes_its_size_is_warned(node, ns
     message = wait_pod_event(greedy, "GPUMemoryExceeded")
     assert time.monotonic() - began < 30
     assert f"2 processes use {8000 + 2 * CONTEXT_MIB} MiB" in message
+    wait_why(cluster, ns, greedy, "granted", "2 processes use")
     assert "its size is 4096 MiB" in wait_pod_event(greedy_member, "GPUMemoryExceeded")
 
     for pod in (two_containers, modest, member):

@@ -17,6 +17,7 @@ from .hardware import (
     wait_untouched,
 )
 from .harness import holds, pod_template, wait_for
+from .tool import gpucarve
 
 TIME_SLICED = policy({"timeSlicing": {"replicas": 2}})
 POLICY_LABEL = "nvidia.com/device-plugin.config"
@@ -115,6 +116,9 @@ def test_a_pod_whose_offer_has_gone_is_told_and_replaced(cluster, node, ns):
     cluster.start("kubelet")
     assert f"no longer offers {offer}" in wait_pod_event(late, "OfferGone")
     late.wait_gone()
+    assert (
+        f"no longer offers {offer}" in gpucarve(cluster, "why", late.name, "-n", ns.name, check=False).stderr
+    )
     (replacement,) = wait_for("another pod", ns.pods)
     assert replacement.wait_running().offers() != [offer]
 

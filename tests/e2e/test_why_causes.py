@@ -5,7 +5,7 @@ import shlex
 
 from .claims import pod_using, request
 from .diagnosis import wait_complaint, wait_sound, wait_why
-from .evictions import GPU, MEMORY, assert_prepares, deploy, end, placed
+from .evictions import GPU, MEMORY, MOVABLE, assert_prepares, deploy, end, placed, scattered
 from .harness import container, pod_template, wait_for
 from .replicas import webhook_missing
 from .tool import as_tenant, gpucarve
@@ -160,6 +160,15 @@ def test_it_says_why_a_pod_was_evicted_even_after_it_has_gone(cluster, boot_node
     end(ns, victim)
     gone = gpucarve(cluster, "why", victim.name, "-n", ns.name, check=False)
     assert gone.returncode == 1 and "it had one, whose events say: Preempted by pod" in gone.stderr
+
+
+def test_it_says_that_a_pod_is_being_moved(cluster, boot_node, ns):
+    node = boot_node("h100-80gb:2")
+    (moved,) = scattered(ns, "web", annotations=MOVABLE)
+    ns.create({GPU: 1})
+
+    answer = wait_why(cluster, ns, moved, "granted", "It is being deleted. Evicted to bring free GPU memory")
+    assert f"Its replacement has room on {node.name}" in answer["message"]
 
 
 def test_it_finds_a_stalled_rollout_and_its_command_ends_the_stall(cluster, node, ns, tmp_path):

@@ -7,6 +7,7 @@
 #include "support/test.h"
 
 #define HALF "'gpu-fraction': '0.5'"
+#define GROUP "'gpucarve.io/group': 'g'"
 #define GPUMEM "'nvidia.com/gpumem': '3k'"
 #define VGPU(name, amount) "'volcano.sh/vgpu-" name "': '" amount "'"
 #define USE(list) "'nvidia.com/use-gputype': '" list "'"
@@ -77,6 +78,7 @@ TEST(each_spelling_gives_the_claim_of_its_equal)
         {"'gpu-memory': '8Gi'", GPUMEM, "", GPUMEM, "gpu-memory is ignored"},
         {HALF ", 'gpucarve.io/fraction': '0.25'", "", "'gpucarve.io/fraction': '0.25'", "",
          "gpu-fraction is ignored"},
+        {HALF ", " GROUP, GPUMEM, GROUP, GPUMEM, "gpu-fraction is ignored"},
         {"'mps': 'true'", GPUMEM, "", GPUMEM, NULL},
         {HALF ", 'mps': 'True'", "", "'gpucarve.io/fraction': '1/2'", "", NULL},
         {"", VGPU("memory", "3k"), "", GPUMEM, NULL},
