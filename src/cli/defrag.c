@@ -173,6 +173,37 @@ static int check_moved(struct kube *kube, const json_t *step, struct error *err)
     return 0;
 }
 
+static bool has_replacement(json_t *pods, const json_t *room)
+{
+    JSON_FOREACH(pod, pods) {
+        json_auto_t *kept = cached_pod(pod);
+
+        if (json_true_at(kept, "moved") &&
+            json_equal(json_at(pod_traits(kept), "controller"), json_at(room, "controller")))
+            return true;
+    }
+    return false;
+}
+
+static int check_replaced(struct kube *kube, const json_t *step, struct error *err)
+{
+    JSON_FOREACH(room, json_at(step, "plan.rooms")) {
+        const char *node = json_string_at(room, "node");
+        CLEANUP_FREE char *path = kube_path("/api/v1/pods?fieldSelector=spec.nodeName=%s", node);
+        json_auto_t *pods = NULL;
+
+        if (kube_call_now(kube, KUBE_GET, path, NULL, &pods, err) < 0)
+            return -1;
+        if (!has_replacement(json_at(pods, "items"), room)) {
+            error_format(err, 0, "a pod was moved off %s, but its replacement has not taken its room on %s",
+                         json_string_at(step, "node"), node);
+            return error_hint(
+                err, "the controller's log has the reason; run gpucarve defrag again for a new plan");
+        }
+    }
+    return 0;
+}
+
 static size_t count_movable(const struct eviction_view *view)
 {
     size_t count = 0;
@@ -223,7 +254,8 @@ static int defragment(struct kube *kube, const struct cached_objects *objects, s
         json_array_extend(moves, of_step);
         if (as_text)
             print_step(step);
-        if (!dry_run && (carry_out(kube, &policy, step, err) < 0 || check_moved(kube, step, err) < 0))
+        if (!dry_run && (carry_out(kube, &policy, step, err) < 0 || check_moved(kube, step, err) < 0 ||
+                         check_replaced(kube, step, err) < 0))
             return -1;
     }
 

@@ -143,6 +143,23 @@ static bool get_trimmed(struct kube *kube, char *path, json_t *(*trim)(json_t *o
     return json_object_update(trimmed, by_key) == 0;
 }
 
+/* Whether a StatefulSet's pod may be moved depends on the set's other pods. */
+static void add_stateful_sets(struct kube *kube, json_t *pods)
+{
+    CLEANUP(strings_clear) strings namespaces = {0};
+    const char *key;
+    json_t *pod;
+
+    json_object_foreach(pods, key, pod)
+        if (stateful_set_of(pod))
+            strings_add_once(&namespaces, json_string_at(pod, "metadata.namespace"));
+    VEC_FOREACH(namespace, &namespaces)
+        get_trimmed(kube,
+                    kube_path("/api/v1/namespaces/%s/pods?labelSelector=statefulset.kubernetes.io/pod-name",
+                              *namespace),
+                    cached_pod, pods);
+}
+
 /* This only adds detail, so it leaves out a pod of which the user may not read everything. */
 static void add_obstacles(struct kube *kube, json_t *pod, struct why_answer *answer)
 {
@@ -166,6 +183,7 @@ static void add_obstacles(struct kube *kube, json_t *pod, struct why_answer *ans
             get_trimmed(kube, kube_path("/api/v1/namespaces/%s/pods/%s", home, json_string_at(entry, "pod")),
                         cached_pod, pods);
     }
+    add_stateful_sets(kube, pods);
     eviction_view_index(&view, budgets, &(stored_plans){0});
     why_add_obstacles(&view, waiting, answer);
 }

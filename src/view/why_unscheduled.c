@@ -3,6 +3,7 @@
 #include "view/why.h"
 
 #include "core/admission/claim_template.h"
+#include "core/admission/pod_edit.h"
 #include "core/api/pod.h"
 #include "core/budget/charge.h"
 #include "core/cluster/trimmed_objects.h"
@@ -80,6 +81,16 @@ bool why_no_scheduler(const struct why_input *input, struct why_answer *answer)
     return true;
 }
 
+/* A pod that still uses the group's claim, if that is being deleted. */
+static const char *member_of_old_claim(const struct why_input *input)
+{
+    const json_t *claim = json_object_get(input->claims, CLAIM_PREFIX "group");
+
+    return json_at(claim, "metadata.deletionTimestamp")
+               ? json_string_at(json_array_get(json_at(claim, "status.reservedFor"), 0), "name")
+               : NULL;
+}
+
 void why_gated(const struct why_input *input, struct why_answer *answer)
 {
     const char *gate = first_gate(input->pod), *conflict = why_event_message(input, "GroupConflict");
@@ -87,6 +98,11 @@ void why_gated(const struct why_input *input, struct why_answer *answer)
     if (streq(gate, GROUP_GATE) && conflict) {
         text_add(&answer->text, ";");
         why_quote(answer, conflict);
+    } else if (streq(gate, GROUP_GATE) && member_of_old_claim(input)) {
+        text_add(&answer->text,
+                 "; its group is leaving its piece, and gets a new one once all members have ended. Pod %s "
+                 "has not.",
+                 member_of_old_claim(input));
     } else if (streq(gate, GROUP_GATE)) {
         text_add(&answer->text, "; its group's claim is not ready yet." IF_THAT_LASTS);
     } else if (streq(gate, BUDGET_GATE)) {

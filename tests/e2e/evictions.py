@@ -90,11 +90,15 @@ def ending_pods(ns):
         thread.join()
 
 
+def make_ready(ns, pod, ready=True):
+    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}
+    ns.api.patch("pods", f"{pod.name}/status", {"status": status})
+
+
 def protect(ns, name, pods, allowed):
     """Gives the pods with the label app=`name` a disruption budget, which counts only ready pods."""
     for pod in pods:
-        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-        ns.api.patch("pods", f"{pod.name}/status", {"status": status})
+        make_ready(ns, pod)
     spec = {"minAvailable": len(pods) - allowed, "selector": {"matchLabels": {"app": name}}}
     ns.api.create("poddisruptionbudgets", {"metadata": {"name": name}, "spec": spec})
 

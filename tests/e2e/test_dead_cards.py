@@ -1,13 +1,17 @@
 """Pods get off a card that is lost or needs a reset."""
 
+from .diagnosis import wait_why
 from .evictions import (
     GPU,
     MEMORY,
     assert_prepares,
     card_of,
     deploy,
+    end,
     ending_pods,
     leaving,
+    live_pods,
+    make_ready,
     placed,
     protect,
     wait_bound,
@@ -56,6 +60,41 @@ def test_a_fault_on_a_slice_evicts_only_its_pods_and_a_group_moves_as_a_whole(ne
     with ending_pods(ns) as ended:
         replacements = wait_bound(ns, "team", 2)
     assert ended == {pod.name for pod in members} and replacements[0].offers() != [faulty]
+
+
+def test_a_group_stays_until_all_of_it_can_leave(cluster, new_fake_node, ns):
+    node = boot_polling(new_fake_node, "l4:2")
+    group = {"gpucarve.io/group": "team"}
+    members = deploy(ns, "team", {MEMORY: "4Gi"}, 2, annotations=group)
+    protect(ns, "team", members, allowed=1)
+    bare = placed(ns, {MEMORY: "4Gi"}, annotations=group)
+    lost = card_of(bare)
+    node.sim("fault", "lost", lost)
+
+    wait_pod_event(members[0], "GPULost", "has a pod with no controller")
+    assert not leaving(ns)
+    end(ns, bare)
+    wait_pod_event(members[0], "GPULost", "a disruption budget forbids that")
+    assert not leaving(ns)
+
+    for pod in members:
+        make_ready(ns, pod, ready=False)
+    ns.api.patch("poddisruptionbudgets", "team", {"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}})
+    wait_leaving(ns, *members)
+    replacement = wait_for("a replacement", lambda: live_pods(ns, "team"))[0]["metadata"]["name"]
+    wait_why(cluster, ns, replacement, "other", "its group is leaving its piece")
+    end(ns, *members)
+    assert card_of(wait_bound(ns, "team", 2)[0]) != lost
+
+
+def test_a_pod_that_kubernetes_maps_to_a_claim_is_evicted_too(controller, new_fake_node, ns):
+    controller.stop()
+    controller.start(f"--leave={GPU}")
+    node = boot_polling(new_fake_node, "l4:2")
+    (pod,) = deploy(ns, "web", {GPU: 1})
+    assert "resourceClaims" not in pod.get()["spec"]
+    node.sim("fault", "lost", card_of(pod))
+    wait_leaving(ns, pod)
 
 
 def test_a_daemon_that_is_down_and_a_fault_on_many_cards_evict_nobody(new_fake_node, ns):

@@ -19,7 +19,8 @@ static void run(struct control_loop *loop, struct actions *actions)
 const struct control_loop_type fault_eviction_loop = {
     .name = "fault_eviction",
     .is_enabled = is_enabled,
-    .reads = KIND_BIT(KIND_POD) | KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE),
+    .reads = KIND_BIT(KIND_POD) | KIND_BIT(KIND_CLAIM) | KIND_BIT(KIND_RESOURCE_SLICE) |
+             KIND_BIT(KIND_DISRUPTION_BUDGET),
     .pause_ms = 1000,
     .run = run,
 };

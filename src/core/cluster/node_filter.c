@@ -72,13 +72,18 @@ static bool is_soft(const json_t *taint)
     return streq(json_string_at(taint, "effect"), "PreferNoSchedule");
 }
 
+bool pod_tolerates_no_schedule(const json_t *pod, const char *key)
+{
+    return tolerates(pod, key, NULL, "NoSchedule");
+}
+
 bool pod_tolerates_node(const json_t *pod, const json_t *node)
 {
     JSON_FOREACH(taint, json_at(node, "taints"))
         if (!is_soft(taint) && !tolerates_taint(pod, taint))
             return false;
     return !json_true_at(node, "cordoned") ||
-           tolerates(pod, "node.kubernetes.io/unschedulable", NULL, "NoSchedule");
+           pod_tolerates_no_schedule(pod, "node.kubernetes.io/unschedulable");
 }
 
 bool pod_selects_node(const json_t *pod, const json_t *node)

@@ -13,6 +13,8 @@ bool pod_may_use_node(const json_t *pod, const json_t *node);
 /* Its two halves, for a node that is not NULL. */
 bool pod_selects_node(const json_t *pod, const json_t *node);
 bool pod_tolerates_node(const json_t *pod, const json_t *node);
+/* For a taint with no value. */
+bool pod_tolerates_no_schedule(const json_t *pod, const char *key);
 /* The weights of the pod's preferred node affinity that the node meets, less those of PreferNoSchedule
  * taints. */
 int64_t pod_preference_for_node(const json_t *pod, const json_t *node);

@@ -3,6 +3,7 @@
 #include "base/time_text.h"
 #include "core/admission/pod_edit.h"
 #include "core/api/plan.h"
+#include "core/api/pod.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/planner/objects.h"
 
@@ -82,7 +83,7 @@ static json_t *traits_of(json_t *pod)
     json_t *traits = json_build("{s:I,s:o*}", "priority", json_integer_at(pod, "spec.priority"),
                                 "otherScheduler", flag(has_other_scheduler(pod)));
 
-    if (!json_at(pod, "spec.resourceClaims"))
+    if (!json_at(pod, "spec.resourceClaims") && !json_at(pod, "status.extendedResourceClaimStatus"))
         return traits;
 
     json_t *rules = planner_trim_unbound_pod(pod), *ports = host_ports_of(pod);
@@ -148,12 +149,15 @@ json_t *eviction_trim_pod(json_t *pod)
                *moved = object_annotation(pod, KEY_MOVED);
     bool unscheduled =
         !deleted && !json_string_at(pod, "spec.nodeName") && json_at(pod, "spec.resourceClaims");
+    bool is_unready_in_set = streq(json_string_at(controller_of(pod), "kind"), "StatefulSet") &&
+                             !streq(json_string_at(object_condition(pod, "Ready"), "status"), "True");
     bool has_written_claims = false;
 
     JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims"))
         has_written_claims |= !after_prefix(json_string_at(reference, "name"), CLAIM_PREFIX);
-    return json_build("{s:o*,s:O*,s:I,s:o,s:o*,s:o*,s:o*,s:o*}", "writtenClaims", flag(has_written_claims),
-                      "uid", json_at(pod, "metadata.uid"), "createdAt",
+    return json_build("{s:o*,s:o*,s:O*,s:I,s:o,s:o*,s:o*,s:o*,s:o*}", "unready", flag(is_unready_in_set),
+                      "writtenClaims", flag(has_written_claims), "uid", json_at(pod, "metadata.uid"),
+                      "createdAt",
                       (json_int_t)timestamp_seconds(json_string_at(pod, "metadata.creationTimestamp")),
                       "traits", block_of(traits_of(pod)), "preempted",
                       flag(streq(json_string_at(target, "status"), "True") &&
@@ -161,6 +165,28 @@ json_t *eviction_trim_pod(json_t *pod)
                       "moved", flag(moved && streq(moved, json_string_at(pod, "metadata.uid"))), "leavingBy",
                       deleted ? json_integer(timestamp_seconds(deleted)) : NULL, "unscheduled",
                       unscheduled ? unscheduled_part(pod) : NULL);
+}
+
+json_t *eviction_trim_pod_lacking_host_room(json_t *pod)
+{
+    const char *message = json_string_at(object_condition(pod, "PodScheduled"), "message");
+
+    if (!message || !strstr(message, " Insufficient ") || json_at(pod, "spec.nodeName") || pod_has_ended(pod))
+        return NULL;
+
+    json_t *kept = planner_trim_unbound_pod(pod);
+
+    json_object_update_new(kept, planner_trim_pod(pod));
+    return kept;
+}
+
+const char *stateful_set_of(const json_t *trimmed_pod)
+{
+    const json_t *traits = pod_traits(trimmed_pod);
+
+    return streq(json_string_at(traits, "controllerKind"), "StatefulSet")
+               ? json_string_at(traits, "controller")
+               : NULL;
 }
 
 json_t *pod_traits(const json_t *trimmed_pod)
@@ -194,10 +220,14 @@ json_t *trim_disruption_budget(json_t *budget)
 {
     bool is_current = json_integer_at(budget, "status.observedGeneration") >=
                       json_integer_at(budget, "metadata.generation");
+    json_int_t healthy = json_integer_at(budget, "status.currentHealthy");
+    bool frees_unready = healthy >= json_integer_at(budget, "status.desiredHealthy") ||
+                         streq(json_string_at(budget, "spec.unhealthyPodEvictionPolicy"), "AlwaysAllow");
 
     if (!json_at(budget, "spec.selector"))
         return NULL;
-    return json_build("{s:o,s:O,s:I}", "metadata", trim_metadata(budget), "selector",
-                      json_at(budget, "spec.selector"), "allowed",
+    return json_build("{s:o,s:I,s:O,s:I}", "metadata", trim_metadata(budget), "unreadyAllowed",
+                      frees_unready ? json_integer_at(budget, "status.expectedPods") - healthy : 0,
+                      "selector", json_at(budget, "spec.selector"), "allowed",
                       is_current ? json_integer_at(budget, "status.disruptionsAllowed") : 0);
 }

@@ -12,7 +12,7 @@
 
 /* The members to add to planner_trim_pod: "uid", "createdAt" in seconds, the block "traits", the flags
  * "preempted", "moved" and "writtenClaims", and "leavingBy", when its grace period ends, once it is being
- * deleted.
+ * deleted. A StatefulSet's pod has the flag "unready".
  *
  * Until a pod with claims is bound, it also has "unscheduled". That has the cache
  * keys of its "claims" by its names for them, or null for one that has no name yet; "nominated"; its
@@ -21,9 +21,18 @@
  */
 json_t *eviction_trim_pod(json_t *pod);
 
-/* The value of that block. It has "priority" and the flag "otherScheduler". For a pod with claims it also
- * has: "controller", "controllerKind"  the UID and kind of its owner "movable"                       the
- * value of KEY_MOVABLE "forbiddenBy"                   another tool's annotation that forbids a move
+/* For a pod that the scheduler has refused some node for want of CPU, memory or another resource: the members
+ * of planner_trim_pod and planner_trim_unbound_pod. Else NULL. */
+json_t *eviction_trim_pod_lacking_host_room(json_t *pod);
+/* The UID of the StatefulSet of a pod with claims, or NULL. */
+const char *stateful_set_of(const json_t *trimmed_pod);
+
+/* The value of the block "traits". It has "priority" and the flag "otherScheduler". A pod with claims has
+ * more:
+ *
+ *   "controller", "controllerKind"  the UID and kind of its owner
+ *   "movable"                       the value of KEY_MOVABLE
+ *   "forbiddenBy"                   another tool's annotation that forbids a move
  *   "forbiddenFor"                  the seconds for which that holds, unless it is for ever
  *   "localStorage"                  the flag that a move would lose its files
  *   "unjudged"                      its "volumes" or "host ports", which may tie it to some nodes
@@ -36,5 +45,6 @@ json_t *pod_traits(const json_t *trimmed_pod);
  * its label KEY_SHARE_ORDER as "order", and the flag "protected" if it has CLAIM_FINALIZER. */
 json_t *eviction_trim_claim(json_t *claim);
 
-/* Has "selector", and "allowed": how many more of its pods may be evicted. */
+/* Has "selector", "allowed": how many more of its ready pods may be evicted, and "unreadyAllowed" for the
+ * others. */
 json_t *trim_disruption_budget(json_t *budget);

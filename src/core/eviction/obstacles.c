@@ -1,6 +1,8 @@
 #include "core/eviction/obstacles.h"
 
+#include "core/api/reservation.h"
 #include "core/budget/quota.h"
+#include "core/cluster/node_filter.h"
 #include "core/planner/objects.h"
 #include "core/request/annotations.h"
 
@@ -68,6 +70,16 @@ static char *budget_obstacle(const struct eviction_view *view, const json_t *pod
     return exhausted ? xasprintf("is protected by the disruption budget %s", exhausted) : NULL;
 }
 
+/* By default, a StatefulSet makes a pod only while all those before it are ready. */
+static bool has_unready_sibling(const struct eviction_view *view, const json_t *pod)
+{
+    JSON_FOREACH(sibling, json_object_get(view->pods_by_stateful_set, stateful_set_of(pod)))
+        if (sibling != pod && (json_true_at(sibling, "unready") || json_at(sibling, "leavingBy") ||
+                               pod_will_leave(view, sibling)))
+            return true;
+    return false;
+}
+
 /* Another scheduler's pod may belong to a gang, and a DaemonSet's would come straight back. */
 static char *common_obstacle(const json_t *pod)
 {
@@ -94,6 +106,8 @@ char *move_obstacle(const struct eviction_view *view, const json_t *pod, const j
         return obstacle;
     if (waiting && pod_priority(pod) > pod_priority(waiting))
         return xstrdup("has a higher priority");
+    if (has_unready_sibling(view, pod))
+        return xstrdup("belongs to a StatefulSet that has another pod which is not ready");
     if (budget_is_exhausted(view->quotas, pod))
         return xstrdup("is in a namespace whose GPU budget might have no room for its replacement");
     return budget_obstacle(view, pod);
@@ -108,4 +122,12 @@ char *preemption_obstacle(const struct eviction_view *view, const json_t *pod, c
     if (json_true_at(waiting, "unscheduled.neverPreempts"))
         return xstrdup("has a lower priority, but this pod has preemptionPolicy: Never");
     return common_obstacle(pod);
+}
+
+bool replacement_ignores_taint(const json_t *pod)
+{
+    const json_t *traits = pod_traits(pod);
+
+    return json_at(traits, "controller") &&
+           pod_tolerates_no_schedule(json_at(traits, "rules"), RESERVED_TAINT);
 }

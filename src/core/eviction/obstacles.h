@@ -10,3 +10,6 @@ char *preemption_obstacle(const struct eviction_view *view, const json_t *pod, c
 
 /* Whether the policy and the marks let a pod be moved. It is the cheap part of move_obstacle. */
 bool is_marked_movable(const struct eviction_view *view, const json_t *pod);
+
+/* Whether the pod will have a replacement that RESERVED_TAINT does not keep off the node. */
+bool replacement_ignores_taint(const json_t *pod);

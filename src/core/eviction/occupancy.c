@@ -4,8 +4,9 @@
 
 static struct held_claim *read_claim(const struct model_node *node, const json_t *object)
 {
-    struct held_claim *claim = NEW(struct held_claim, .users = json_true_at(object, "pinned"),
-                                   .shared = json_true_at(object, "shared"));
+    struct held_claim *claim =
+        NEW(struct held_claim, .users = json_true_at(object, "pinned"),
+            .shared = json_true_at(object, "shared"), .of_group = json_at(object, "groupTerms"));
     struct fit_placement piece;
 
     JSON_FOREACH(device, json_at(object, "held"))

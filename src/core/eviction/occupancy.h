@@ -8,6 +8,7 @@ struct held_claim {
     fit_placements pieces;
     unsigned users; /* the pods that keep it allocated */
     bool shared;    /* a replacement for one of them could join it */
+    bool of_group;
 };
 
 struct occupant {

@@ -121,13 +121,23 @@ static ranked_nodes rank_nodes(const struct attempt *attempt)
     return ranked;
 }
 
+/* A group's claim is deleted before such a pod is evicted, but a claim that a user made must stay. */
+static bool replacement_would_join_claim(const struct occupant *occupant)
+{
+    VEC_FOREACH(claim, &occupant->claims)
+        if ((*claim)->shared && !(*claim)->of_group)
+            return replacement_ignores_taint(occupant->pod);
+    return false;
+}
+
 static bool search_node(struct attempt *attempt, struct victim_search *search, struct model_node *node)
 {
     CLEANUP(occupancy_clear) struct occupancy occupancy = occupancy_of(attempt->view, node);
     occupant_refs candidates = {0};
 
     VEC_FOREACH(occupant, &occupancy.pods)
-        if (!occupancy.has_overdue_pod && may_evict(attempt, occupant->pod))
+        if (!occupancy.has_overdue_pod && may_evict(attempt, occupant->pod) &&
+            !replacement_would_join_claim(occupant))
             VEC_PUSH(&candidates, occupant);
     attempt->lacks_host_room = !waiting_pod_has_host_room(attempt->pod, node);
 

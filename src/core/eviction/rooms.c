@@ -1,5 +1,6 @@
 #include "core/eviction/rooms.h"
 
+#include "core/api/reservation.h"
 #include "core/budget/charge.h"
 #include "core/offer/exact_share.h"
 
@@ -22,6 +23,14 @@ void room_release(struct cluster_model *model, const json_t *room, const json_t 
     JSON_FOREACH(device, json_at(room, "devices"))
         model_node_release(node, json_string_at(device, "name"));
     cluster_model_remove_pod(model, node, pod);
+}
+
+bool room_is_on_card(const json_t *room, const struct model_node *node, const struct fit_card *card)
+{
+    JSON_FOREACH(device, streq(json_string_at(room, "node"), node->name) ? json_at(room, "devices") : NULL)
+        if (device_is_of_card(json_string_at(device, "name"), card->name))
+            return true;
+    return false;
 }
 
 json_t *room_devices(const struct planned_pod *pod, const struct model_node *node,
@@ -107,6 +116,15 @@ static int compare_largest_first(const void *left, const void *right)
     return a->cards != b->cards ? COMPARE(b->cards, a->cards) : COMPARE(a, b);
 }
 
+static bool has_two_of_a_stateful_set(const occupant_refs *moved)
+{
+    VEC_FOREACH(a, moved)
+        for (struct occupant **b = moved->items; b < a; b++)
+            if (stateful_set_of((*a)->pod) && streq(stateful_set_of((*a)->pod), stateful_set_of((*b)->pod)))
+                return true;
+    return false;
+}
+
 bool rooms_for_replacements(const struct eviction_view *view, struct cluster_model *model,
                             const struct occupancy *occupancy, json_t *rooms)
 {
@@ -117,10 +135,12 @@ bool rooms_for_replacements(const struct eviction_view *view, struct cluster_mod
         if (occupant->evicted)
             VEC_PUSH(&moved, occupant);
     VEC_SORT(&moved, compare_largest_first);
+    VEC_FOREACH(occupant, &moved)
+        cluster_model_mark_pod(model, (*occupant)->pod, POD_IS_GONE);
 
-    size_t first = json_array_size(rooms);
+    size_t first = json_array_size(rooms), wanted = has_two_of_a_stateful_set(&moved) ? 0 : moved.count;
 
-    for (; placed < moved.count; placed++) {
+    for (; placed < wanted; placed++) {
         json_t *room = replacement_room(view, model, occupancy->node, moved.items[placed]);
 
         if (json_array_append_new(rooms, room) < 0)
@@ -132,6 +152,8 @@ bool rooms_for_replacements(const struct eviction_view *view, struct cluster_mod
 
     while (placed-- > 0)
         room_release(model, json_array_get(rooms, first + placed), moved.items[placed]->pod);
+    VEC_FOREACH(occupant, &moved)
+        cluster_model_mark_pod(model, (*occupant)->pod, POD_STAYS);
     VEC_FREE(&moved);
     return all;
 }
@@ -155,6 +177,7 @@ void apply_plan(struct eviction_view *view, struct cluster_model *model, struct 
     VEC_FOREACH(occupant, &occupancy.pods)
         if (pod_will_leave(view, occupant->pod)) {
             occupancy_evict(&occupancy, occupant);
+            cluster_model_mark_pod(model, occupant->pod, POD_LEAVES);
             budgets_spend(&occupant->budgets);
         }
     JSON_FOREACH(room, json_at(plan, "rooms"))

@@ -7,6 +7,7 @@
 /* `pod` is the trimmed pod whose CPU and memory go with the room, or NULL. */
 void room_hold(struct cluster_model *model, const json_t *room, const json_t *pod);
 void room_release(struct cluster_model *model, const json_t *room, const json_t *pod);
+bool room_is_on_card(const json_t *room, const struct model_node *node, const struct fit_card *card);
 
 /* The devices of a room for the planner's choice. `salt` makes the names of exact shares unique. */
 json_t *room_devices(const struct planned_pod *pod, const struct model_node *node,

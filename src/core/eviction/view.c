@@ -16,12 +16,18 @@ void eviction_view_index(struct eviction_view *view, json_t *budget_objects, con
     view->pods_by_uid = json_object();
     view->pods_by_node = json_object();
     view->claims_by_node = json_object();
+    view->pods_by_stateful_set = json_object();
+    view->lacking_host_room = json_array();
     view->doomed = json_object();
     json_object_foreach(view->pods, key, object) {
         const char *node = json_string_value(json_object_get(object, "node"));
 
         if (json_object_set(view->pods_by_uid, json_string_at(object, "uid"), object) == 0 && node)
             add_to_list(view->pods_by_node, node, object);
+        if (stateful_set_of(object))
+            add_to_list(view->pods_by_stateful_set, stateful_set_of(object), object);
+        if (json_object_get(object, "lacksHostRoom"))
+            json_array_append(view->lacking_host_room, object);
     }
     json_object_foreach(view->claims, key, object) {
         const char *last = NULL;
@@ -43,6 +49,8 @@ void eviction_view_clear(struct eviction_view *view)
     json_decref(TAKE(view->pods_by_uid));
     json_decref(TAKE(view->pods_by_node));
     json_decref(TAKE(view->claims_by_node));
+    json_decref(TAKE(view->pods_by_stateful_set));
+    json_decref(TAKE(view->lacking_host_room));
     json_decref(TAKE(view->doomed));
 }
 

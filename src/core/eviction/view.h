@@ -19,6 +19,8 @@ struct eviction_view {
     disruption_budgets budgets;
     json_t *pods_by_uid;
     json_t *pods_by_node, *claims_by_node; /* arrays */
+    json_t *pods_by_stateful_set;          /* arrays, by its UID */
+    json_t *lacking_host_room;             /* an array of the pods that have "lacksHostRoom" */
     json_t *doomed;                        /* the set of UIDs that plans are to evict */
 };
 

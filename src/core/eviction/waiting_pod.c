@@ -107,8 +107,13 @@ int waiting_pod_read(const struct eviction_view *view, const struct cluster_mode
         return -1;
     if (out->rules.unknown)
         return error_set(err, "its pod affinity has a namespaceSelector");
-    if (unjudged && !scheduler_agrees(out, model))
+
+    /* A planned node is mostly refused for a cause that passes, such as that another pod was faster. */
+    if ((unjudged || out->planned.refused.count) && scheduler_agrees(out, model))
+        strings_clear(&out->planned.refused);
+    else if (unjudged)
         return error_set(err, "its %s rule out some nodes, and the planner cannot tell which", unjudged);
+    out->has_refused_nodes = out->planned.refused.count;
     read_allowance(view, out);
     avoid_taken_ports(out, model);
     out->planned.one_model = planner_demands_one_model(model, &out->planned);

@@ -14,6 +14,7 @@ struct waiting_pod {
     struct pod_rules rules;
     struct allowance allowance;
     unsigned pieces;
+    bool has_refused_nodes; /* which the scheduler refuses for a cause that the planner cannot see */
 };
 
 /* Whether the scheduler has refused a cached pod, no place is planned for it, and all its claims exist and

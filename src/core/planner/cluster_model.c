@@ -156,7 +156,7 @@ void cluster_model_add_pod(struct cluster_model *model, struct model_node *node,
 {
     if (!node)
         return;
-    VEC_PUSH(&model->residents, {pod, node});
+    VEC_PUSH(&model->residents, {pod, node, POD_STAYS});
     model->has_exclusions |= json_object_get(pod_needs(pod), "excludes") != NULL;
     count_pod(model, node, pod, 1);
 }
@@ -172,6 +172,15 @@ void cluster_model_remove_pod(struct cluster_model *model, struct model_node *no
             return;
         }
     }
+}
+
+void cluster_model_mark_pod(struct cluster_model *model, const json_t *pod, enum resident_state state)
+{
+    VEC_FOREACH(resident, &model->residents)
+        if (resident->pod == pod) {
+            resident->state = state;
+            return;
+        }
 }
 
 bool model_node_has_host_room(const struct model_node *node, const struct host_amounts *host, json_t *other)

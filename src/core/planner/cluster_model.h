@@ -23,9 +23,17 @@ struct model_node {
     bool measured;
 };
 
+/* Which of the other pods' rules count a pod. */
+enum resident_state {
+    POD_STAYS,
+    POD_LEAVES, /* The scheduler counts a pod that is ending for affinity, but not for topology spread. */
+    POD_IS_GONE,
+};
+
 struct resident {
     const json_t *pod;
     const struct model_node *node;
+    enum resident_state state;
 };
 
 struct cluster_model {
@@ -60,6 +68,8 @@ void cluster_model_hold(struct cluster_model *model, struct model_node *node, co
 void cluster_model_add_pod(struct cluster_model *model, struct model_node *node, const json_t *pod);
 /* Undoes the last cluster_model_add_pod of that pod, except that the node stays in use. */
 void cluster_model_remove_pod(struct cluster_model *model, struct model_node *node, const json_t *pod);
+/* For the first cluster_model_add_pod of that pod. It does not change what the node has free. */
+void cluster_model_mark_pod(struct cluster_model *model, const json_t *pod, enum resident_state state);
 /* Treats the offers that are closed for that reason as open. Call it before anything is held. */
 void cluster_model_reopen(struct cluster_model *model, const char *reason);
 

@@ -60,8 +60,11 @@ static struct pod_rule *add_rule(struct pod_rules *rules, const struct cluster_m
     rules->unknown |= json_object_size(json_at(term, "namespaceSelector")) > 0;
     VEC_FOREACH(resident, &model->residents) {
         const char *domain = term_matches(term, pod, resident->pod) ? domain_of(rule, resident->node) : NULL;
+        bool counts = domain && (kind == RULE_SPREAD ? resident->state == POD_STAYS &&
+                                                           counts_for_spread(term, pod, resident->node)
+                                                     : resident->state != POD_IS_GONE);
 
-        if (domain && (kind != RULE_SPREAD || counts_for_spread(term, pod, resident->node)))
+        if (counts)
             json_object_set_new(rule->counts, domain,
                                 json_integer(json_integer_value(json_object_get(rule->counts, domain)) + 1));
     }
@@ -139,7 +142,8 @@ struct pod_rules pod_rules_make(const struct cluster_model *model, const json_t 
     JSON_FOREACH(constraint, json_at(pod, "spec.topologySpreadConstraints"))
         add_spread(&rules, model, pod, constraint);
     for (size_t i = 0; model->has_exclusions && i < model->residents.count; i++)
-        add_exclusions(&rules, &model->residents.items[i], pod);
+        if (model->residents.items[i].state != POD_IS_GONE)
+            add_exclusions(&rules, &model->residents.items[i], pod);
     return rules;
 }
 

@@ -183,7 +183,7 @@ static json_t *cached_placeholder(json_t *pod)
     return kept;
 }
 
-json_t *cached_pod(json_t *pod)
+static json_t *trim_pod(json_t *pod)
 {
     json_t *kept = cached_managed_pod(pod);
     bool is_bound = json_string_at(pod, "spec.nodeName");
@@ -203,6 +203,17 @@ json_t *cached_pod(json_t *pod)
     set_flag(kept, "budgetGate", json_at(kept, "unscheduled") && pod_has_gate(pod, BUDGET_GATE));
     if (!is_bound)
         json_object_update_new(kept, planner_trim_unbound_pod(pod));
+    return kept;
+}
+
+json_t *cached_pod(json_t *pod)
+{
+    json_t *kept = trim_pod(pod), *lacking = eviction_trim_pod_lacking_host_room(pod);
+
+    if (lacking && !kept)
+        kept = writable(pod);
+    if (lacking)
+        json_object_set_new(kept, "lacksHostRoom", lacking);
     return kept;
 }
 

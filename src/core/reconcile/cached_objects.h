@@ -56,6 +56,9 @@ json_t *cached_managed_pod(json_t *pod);
  * also has "planning". That has "nominated", the "firstNode" that was planned, and the flags "gated",
  * "otherGates", "damaged", "unschedulable", "preempting" and "neverPreempts".
  *
+ * Any pod may have "lacksHostRoom", from eviction_trim_pod_lacking_host_room, and is kept even if that is
+ * all.
+ *
  * One with BUDGET_GATE has the flag "budgetGate". A placeholder has only "placeholder" (its kind of node),
  * "node", "ended" and "leaving". */
 json_t *cached_pod(json_t *pod);

@@ -74,15 +74,40 @@ static const char *why_spared(const struct run *run, const json_t *claim, const 
     return NULL;
 }
 
-static void evict(const struct run *run, const json_t *claim, json_t *pod, const char *fault)
+/* NULL if it is gone, or is on its way. */
+static json_t *staying_pod(const struct run *run, const json_t *uid)
 {
-    const char *spared = why_spared(run, claim, pod);
+    json_t *pod = json_object_get(run->pods_by_uid, json_string_value(uid));
 
-    if (spared) {
-        actions_warn(run->out, pod, "GPULost", "%s. The pod is not evicted, since %s", fault, spared);
-        return;
+    return json_at(pod, "leavingBy") ? NULL : pod;
+}
+
+/* No replacement starts until the whole group has left. So a budget that stops some members never recovers.
+ */
+static const char *why_group_spared(const struct run *run, const json_t *claim)
+{
+    disruption_budgets all = disruption_budgets_make(run->objects->of[KIND_DISRUPTION_BUDGET]);
+    const char *reason = NULL;
+
+    VEC_FOREACH(budget, &all)
+        budget->left += json_integer_at(budget->object, "unreadyAllowed");
+    JSON_FOREACH(uid, json_at(claim, "uids")) {
+        const json_t *pod = staying_pod(run, uid);
+        budget_refs budgets = pod ? budgets_of_pod(&all, pod) : (budget_refs){0};
+
+        if (pod && !json_at(pod_traits(pod), "controller"))
+            reason = "its group can only leave as a whole, and has a pod with no controller. Delete that pod";
+        else if (!reason && (budgets_spend(&budgets) || budgets.count > 1))
+            reason = "its group can only leave as a whole, and a disruption budget forbids that. Delete all "
+                     "pods of the group";
+        VEC_FREE(&budgets);
     }
+    VEC_FREE(&all);
+    return reason;
+}
 
+static void evict(const struct run *run, json_t *pod, const char *fault)
+{
     struct api_write *write = actions_write(run->out, WRITE_EVICT, KIND_POD, pod, NULL);
 
     write->evicts = EVICTED_FOR_FAULT;
@@ -103,15 +128,24 @@ static void handle_claim(const struct run *run, const char *key, json_t *claim)
 
     if (!fault || !timeline_has_lasted(run->timeline, "faulty", key, FAULT_MS))
         return;
-    JSON_FOREACH(uid, json_at(claim, "uids")) {
-        json_t *pod = json_object_get(run->pods_by_uid, json_string_value(uid));
 
-        if (!pod || json_at(pod, "leavingBy"))
+    const char *group_spared = is_group ? why_group_spared(run, claim) : NULL;
+
+    JSON_FOREACH(uid, json_at(claim, "uids")) {
+        json_t *pod = staying_pod(run, uid);
+
+        if (!pod)
             continue;
-        if (is_group && !why_spared(run, claim, pod))
+
+        const char *spared = why_spared(run, claim, pod);
+
+        if (spared || group_spared)
+            actions_warn(run->out, pod, "GPULost", "%s. The pod is not evicted, since %s", fault,
+                         spared ? spared : group_spared);
+        else if (is_group)
             actions_write(run->out, WRITE_DELETE, KIND_CLAIM, claim, NULL);
         else
-            evict(run, claim, pod, fault);
+            evict(run, pod, fault);
     }
 }
 

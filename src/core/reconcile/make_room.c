@@ -233,6 +233,27 @@ static struct room_found search_for(const struct run *run, struct cluster_model 
     return room_search(&run->view, model, pod, run->in->now_ms);
 }
 
+static bool share_a_card(const struct model_node *node, const json_t *a, const json_t *b)
+{
+    VEC_FOREACH(card, &node->gpus.cards)
+        if (room_is_on_card(a, node, card) && room_is_on_card(b, node, card))
+            return true;
+    return false;
+}
+
+/* What a plan's victims leave over is kept too, or any pod could take it when the card reopens. */
+static bool is_on_closed_card(const struct run *run, const struct room_found *found)
+{
+    const json_t *wanted = json_array_get(json_at(found->plan, "rooms"), 0);
+
+    VEC_FOREACH(stored, &run->plans.list)
+        JSON_FOREACH(room,
+                     json_array_size(json_at(stored->plan, "evict")) ? json_at(stored->plan, "rooms") : NULL)
+            if (share_a_card(found->node, room, wanted))
+                return true;
+    return false;
+}
+
 /* Returns whether the pod has a place now. */
 static bool serve(struct run *run, struct cluster_model *model, json_t *object)
 {
@@ -253,6 +274,12 @@ static bool serve(struct run *run, struct cluster_model *model, json_t *object)
         actions_warn(run->out, object, "NoRoomMade",
                      "Evicts nobody for this pod, since the planner cannot evaluate its selector %.300s",
                      pod.written.unknown_selector);
+    else if (!found.node && pod.has_refused_nodes)
+        actions_warn(
+            run->out, object, "NoRoomMade",
+            "Evicts nobody on %s, since the scheduler has refused this pod there for a cause that the "
+            "planner cannot see",
+            pod.planned.refused.items[0]);
     if (!found.node)
         return false;
     /* The pod waits for its turn, rather than preempt. */
@@ -263,7 +290,7 @@ static bool serve(struct run *run, struct cluster_model *model, json_t *object)
     }
     run->moves_left -= json_true_at(found.plan, "moves") ? (unsigned)MIN(evictions, run->moves_left) : 0;
     apply_plan(&run->view, model, found.node, found.plan);
-    if (evictions)
+    if (evictions || is_on_closed_card(run, &found))
         save_plan(run, found.node->name, json_string_at(object, "uid"), TAKE(plan));
     return true;
 }

@@ -7,6 +7,7 @@
 /* The scheduler has its own watch, and may allocate from a card for a moment after the planner has seen it
  * close. */
 #define SETTLE_MS 500
+#define REALLOCATE_MS 1000
 
 typedef VEC(json_t *) pod_list;
 
@@ -149,11 +150,39 @@ static void lose_room(struct progress *plan, const json_t *room, json_t *pod, co
         handover_undo(pod, node, plan->steps->out);
 }
 
-static json_t *naming(const json_t *room, const json_t *pod)
+/* The scheduler erases the allocation of a pod that it cannot bind, and the caches may never show that it was
+ * there. The cause may be a pod that is ending, as when a replacement has an anti-affinity to its
+ * predecessor. */
+static void allocate_when_due(const struct progress *plan, const struct handover *handover, const char *key,
+                              bool is_free)
+{
+    struct timeline *timeline = plan->steps->timeline;
+    CLEANUP_FREE char *versions = handover_claim_versions(handover);
+    bool allocated = pod_has_devices(handover->objects, handover->pod);
+    bool erased =
+        !allocated && !timeline_held_before(timeline, versions, key) &&
+        (timeline_held_before(timeline, "allocated", key) || timeline_held_before(timeline, "erased", key));
+    int64_t wait_ms = plan->ending ? plan->steps->view->policy.timeout_ms : REALLOCATE_MS;
+
+    if (erased && !timeline_has_lasted(timeline, "erased", key, wait_ms))
+        return;
+    if (allocated || is_free)
+        timeline_age_ms(timeline, "allocated", key);
+    if (is_free) {
+        timeline_age_ms(timeline, versions, key);
+        handover_allocate(handover);
+    }
+}
+
+/* The room as it is to be stored. */
+static json_t *updated_room(const json_t *room, const json_t *pod, const struct room_state *state)
 {
     json_t *copy = json_deep_copy(room);
 
-    json_object_update_new(copy, pod_reference(pod));
+    if (pod)
+        json_object_update_new(copy, pod_reference(pod));
+    if (state->contested)
+        json_object_set_new(copy, "taint", json_true());
     return copy;
 }
 
@@ -191,11 +220,11 @@ static void advance_room(struct progress *plan, json_t *room)
 
     bool prepared = is_named && plan->is_stored && handover_prepare(&handover);
 
-    if (prepared && settled && state.free)
-        handover_allocate(&handover);
+    allocate_when_due(plan, &handover, key, prepared && settled && state.free);
     /* A replacement may have to wait for its budget until its predecessor has ended. */
-    plan->ready &= settled && (prepared || json_at(room, "replaces"));
-    json_array_append_new(plan->rooms, pod && !is_named ? naming(room, pod) : json_incref(room));
+    plan->ready &=
+        settled && (prepared || json_at(room, "replaces")) && (!state.contested || handover.node_is_tainted);
+    json_array_append_new(plan->rooms, updated_room(room, pod, &state));
 }
 
 /* The plan may be minutes old, or someone else's. A budget's status can show an eviction before the pod does,
@@ -239,6 +268,24 @@ static void move_next(struct progress *plan)
                            json_string_at(pod, "metadata.name"), plan->stored->node);
 }
 
+/* No pod can join a claim that is being deleted. Returns whether none of those deletions is left. */
+static bool delete_group_claims(struct progress *plan, const json_t *victim)
+{
+    const struct eviction_view *view = plan->steps->view;
+    bool done = true;
+
+    JSON_FOREACH(key, replacement_ignores_taint(victim) ? json_at(victim, "uses") : NULL) {
+        json_t *claim = json_object_get(view->claims, json_string_value(key));
+
+        if (json_at(claim, "groupTerms") && !json_true_at(claim, "leaving") &&
+            claim_will_be_freed(view, claim)) {
+            actions_write(plan->steps->out, WRITE_DELETE, KIND_CLAIM, claim, NULL);
+            done = false;
+        }
+    }
+    return done;
+}
+
 /* As the scheduler does, it sets the condition and then deletes, so disruption budgets are only a preference.
  */
 static void preempt(struct progress *plan)
@@ -247,7 +294,7 @@ static void preempt(struct progress *plan)
     bool all_marked = true;
 
     VEC_FOREACH(pod, &plan->staying)
-        all_marked &= json_true_at(*pod, "preempted");
+        all_marked &= json_true_at(*pod, "preempted") && delete_group_claims(plan, *pod);
     VEC_FOREACH(pod, &plan->staying) {
         CLEANUP_FREE char *preemptor = pod_name_for(plan->waiting, *pod);
 

@@ -116,6 +116,8 @@ static struct reservations fill(struct cluster_model empty, const struct cached_
         if (!node || !pod_needs(object))
             continue;
         cluster_model_add_pod(model, cluster_model_node(model, node), object);
+        if (json_object_get(object, "leavingBy"))
+            cluster_model_mark_pod(model, object, POD_LEAVES);
         hold_planned_devices(model, objects, object);
         reservations_note_group(&made, object, node);
     }
@@ -149,9 +151,13 @@ struct reservations reservations_after_evictions(const struct cached_objects *ob
     cluster_model_reopen(&model, CLOSED_FOR_RESERVATION);
 
     struct reservations made = fill(model, objects, &pending, plans, view->flat);
+    const char *uid;
+    json_t *value;
 
     VEC_FOREACH(node, &made.model.nodes)
         release_leaving(view, node);
+    json_object_foreach(view->doomed, uid, value)
+        cluster_model_mark_pod(&made.model, json_object_get(view->pods_by_uid, uid), POD_LEAVES);
     spend_budgets_of_doomed(view);
     return made;
 }

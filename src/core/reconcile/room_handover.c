@@ -189,6 +189,22 @@ void handover_allocate(const struct handover *handover)
     }
 }
 
+char *handover_claim_versions(const struct handover *handover)
+{
+    struct text versions = {0};
+    const char *name;
+    json_t *key;
+
+    text_add(&versions, "claims at");
+    json_object_foreach(json_at(handover->pod, "unscheduled.claims"), name, key) {
+        const json_t *claim = json_object_get(handover->objects->of[KIND_CLAIM], json_string_value(key));
+        const char *version = json_string_at(claim, "metadata.resourceVersion");
+
+        text_add(&versions, " %s", version ? version : "none");
+    }
+    return text_take(&versions);
+}
+
 void handover_undo(json_t *pod, const char *node, struct actions *out)
 {
     if (streq(json_string_at(pod, "unscheduled.nominated"), node))

@@ -20,5 +20,7 @@ bool handover_was_refused(const struct handover *handover, const json_t *failed)
 bool handover_prepare(const struct handover *handover);
 /* Only for a room that is prepared, closed and free. */
 void handover_allocate(const struct handover *handover);
+/* A text that changes whenever one of the pod's claims does. */
+char *handover_claim_versions(const struct handover *handover);
 /* For a pod that has lost its room. */
 void handover_undo(json_t *pod, const char *node, struct actions *out);

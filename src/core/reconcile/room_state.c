@@ -51,12 +51,18 @@ static bool is_within_counters(const struct fit_card *card, const struct offer *
     return holds == 1 && counters_allow(&card->offers->counters, &others, &offer->usage);
 }
 
+static bool has_host_room(const struct model_node *node, const json_t *pod)
+{
+    struct host_amounts host = pod_host_amounts(pod);
+
+    return model_node_has_host_room(node, &host, json_object_get(pod_needs(pod), "other"));
+}
+
 /* Holds the room, and returns whether there was space for it. */
 static bool take_room(struct cluster_model *model, const json_t *room, const json_t *pod, bool allocated)
 {
     struct model_node *node = model->nodes.items;
-    struct host_amounts host = pod_host_amounts(pod);
-    bool fits = model_node_has_host_room(node, &host, json_object_get(pod_needs(pod), "other"));
+    bool fits = has_host_room(node, pod);
     struct fit_placement held;
 
     model_node_count_pod(node, pod, 1);
@@ -105,6 +111,25 @@ static void check_offers(const struct room_checker *checker, const struct fit_no
     }
 }
 
+/* A nomination does not keep such a pod out, since the scheduler clears it at each failed try. */
+static bool is_contested(const struct eviction_view *view, const struct node_forecast *node,
+                         const json_t *pod)
+{
+    const struct model_node *now = node->now.nodes.items, *later = node->later.nodes.items;
+    struct host_amounts host = pod_host_amounts(pod);
+
+    if (!host.of[HOST_CPU] && !host.of[HOST_MEMORY] && !json_at(pod_needs(pod), "other"))
+        return false;
+    JSON_FOREACH(waiting, view->lacking_host_room) {
+        const json_t *other = json_at(waiting, "lacksHostRoom");
+
+        if (waiting != pod && !has_host_room(now, other) && has_host_room(later, other) &&
+            pod_may_use_node(other, now->object))
+            return true;
+    }
+    return false;
+}
+
 struct room_state room_check(struct room_checker *checker, const json_t *room, const json_t *pod,
                              bool allocated)
 {
@@ -115,8 +140,9 @@ struct room_state room_check(struct room_checker *checker, const json_t *room, c
         return (struct room_state){.lost = "the node can no longer take the pod"};
 
     struct node_forecast *node = forecast_of(checker, name);
-    struct room_state state = {.free = take_room(&node->now, room, pod, allocated)};
+    struct room_state state = {.contested = is_contested(checker->view, node, pod)};
 
+    state.free = take_room(&node->now, room, pod, allocated);
     /* A node whose offers are being rewritten shows no cards for a moment. */
     if (!take_room(&node->later, room, pod, allocated) && node->later.nodes.items->gpus.cards.count)
         state.lost = "another pod has taken part of it";

@@ -22,6 +22,8 @@ struct room_state {
     const char *lost; /* why the pod cannot have the room any more, or NULL */
     bool closed;      /* the node daemon has closed its cards, and published any exact share */
     bool free;        /* no claim is in the way, and the node has the CPU and memory */
+    bool contested;   /* a pod that waits for CPU or memory could take this one's once the leaving pods have
+                         ended */
 };
 
 /* Call it once for each room, in the order of the plans. A room is free only beside all earlier ones, so
