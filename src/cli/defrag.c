@@ -6,6 +6,7 @@
 #include "cli/drain_request.h"
 #include "cli/eviction_policy.h"
 #include "cli/terminal.h"
+#include "core/api/reservation.h"
 #include "core/budget/quota.h"
 #include "core/cluster/trimmed_objects.h"
 #include "core/eviction/obstacles.h"
@@ -204,6 +205,44 @@ static int check_replaced(struct kube *kube, const json_t *step, struct error *e
     return 0;
 }
 
+static bool holds_target(const json_t *claim, const json_t *step)
+{
+    const char *card = json_string_at(step, "card");
+
+    JSON_FOREACH(device, json_at(claim, "held"))
+        if (json_equal(json_array_get(device, 0), json_at(step, "node")) &&
+            (!card || device_is_of_card(json_string_value(json_array_get(device, 1)), card)))
+            return true;
+    return false;
+}
+
+/* With placement off, the scheduler may put a replacement back before the planner gives it its room. */
+static int check_freed(struct kube *kube, const struct cached_objects *before, const json_t *step,
+                       struct error *err)
+{
+    json_auto_t *moves = moves_of(step);
+
+    JSON_FOREACH(move, moves) {
+        CLEANUP_FREE char *path = kube_path("/apis/resource.k8s.io/v1/namespaces/%s/resourceclaims",
+                                            json_string_at(move, "namespace"));
+        json_auto_t *list = NULL, *claims = NULL;
+        const char *key;
+        json_t *claim;
+
+        if (kube_call_now(kube, KUBE_GET, path, NULL, &list, err) < 0)
+            return -1;
+        claims = objects_by_key(json_at(list, "items"));
+        json_object_foreach(claims, key, claim) {
+            json_auto_t *kept = cached_claim(claim);
+
+            if (holds_target(kept, step) && !holds_target(json_object_get(before->of[KIND_CLAIM], key), step))
+                return error_set(err, "the claim %s has taken what the moves off %s were to free", key,
+                                 json_string_at(step, "node"));
+        }
+    }
+    return 0;
+}
+
 static size_t count_movable(const struct eviction_view *view)
 {
     size_t count = 0;
@@ -255,7 +294,7 @@ static int defragment(struct kube *kube, const struct cached_objects *objects, s
         if (as_text)
             print_step(step);
         if (!dry_run && (carry_out(kube, &policy, step, err) < 0 || check_moved(kube, step, err) < 0 ||
-                         check_replaced(kube, step, err) < 0))
+                         check_freed(kube, objects, step, err) < 0 || check_replaced(kube, step, err) < 0))
             return -1;
     }
 

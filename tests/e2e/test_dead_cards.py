@@ -87,6 +87,34 @@ def test_a_group_stays_until_all_of_it_can_leave(cluster, new_fake_node, ns):
     assert card_of(wait_bound(ns, "team", 2)[0]) != lost
 
 
+def test_a_group_gets_what_other_pods_leave_of_its_budget(new_fake_node, ns):
+    node = boot_polling(new_fake_node, "l4:1")
+    group = {"gpucarve.io/group": "team", "gpucarve.io/group-memory": "8Gi"}
+    members = deploy(ns, "team", {MEMORY: "4Gi"}, 2, annotations=group)
+    (single,) = deploy(ns, "single", {MEMORY: "4Gi"})
+    for pod in (*members, single):
+        make_ready(ns, pod)
+    spec = {"minAvailable": 1, "selector": {}}
+    ns.api.create("poddisruptionbudgets", {"metadata": {"name": "all"}, "spec": spec})
+    wait_for(
+        "it to count", lambda: ns.api.get("poddisruptionbudgets", "all")["status"]["disruptionsAllowed"] == 2
+    )
+    node.sim("fault", "lost", "0")
+
+    wait_pod_event(members[0], "GPULost", "a disruption budget forbids that")
+    wait_leaving(ns, single)
+
+
+def test_no_budget_keeps_a_group_that_has_not_started(new_fake_node, ns):
+    node = boot_polling(new_fake_node, "l4:1")
+    members = deploy(ns, "team", {MEMORY: "4Gi"}, 2, annotations={"gpucarve.io/group": "team"})
+    ns.api.create(
+        "poddisruptionbudgets", {"metadata": {"name": "all"}, "spec": {"minAvailable": 1, "selector": {}}}
+    )
+    node.sim("fault", "lost", "0")
+    wait_leaving(ns, *members)
+
+
 def test_a_pod_that_kubernetes_maps_to_a_claim_is_evicted_too(controller, new_fake_node, ns):
     controller.stop()
     controller.start(f"--leave={GPU}")

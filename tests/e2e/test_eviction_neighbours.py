@@ -1,5 +1,7 @@
 """Evictions among other pods: queues that want the same room, and rules that tie pods to each other."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from .claims import create_claim, request
 from .diagnosis import wait_why
 from .evictions import (
@@ -16,7 +18,6 @@ from .evictions import (
     live_pods,
     make_ready,
     placed,
-    reservations,
     scattered,
     wait_bound,
     wait_leaving,
@@ -78,6 +79,21 @@ def test_a_pod_that_waits_for_cpu_does_not_get_what_the_victim_leaves(boot_node,
     assert "nodeName" not in queued.get()["spec"] and not leaving(ns)
 
 
+def test_a_pod_that_waits_for_cpu_is_not_kept_out_if_there_is_enough_for_both(boot_node, ns):
+    node = boot_node("l4:1")
+    here = {HOSTNAME: node.name}
+    victim = placed(ns, {GPU: 1}, priorityClassName="low")
+    cruncher = placed(ns, containers=with_cpu("40"), priorityClassName="low", nodeSelector=here)
+    ns.create(containers=with_cpu("100m", {GPU: 1}), priorityClassName="mid")
+    wait_leaving(ns, victim)
+    other = ns.create(containers=with_cpu("40"), priorityClassName="mid", nodeSelector=here)
+
+    wait_leaving(ns, victim, cruncher)
+    holds("the node has no taint", lambda: not node.get()["spec"].get("taints"), 1)
+    end(ns, cruncher)
+    other.wait_scheduled()
+
+
 def test_what_a_victim_leaves_over_is_kept_for_the_next_urgent_pod(boot_node, ns):
     node = boot_node("l4:1")
     placed(ns, annotations={FRACTION: "0.3"}, priorityClassName="high")
@@ -87,12 +103,31 @@ def test_what_a_victim_leaves_over_is_kept_for_the_next_urgent_pod(boot_node, ns
     urgent = [ns.create(annotations={FRACTION: "0.34"}, priorityClassName="high") for _ in range(2)]
 
     wait_leaving(ns, victim)
-    wait_for("two plans", lambda: sum(key.startswith("evictions.") for key in reservations(node)) == 2)
+    for pod in urgent:
+        pod.wait_unschedulable()
     end(ns, victim)
     for pod in urgent:
         pod.wait_scheduled()
     wait_open(node)
     assert "nodeName" not in queued.get()["spec"] and not leaving(ns)
+
+
+def test_what_is_left_over_goes_to_the_most_urgent_pod_even_if_it_comes_last(boot_node, ns):
+    boot_node("h100-80gb:2")
+    half = {MEMORY: "40Gi"}
+    victim = placed(ns, {GPU: 1}, priorityClassName="low")
+    for priority in ("high", "mid"):
+        placed(ns, half, priorityClassName=priority)
+    first = ns.create(half, priorityClassName="high")
+    wait_leaving(ns, victim)
+    queued = ns.create(half, priorityClassName="mid")
+    queued.wait_unschedulable()
+    holds("it gets no room yet", lambda: "nominatedNodeName" not in queued.get()["status"], 1)
+    last = ns.create(half, priorityClassName="high")
+    last.wait_unschedulable()
+
+    end(ns, victim)
+    assert first.wait_scheduled() and last.wait_scheduled() and not leaving(ns)
 
 
 def test_a_group_that_tolerates_every_taint_does_not_get_its_piece_back(boot_node, ns):
@@ -172,14 +207,33 @@ def test_a_stateful_set_is_moved_one_pod_at_a_time_and_only_while_ready(cluster,
     assert ended == {"db-0", "db-1"} and card_of(*wait_bound(ns, "db")) == card_of(ns.pod("anchor"))
 
 
+def scatter_with_no_quota_for_a_replacement(ns):
+    (pod,) = scattered(ns, "web", annotations=MOVABLE, priorityClassName="low")
+    scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["low"]}]}
+    spec = {"hard": {"pods": "0"}, "scopeSelector": scope}
+    ns.api.create("resourcequotas", {"metadata": {"name": "pods"}, "spec": spec})
+    wait_for("the quota to count", lambda: ns.api.get("resourcequotas", "pods")["status"].get("used"))
+    return pod
+
+
 def test_defrag_fails_if_a_replacement_does_not_take_its_room(cluster, controller, boot_node, ns):
     controller.stop()
     controller.start("--eviction-timeout=6s")
     node = boot_node("h100-80gb:2")
-    scattered(ns, "web", annotations=MOVABLE)
-    ns.api.create("resourcequotas", {"metadata": {"name": "pods"}, "spec": {"hard": {"pods": "1"}}})
-    wait_for("the quota to count", lambda: ns.api.get("resourcequotas", "pods")["status"].get("used"))
+    scatter_with_no_quota_for_a_replacement(ns)
 
     with ending_pods(ns):
         result = gpucarve(cluster, "defrag", check=False)
     assert result.returncode == 1 and f"replacement has not taken its room on {node.name}" in result.stderr
+
+
+def test_defrag_fails_if_the_card_is_taken_again(cluster, boot_node, ns):
+    boot_node("h100-80gb:2")
+    moved = scatter_with_no_quota_for_a_replacement(ns)
+
+    with ThreadPoolExecutor() as pool:
+        command = pool.submit(gpucarve, cluster, "defrag", check=False)
+        wait_leaving(ns, moved)
+        assert card_of(placed(ns, {MEMORY: "20Gi"})) == card_of(moved)
+        ns.api.delete("resourcequotas", "pods")
+    assert "has taken what the moves off" in command.result().stderr

@@ -149,15 +149,18 @@ json_t *eviction_trim_pod(json_t *pod)
                *moved = object_annotation(pod, KEY_MOVED);
     bool unscheduled =
         !deleted && !json_string_at(pod, "spec.nodeName") && json_at(pod, "spec.resourceClaims");
-    bool is_unready_in_set = streq(json_string_at(controller_of(pod), "kind"), "StatefulSet") &&
-                             !streq(json_string_at(object_condition(pod, "Ready"), "status"), "True");
+    bool is_in_set = streq(json_string_at(controller_of(pod), "kind"), "StatefulSet");
+    bool is_ready = streq(json_string_at(object_condition(pod, "Ready"), "status"), "True");
+    bool is_pending = streq(json_string_at(pod, "status.phase"), "Pending");
     bool has_written_claims = false;
 
-    JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims"))
+    JSON_FOREACH(reference, json_at(pod, "spec.resourceClaims")) {
         has_written_claims |= !after_prefix(json_string_at(reference, "name"), CLAIM_PREFIX);
-    return json_build("{s:o*,s:o*,s:O*,s:I,s:o,s:o*,s:o*,s:o*,s:o*}", "unready", flag(is_unready_in_set),
-                      "writtenClaims", flag(has_written_claims), "uid", json_at(pod, "metadata.uid"),
-                      "createdAt",
+        is_in_set |= streq(json_string_at(reference, "name"), CLAIM_PREFIX "group");
+    }
+    return json_build("{s:o*,s:o*,s:o*,s:O*,s:I,s:o,s:o*,s:o*,s:o*,s:o*}", "unready",
+                      flag(is_in_set && !is_ready), "pending", flag(is_in_set && is_pending), "writtenClaims",
+                      flag(has_written_claims), "uid", json_at(pod, "metadata.uid"), "createdAt",
                       (json_int_t)timestamp_seconds(json_string_at(pod, "metadata.creationTimestamp")),
                       "traits", block_of(traits_of(pod)), "preempted",
                       flag(streq(json_string_at(target, "status"), "True") &&
@@ -220,14 +223,13 @@ json_t *trim_disruption_budget(json_t *budget)
 {
     bool is_current = json_integer_at(budget, "status.observedGeneration") >=
                       json_integer_at(budget, "metadata.generation");
-    json_int_t healthy = json_integer_at(budget, "status.currentHealthy");
-    bool frees_unready = healthy >= json_integer_at(budget, "status.desiredHealthy") ||
+    bool frees_unready = json_integer_at(budget, "status.currentHealthy") >=
+                             json_integer_at(budget, "status.desiredHealthy") ||
                          streq(json_string_at(budget, "spec.unhealthyPodEvictionPolicy"), "AlwaysAllow");
 
     if (!json_at(budget, "spec.selector"))
         return NULL;
-    return json_build("{s:o,s:I,s:O,s:I}", "metadata", trim_metadata(budget), "unreadyAllowed",
-                      frees_unready ? json_integer_at(budget, "status.expectedPods") - healthy : 0,
+    return json_build("{s:o,s:b,s:O,s:I}", "metadata", trim_metadata(budget), "freesUnready", frees_unready,
                       "selector", json_at(budget, "spec.selector"), "allowed",
                       is_current ? json_integer_at(budget, "status.disruptionsAllowed") : 0);
 }

@@ -12,7 +12,7 @@
 
 /* The members to add to planner_trim_pod: "uid", "createdAt" in seconds, the block "traits", the flags
  * "preempted", "moved" and "writtenClaims", and "leavingBy", when its grace period ends, once it is being
- * deleted. A StatefulSet's pod has the flag "unready".
+ * deleted. A pod of a StatefulSet or a group has the flags "unready" and "pending".
  *
  * Until a pod with claims is bound, it also has "unscheduled". That has the cache
  * keys of its "claims" by its names for them, or null for one that has no name yet; "nominated"; its
@@ -45,6 +45,6 @@ json_t *pod_traits(const json_t *trimmed_pod);
  * its label KEY_SHARE_ORDER as "order", and the flag "protected" if it has CLAIM_FINALIZER. */
 json_t *eviction_trim_claim(json_t *claim);
 
-/* Has "selector", "allowed": how many more of its ready pods may be evicted, and "unreadyAllowed" for the
- * others. */
+/* Has "selector", "allowed": how many more of its ready pods may be evicted, and the flag "freesUnready" if
+ * all others may. */
 json_t *trim_disruption_budget(json_t *budget);

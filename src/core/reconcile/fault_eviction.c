@@ -18,6 +18,7 @@ struct run {
     struct actions *out;
     size_t cards, faulty_cards;
     json_t *pods_by_uid;
+    disruption_budgets budgets; /* less this run's evictions */
 };
 
 /* A missing driver is no fault of a card: it is being installed or upgraded. An unknown Xid may be harmless.
@@ -82,34 +83,43 @@ static json_t *staying_pod(const struct run *run, const json_t *uid)
     return json_at(pod, "leavingBy") ? NULL : pod;
 }
 
+/* Counts the eviction as the Eviction API does, and returns whether that would allow it. */
+static bool spend_budgets(const struct run *run, const json_t *pod)
+{
+    budget_refs budgets =
+        json_true_at(pod, "pending") ? (budget_refs){0} : budgets_of_pod(&run->budgets, pod);
+    bool is_free = budgets.count == 1 && json_true_at(pod, "unready") &&
+                   json_true_at(budgets.items[0]->object, "freesUnready");
+    bool allowed = is_free || (budgets.count <= 1 && !budgets_spend(&budgets));
+
+    VEC_FREE(&budgets);
+    return allowed;
+}
+
 /* No replacement starts until the whole group has left. So a budget that stops some members never recovers.
  */
 static const char *why_group_spared(const struct run *run, const json_t *claim)
 {
-    disruption_budgets all = disruption_budgets_make(run->objects->of[KIND_DISRUPTION_BUDGET]);
-    const char *reason = NULL;
+    bool allowed = true;
 
-    VEC_FOREACH(budget, &all)
-        budget->left += json_integer_at(budget->object, "unreadyAllowed");
     JSON_FOREACH(uid, json_at(claim, "uids")) {
         const json_t *pod = staying_pod(run, uid);
-        budget_refs budgets = pod ? budgets_of_pod(&all, pod) : (budget_refs){0};
 
         if (pod && !json_at(pod_traits(pod), "controller"))
-            reason = "its group can only leave as a whole, and has a pod with no controller. Delete that pod";
-        else if (!reason && (budgets_spend(&budgets) || budgets.count > 1))
-            reason = "its group can only leave as a whole, and a disruption budget forbids that. Delete all "
-                     "pods of the group";
-        VEC_FREE(&budgets);
+            return "its group can only leave as a whole, and has a pod with no controller. Delete that pod";
     }
-    VEC_FREE(&all);
-    return reason;
+    JSON_FOREACH(uid, json_at(claim, "uids"))
+        allowed &= !staying_pod(run, uid) || spend_budgets(run, staying_pod(run, uid));
+    return allowed ? NULL
+                   : "its group can only leave as a whole, and a disruption budget forbids that. Delete all "
+                     "pods of the group";
 }
 
 static void evict(const struct run *run, json_t *pod, const char *fault)
 {
     struct api_write *write = actions_write(run->out, WRITE_EVICT, KIND_POD, pod, NULL);
 
+    spend_budgets(run, pod);
     write->evicts = EVICTED_FOR_FAULT;
     write->log = xasprintf("evicting pod %s/%s, since %s", json_string_at(pod, "metadata.namespace"),
                            json_string_at(pod, "metadata.name"), fault);
@@ -119,12 +129,17 @@ static void evict(const struct run *run, json_t *pod, const char *fault)
                      : "The pod is evicted, so that it starts elsewhere");
 }
 
+static bool is_of_staying_group(const json_t *claim)
+{
+    return json_object_get(claim, "groupTerms") && !json_true_at(claim, "leaving");
+}
+
 /* A group's claim goes first, or the replacements would join it on the same card. It is made again for them.
  */
 static void handle_claim(const struct run *run, const char *key, json_t *claim)
 {
     CLEANUP_FREE char *fault = fault_of_claim(run->snapshot, claim);
-    bool is_group = json_at(claim, "groupTerms") && !json_true_at(claim, "leaving");
+    bool is_group = is_of_staying_group(claim);
 
     if (!fault || !timeline_has_lasted(run->timeline, "faulty", key, FAULT_MS))
         return;
@@ -167,6 +182,13 @@ void fault_eviction_decide(const struct cached_objects *objects, const struct sn
     json_object_foreach(objects->of[KIND_POD], key, object)
         if (json_object_get(object, "node"))
             json_object_set(pods_by_uid, json_string_at(object, "uid"), object);
+    run.budgets = disruption_budgets_make(objects->of[KIND_DISRUPTION_BUDGET]);
+    /* Groups come last, since each needs what the others have left of its budget. */
     json_object_foreach(objects->of[KIND_CLAIM], key, object)
-        handle_claim(&run, key, object);
+        if (!is_of_staying_group(object))
+            handle_claim(&run, key, object);
+    json_object_foreach(objects->of[KIND_CLAIM], key, object)
+        if (is_of_staying_group(object))
+            handle_claim(&run, key, object);
+    VEC_FREE(&run.budgets);
 }

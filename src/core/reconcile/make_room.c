@@ -147,8 +147,9 @@ static bool is_backing_off(const struct run *run, const json_t *pod)
     return backoff && left_ms > 0;
 }
 
-/* The pods that wait and that some running pod might make way for, in the order in which they are served. */
-static pod_list find_waiting(const struct run *run)
+/* The pods that wait, in the order in which they are served. Unless `all`, only those that some running pod
+ * might make way for. */
+static pod_list find_waiting(const struct run *run, bool all)
 {
     const struct eviction_view *view = &run->view;
     int64_t lowest = INT64_MAX, lowest_movable = INT64_MAX;
@@ -169,7 +170,7 @@ static pod_list find_waiting(const struct run *run)
             lowest_movable = pod_priority(pod);
     }
     VEC_SORT(&waiting, compare_waiting);
-    while (waiting.count && pod_priority(waiting.items[waiting.count - 1]) <= lowest &&
+    while (!all && waiting.count && pod_priority(waiting.items[waiting.count - 1]) <= lowest &&
            pod_priority(waiting.items[waiting.count - 1]) < lowest_movable)
         waiting.count--;
     return waiting;
@@ -241,17 +242,42 @@ static bool share_a_card(const struct model_node *node, const json_t *a, const j
     return false;
 }
 
-/* What a plan's victims leave over is kept too, or any pod could take it when the card reopens. */
-static bool is_on_closed_card(const struct run *run, const struct room_found *found)
+static bool has_pods_left(const struct run *run, const json_t *plan)
+{
+    JSON_FOREACH(reference, json_at(plan, "evict"))
+        if (pod_referred_to(run->view.pods, reference))
+            return true;
+    return false;
+}
+
+/* What victims leave over on a closed card is given out before it reopens, or any pod could take it. That
+ * waits until they have ended, since a more urgent pod or other room may come meanwhile. */
+static bool is_left_over(const struct run *run, const struct room_found *found)
 {
     const json_t *wanted = json_array_get(json_at(found->plan, "rooms"), 0);
+    bool after_evictions = false;
 
     VEC_FOREACH(stored, &run->plans.list)
-        JSON_FOREACH(room,
-                     json_array_size(json_at(stored->plan, "evict")) ? json_at(stored->plan, "rooms") : NULL)
-            if (share_a_card(found->node, room, wanted))
-                return true;
-    return false;
+        JSON_FOREACH(room, json_at(stored->plan, "rooms")) {
+            if (!share_a_card(found->node, room, wanted))
+                continue;
+            if (has_pods_left(run, stored->plan))
+                return false;
+            after_evictions |= json_array_size(json_at(stored->plan, "evict")) > 0;
+        }
+    return after_evictions;
+}
+
+static bool victims_have_just_ended(const struct run *run)
+{
+    bool any = false;
+
+    VEC_FOREACH(stored, &run->plans.list)
+        if (json_array_size(json_at(stored->plan, "evict")) && !has_pods_left(run, stored->plan)) {
+            any |= !timeline_held_before(run->in->timeline, "ended", stored->id);
+            timeline_age_ms(run->in->timeline, "ended", stored->id);
+        }
+    return any;
 }
 
 /* Returns whether the pod has a place now. */
@@ -290,7 +316,7 @@ static bool serve(struct run *run, struct cluster_model *model, json_t *object)
     }
     run->moves_left -= json_true_at(found.plan, "moves") ? (unsigned)MIN(evictions, run->moves_left) : 0;
     apply_plan(&run->view, model, found.node, found.plan);
-    if (evictions || is_on_closed_card(run, &found))
+    if (evictions || is_left_over(run, &found))
         save_plan(run, found.node->name, json_string_at(object, "uid"), TAKE(plan));
     return true;
 }
@@ -340,7 +366,8 @@ struct make_room_result make_room_decide(const struct make_room_inputs *inputs,
     forget_old_records(&run);
     run.plans = running_plans_read(inputs->objects, memory->unsaved);
 
-    pod_list waiting = inputs->may_search ? find_waiting(&run) : (pod_list){0};
+    bool has_new_room = victims_have_just_ended(&run);
+    pod_list waiting = has_new_room || inputs->may_search ? find_waiting(&run, has_new_room) : (pod_list){0};
 
     if (run.plans.list.count || waiting.count)
         eviction_view_index(&run.view, inputs->objects->of[KIND_DISRUPTION_BUDGET], &run.plans.list);

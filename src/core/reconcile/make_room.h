@@ -11,7 +11,7 @@ struct make_room_inputs {
     void *snapshot_context;
     struct eviction_policy policy;
     bool flat;       /* as in struct claim_options */
-    bool may_search; /* else it only advances the plans that are under way */
+    bool may_search; /* else it searches only when the victims of a plan have ended */
     int64_t now_ms;  /* since 1970 */
     const char *now; /* the same as a timestamp */
     const json_t *failed_writes;

@@ -111,23 +111,29 @@ static void check_offers(const struct room_checker *checker, const struct fit_no
     }
 }
 
-/* A nomination does not keep such a pod out, since the scheduler clears it at each failed try. */
+/* A nomination does not keep such pods out, since the scheduler clears it at each failed try. */
 static bool is_contested(const struct eviction_view *view, const struct node_forecast *node,
                          const json_t *pod)
 {
-    const struct model_node *now = node->now.nodes.items, *later = node->later.nodes.items;
-    struct host_amounts host = pod_host_amounts(pod);
+    struct model_node *now = node->now.nodes.items, *later = node->later.nodes.items;
+    VEC(const json_t *) rivals = {0};
 
-    if (!host.of[HOST_CPU] && !host.of[HOST_MEMORY] && !json_at(pod_needs(pod), "other"))
-        return false;
     JSON_FOREACH(waiting, view->lacking_host_room) {
         const json_t *other = json_at(waiting, "lacksHostRoom");
 
-        if (waiting != pod && !has_host_room(now, other) && has_host_room(later, other) &&
-            pod_may_use_node(other, now->object))
-            return true;
+        if (waiting != pod && pod_priority(pod) >= json_integer_at(other, "priority") &&
+            !has_host_room(now, other) && has_host_room(later, other) && pod_may_use_node(other, now->object))
+            VEC_PUSH(&rivals, other);
     }
-    return false;
+    VEC_FOREACH(rival, &rivals)
+        model_node_count_pod(later, *rival, 1);
+
+    bool contested = rivals.count && !has_host_room(later, pod);
+
+    VEC_FOREACH(rival, &rivals)
+        model_node_count_pod(later, *rival, -1);
+    VEC_FREE(&rivals);
+    return contested;
 }
 
 struct room_state room_check(struct room_checker *checker, const json_t *room, const json_t *pod,
