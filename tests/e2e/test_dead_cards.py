@@ -17,6 +17,7 @@ from .evictions import (
     wait_bound,
     wait_leaving,
 )
+from .extended_resources import mapped_pod
 from .hardware import cards, wait_pod_event
 from .harness import holds, wait_for
 
@@ -119,7 +120,8 @@ def test_a_pod_that_kubernetes_maps_to_a_claim_is_evicted_too(controller, new_fa
     controller.stop()
     controller.start(f"--leave={GPU}")
     node = boot_polling(new_fake_node, "l4:2")
-    (pod,) = deploy(ns, "web", {GPU: 1})
+    deploy(ns, "web", {GPU: 1})
+    pod = mapped_pod(ns, lambda: wait_bound(ns, "web")[0])
     assert "resourceClaims" not in pod.get()["spec"]
     node.sim("fault", "lost", card_of(pod))
     wait_leaving(ns, pod)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from .extended_resources import mapped_pod
 from .hardware import (
     GPU,
     MEMORY,
@@ -259,7 +260,7 @@ def test_kubernetes_own_mapping_serves_a_plain_limit_that_the_webhook_leaves(con
     sliced = ns.run({MEMORY: "10Gi"})
     wait_for("the limit to be left", lambda: is_left(ns))
 
-    plain = ns.run({GPU: 1})
+    plain = mapped_pod(ns, lambda: ns.create({GPU: 1})).wait_running()
     assert "extendedResourceClaimStatus" in plain.get()["status"]
     assert device_of(plain)["uuid"] == cards(node)[1]["uuid"] != device_of(sliced)["card"]
 
