@@ -202,9 +202,9 @@ def boot_node(cluster, new_fake_node):
     """Starts a fake node with those cards. Pods can have the priority classes low, mid and high."""
     create_priority_classes(cluster)
 
-    def boot(gpus):
+    def boot(gpus, **settings):
         node = new_fake_node()
-        node.boot(gpus)
+        node.boot(gpus, **settings)
         return node
 
     return boot

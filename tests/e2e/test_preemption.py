@@ -1,5 +1,7 @@
 """A pod that fits nowhere takes the room of pods of lower priority."""
 
+import pytest
+
 from .claims import config, create_claim, request
 from .evictions import (
     GPU,
@@ -18,11 +20,11 @@ from .evictions import (
     wait_open,
     with_cpu,
 )
-from .hardware import can_allocate, wait_pod_event
+from .hardware import can_allocate, device_of, policy, wait_pod_event
 from .harness import container, wait_for
 from .tool import gpucarve_json
 
-FRACTION, GROUP = "gpucarve.io/fraction", "gpucarve.io/group"
+FRACTION, GROUP, ISOLATION = "gpucarve.io/fraction", "gpucarve.io/group", "gpucarve.io/isolation"
 
 
 def test_an_urgent_pod_runs_in_an_exact_share_that_a_real_victim_has_left(cluster, node, ns):
@@ -35,6 +37,22 @@ def test_an_urgent_pod_runs_in_an_exact_share_that_a_real_victim_has_left(cluste
     victim.wait_gone()
     assert urgent.offers()[0].startswith("gpu-0-mps-650000ppm-") and kept.phase == "Running"
     assert can_allocate(urgent, 13000) and not can_allocate(urgent, 16000)
+    wait_open(node)
+
+
+def test_a_share_preempts_real_slices_and_a_slice_that_share(cluster, node, ns):
+    create_priority_classes(cluster)
+    node.boot("h100-80gb:1", policy=policy({"mig": "on-demand", "mps": "on"}))
+    slices = ns.run_many(2, {MEMORY: "20Gi"}, annotations={ISOLATION: "hardware"}, priorityClassName="low")
+    share = ns.run({MEMORY: "10Gi"}, annotations={ISOLATION: "mps"}, priorityClassName="mid")
+    for victim in slices:
+        victim.wait_gone()
+    assert "-mps-" in share.offers()[0]
+    assert can_allocate(share, 9000) and not can_allocate(share, 11000)
+
+    urgent = ns.run({MEMORY: "20Gi"}, annotations={ISOLATION: "hardware"}, priorityClassName="high")
+    share.wait_gone()
+    assert device_of(urgent)["uuid"].startswith("MIG-")
     wait_open(node)
 
 
@@ -82,6 +100,28 @@ def test_victims_are_those_that_a_budget_allows_then_the_lowest_then_the_fewest(
         wait_leaving(ns, *victims)
         end(ns, *victims)
         urgent.wait_scheduled()
+
+
+@pytest.mark.parametrize(
+    ("rule", "name"),
+    [
+        ({"timeSlicing": {"replicas": 3}}, "nvidia.com/gpu.shared"),
+        ({"mps": {"replicas": 3}}, "nvidia.com/gpu.shared"),
+        ({"mig": {"7g.80gb": 1}, "mps": {"replicas": 3}}, "nvidia.com/mig-7g.80gb.shared"),
+        ({"mig": {"2g.20gb": 3}}, "nvidia.com/mig-2g.20gb"),
+    ],
+    ids=["time-sliced", "MPS", "MPS in a slice", "fixed slices"],
+)
+def test_a_policys_equal_pieces_are_preempted_one_by_one(boot_node, ns, rule, name):
+    node = boot_node("h100-80gb:1", policy=policy(rule))
+    first, victim, last = (placed(ns, {name: 1}, priorityClassName=each) for each in ("mid", "low", "mid"))
+    urgent = ns.create({name: 1}, priorityClassName="high")
+    wait_leaving(ns, victim)
+    end(ns, victim)
+    urgent.wait_scheduled()
+    wait_open(node)
+    assert not leaving(ns)
+    assert_prepares(node, ns, first, last, urgent)
 
 
 def test_a_burst_of_urgent_pods_preempts_side_by_side_on_one_card(boot_node, ns):
