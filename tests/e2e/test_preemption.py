@@ -40,7 +40,7 @@ def test_an_urgent_pod_runs_in_an_exact_share_that_a_real_victim_has_left(cluste
     wait_open(node)
 
 
-def test_a_share_preempts_real_slices_and_a_slice_that_share(cluster, node, ns):
+def test_preemption_changes_a_card_from_slices_to_mps_and_back(cluster, node, ns):
     create_priority_classes(cluster)
     node.boot("h100-80gb:1", policy=policy({"mig": "on-demand", "mps": "on"}))
     slices = ns.run_many(2, {MEMORY: "20Gi"}, annotations={ISOLATION: "hardware"}, priorityClassName="low")
